@@ -1,0 +1,3 @@
+"""Reproducible armv7l wheels from sdists."""
+
+__version__ = "0.1.0"

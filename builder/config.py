@@ -1,0 +1,204 @@
+"""Settings: flags, then environment, then the config file, then defaults."""
+
+import difflib
+import os
+import re
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from builder import targets
+from builder.errors import UsageError
+from builder.files import read_toml
+from builder.model import Bytes, Limits, Seconds, Strict, TargetName
+
+
+def _http_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("write a whole http:// or https:// address")
+    return url.strip().rstrip("/") + "/"
+
+
+def _as_list(value: object) -> object:
+    """One value stands for a list; commas separate, except inside `a>=1,<2` and `a[x,y]`."""
+    if not isinstance(value, str):
+        return value
+    return [item.strip() for item in re.split(r",(?!\s*[<>=!~]|[^\[]*\])", value) if item.strip()]
+
+
+def _absolute(path: Path, info: Any) -> Path:
+    base = (info.context or {}).get("base", Path.cwd())
+    return Path(os.path.abspath(base / os.path.expanduser(path)))
+
+
+def _home(variable: str, fallback: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / fallback).absolute() / "builder"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+Url = Annotated[str, AfterValidator(_http_url)]
+Location = Annotated[Path, AfterValidator(_absolute)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
+
+
+class Watch(Strict):
+    projects: Words = ()
+    requirements: Locations = ()
+    exclude: Words = ()
+    interval: Seconds = 300
+    backfill: int = Field(0, ge=0)
+    with_deps: bool = False
+    skip_upstream_wheels: bool = True
+    sweep_budget: Seconds = 6 * 3600
+    reverify: int = Field(2, ge=0)
+
+
+class Private(Strict):
+    folder: Location | None = None
+    index_url: Url | None = None
+    names: Words = ()
+
+
+class Storage(Strict):
+    min_free: Bytes = 2 << 30
+    cache: Bytes = 20 << 30
+    images: Bytes = 20 << 30
+    logs: Bytes = 5 << 30
+
+
+class Serve(Strict):
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=0, le=65535)
+    list_upstream: bool = False
+
+
+class OwnTarget(Strict):
+    image: str
+    python: str = "/usr/local/bin/python3"
+
+
+class Settings(Strict):
+    data_dir: Location = Field(default_factory=lambda: _home("XDG_DATA_HOME", ".local/share"))
+    cache_dir: Location = Field(default_factory=lambda: _home("XDG_CACHE_HOME", ".cache"))
+    targets: Words = Field(("trixie",), min_length=1)
+    jobs: int = Field(default_factory=cores, ge=1, le=1024)
+    accel: bool = True
+    strip: bool = True
+    build_twice: bool = False
+    repairs: int = Field(12, ge=0, le=100)
+    shipped_recipes: bool = True
+    recipes: Locations = ()
+    upstream_url: Url | None = None
+    upstream_timeout: Seconds = 20
+    upstream_attempts: int = Field(5, ge=1, le=20)
+    proxy: Url | None = None
+    ca_bundle: Location | None = None
+    debian_mirror: Url | None = None
+    debian_keyring: Location = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+    crates_url: Url | None = None
+    public_url: Url | None = None
+    broker_url: str | None = None
+    token: str | None = Field(None, pattern=r"^[!-~]+$")
+    limits: Limits = Field(default_factory=Limits)
+    watch: Watch = Field(default_factory=Watch)
+    private: Private = Field(default_factory=Private)
+    storage: Storage = Field(default_factory=Storage)
+    serve: Serve = Field(default_factory=Serve)
+    target: dict[TargetName, OwnTarget] = {}
+
+    @property
+    def target_names(self) -> list[str]:
+        return list(dict.fromkeys([*targets.shipped(), *self.target]))
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "limits": Limits,
+    "watch": Watch,
+    "private": Private,
+    "storage": Storage,
+    "serve": Serve,
+}
+# Directories that the index has beside those of the targets.
+_RESERVED = {"builds", "inputs", "logs", "project", "static", "health", "metrics", "worker"}
+
+
+def names() -> list[str]:
+    """Every setting, as `key` or `section.key`."""
+    plain = [name for name in Settings.model_fields if name not in (*_SECTIONS, "target")]
+    return plain + [
+        f"{name}.{key}" for name, model in _SECTIONS.items() for key in model.model_fields
+    ]
+
+
+def load(
+    path: Path | None = None,
+    flags: Mapping[str, object] | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    if path is None and Path("config.toml").is_file():
+        path = Path("config.toml")
+    values: dict[str, Any] = {}
+    if path:
+        written = validated(Settings, _plain_keys(read_toml(path)), str(path), path.parent)
+        values = written.model_dump(exclude_unset=True)
+    for name in names():
+        value = (flags or {}).get(name)
+        if value is None:
+            value = environ.get("BUILDER_" + name.upper().replace(".", "_"), "").strip() or None
+        if value is not None:
+            section, _, key = name.rpartition(".")
+            (values.setdefault(section, {}) if section else values)[key] = value
+    settings = validated(Settings, values, "the flags or BUILDER_* variables", Path.cwd())
+    for name in settings.target.keys() & {*_RESERVED, *targets.shipped()}:
+        raise UsageError(f"The target name {name!r} is taken.", "Choose another.")
+    chosen = tuple(dict.fromkeys(name.strip().lower() for name in settings.targets))
+    for name in chosen:
+        if name not in settings.target_names:
+            raise UsageError(
+                f"There is no target {name!r}.", f"Choose from {', '.join(settings.target_names)}."
+            )
+    return settings.replace(targets=chosen)
+
+
+def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """`Data-Dir` reads as `data_dir`."""
+    plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    for section in _SECTIONS:
+        if isinstance(plain.get(section), dict):
+            plain[section] = _plain_keys(plain[section])
+    return plain
+
+
+M = typing.TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], values: object, source: str, base: Path) -> M:
+    """Report every problem at once. Values are left out, since they may be secrets."""
+    try:
+        return model.model_validate(values, context={"base": base.absolute()})
+    except ValidationError as error:
+        known = names() if model is Settings else list(model.model_fields)
+        problems = []
+        for problem in error.errors()[:10]:
+            key = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                near = difflib.get_close_matches(key, known, 1)
+                message = "unknown key" + (f" (did you mean {near[0]}?)" if near else "")
+            problems.append(f"{key}: {message}" if key else message)
+        raise UsageError(
+            f"Bad value in {source}: {'; '.join(problems)}.", "Correct it and run again."
+        ) from None

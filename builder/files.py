@@ -1,0 +1,139 @@
+"""File handling shared by every layer: atomic writes, links, locks and hashes."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from builder.errors import UsageError
+from builder.text import decode, size
+
+MAX_INPUT = 16 << 20
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    """A short stable name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def by_hash(root: Path, digest: str) -> Path:
+    return root / digest[:2] / digest
+
+
+def make_dirs(path: Path) -> Path:
+    """Whatever the umask: containers and web servers read these as other users."""
+    if not path.is_dir():
+        make_dirs(path.parent)
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            path.chmod(0o755)
+    return path
+
+
+def partial(path: Path) -> Path:
+    return make_dirs(path.parent) / f".{secrets.token_hex(6)}.partial"
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one."""
+    temporary = partial(path)
+    try:
+        with temporary.open("wb") as file:
+            yield file
+        temporary.chmod(0o644)
+        if durable:
+            sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes | str, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def link(source: Path, destination: Path) -> None:
+    """Put a file at a second path atomically; a copy where hard links are not possible."""
+    if destination.exists() and destination.samefile(source):
+        return
+    temporary = partial(destination)
+    try:
+        try:
+            os.link(source, temporary)
+        except OSError:
+            shutil.copy(source, temporary)
+        temporary.replace(destination)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def disk_usage(path: Path) -> int:
+    total = 0
+    for item in path.rglob("*") if path.is_dir() else [path]:
+        with contextlib.suppress(FileNotFoundError):
+            total += item.lstat().st_size
+    return total
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[bool]:
+    """Exclude other threads and processes. Yields False if `wait` is off and it is taken."""
+    make_dirs(path.parent)
+    with path.open("a") as file:
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        try:
+            fcntl.flock(file, mode if wait else mode | fcntl.LOCK_NB)
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
+
+
+def read_text(path: Path) -> str:
+    """A file that a user wrote."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_INPUT + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if len(data) > MAX_INPUT:
+        raise UsageError(f"{path} is over the limit of {size(MAX_INPUT)}.", "Check the path.")
+    return decode(data)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is not valid TOML: {error}.", 'Correct it; text needs "straight quotes".'
+        ) from None

@@ -1,0 +1,1 @@
+"""The static index, its pages and its server."""

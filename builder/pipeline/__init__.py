@@ -1,0 +1,1 @@
+"""Job to Outcome: plan, run, diagnose, repair."""

@@ -1,0 +1,67 @@
+"""A job's log: every attempt, each line stamped the way pip stamps its own."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from builder import files
+from builder.model import now
+from builder.sandbox.engine import LimitReached, Sink
+from builder.text import one_line, redact
+
+
+class BuildLog:
+    def __init__(self, path: Path, progress: Callable[[str], None]) -> None:
+        files.make_dirs(path.parent)
+        self.path = path
+        self.progress = progress
+        self.timings: dict[str, float] = defaultdict(float)
+        self._file = path.open("ab", buffering=0)
+        self._mid_line = False
+        path.chmod(0o644)
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def position(self) -> int:
+        return self._file.tell()
+
+    def _stamped(self, chunk: bytes) -> bytes:
+        stamp = now().strftime("%Y-%m-%dT%H:%M:%S,%f")[:-3].encode() + b" "
+        body = chunk[:-1].replace(b"\n", b"\n" + stamp) + chunk[-1:]
+        opening, self._mid_line = b"" if self._mid_line else stamp, not chunk.endswith(b"\n")
+        return opening + body
+
+    def note(self, text: str) -> None:
+        """A line of our own."""
+        line = f"builder: {one_line(redact(text), 4000)}\n".encode()
+        self._file.write(self._stamped(b"\n" * self._mid_line + line))
+
+    def announce(self, text: str) -> None:
+        self.note(text)
+        self.progress(one_line(redact(text)))
+
+    def sink(self, limit: int) -> Sink:
+        """Takes a container's output, and stops the container at `limit` bytes of log."""
+        end = self.position + limit
+
+        def write(chunk: bytes) -> None:
+            data, room = self._stamped(chunk), end - self.position
+            self._file.write(data[: max(room, 0)])
+            if len(data) > room:
+                self._mid_line = True
+                raise LimitReached("log-limit")
+
+        return write
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        self.progress(name)
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.timings[name] += time.monotonic() - started

@@ -1,0 +1,71 @@
+"""Recipe files: one `<project>.toml` each, the shipped ones first and then the user's."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from pydantic import AfterValidator
+
+from builder import files
+from builder.config import Settings, Words, validated
+from builder.errors import UsageError
+from builder.model import Job, Limits, Lock, Recipe
+
+SHIPPED = Path(__file__).with_name("recipes.d")
+
+
+class Entry(Recipe):
+    versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
+    targets: Words = ()
+    patch_files: tuple[str, ...] = ()
+
+
+class Recipes:
+    def __init__(self, settings: Settings) -> None:
+        self.limits = settings.limits
+        self.entries: dict[str, list[Entry]] = defaultdict(list)
+        for place in ([SHIPPED] if settings.shipped_recipes else []) + list(settings.recipes):
+            if not place.exists():
+                raise UsageError(f"There are no recipes at {place}.", "Correct `recipes`.")
+            for path in sorted(place.iterdir()) if place.is_dir() else [place]:
+                if path.suffix.lower() == ".toml" and not path.name.startswith("."):
+                    self.entries[canonicalize_name(path.stem)] += _read(path)
+
+    def for_job(self, job: Job) -> tuple[Recipe, Limits]:
+        recipe, limits = Recipe(), self.limits
+        for entry in self.entries.get(job.name, ()):
+            in_range = SpecifierSet(entry.versions).contains(job.version, prereleases=True)
+            if in_range and (not entry.targets or job.target in map(str.lower, entry.targets)):
+                stated = entry.model_fields_set & Recipe.model_fields.keys() - {"limits"}
+                recipe = recipe.merge(Recipe(**{key: getattr(entry, key) for key in stated}))
+                if entry.limits:
+                    limits = limits.replace(**entry.limits.model_dump(exclude_unset=True))
+        return recipe, limits
+
+
+def _read(path: Path) -> list[Entry]:
+    """Top-level keys make one entry; each [[recipe]] table makes another."""
+    data = files.read_toml(path)
+    listed = data.pop("recipe", [])
+    entries = []
+    for table in [*([data] if data else []), *(listed if isinstance(listed, list) else [listed])]:
+        if isinstance(table, dict):
+            table = {key.lower().replace("-", "_"): value for key, value in table.items()}
+        entry = validated(Entry, table, str(path), path.parent)
+        if entry.patch_files:
+            texts = tuple(files.read_text(path.parent / name) for name in entry.patch_files)
+            entry = entry.replace(patches=entry.patches + texts)
+        entries.append(entry)
+    return entries
+
+
+def export(lock: Lock) -> str:
+    """A lock's recipe, repairs included, as the text of a recipe file."""
+    import tomli_w
+
+    table: dict[str, Any] = {"versions": f"=={lock.sdist.version}", "targets": [lock.target.name]}
+    table |= lock.recipe.model_dump(exclude_defaults=True)
+    body = tomli_w.dumps(table, multiline_strings=True)
+    return f"# Save as {lock.sdist.name}.toml in a folder listed under `recipes`.\n{body}"

@@ -1,0 +1,1 @@
+"""Choose releases and files for a target."""

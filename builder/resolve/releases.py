@@ -1,0 +1,115 @@
+"""Which release a specifier means, and which of its files a target can use, by pip's rules."""
+
+import bisect
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from builder import targets
+from builder.errors import Refusal, UsageError
+from builder.model import Target
+from builder.upstream.pages import File, Project
+
+
+def parse_spec(text: str) -> Requirement:
+    try:
+        requirement = Requirement(text.strip())
+    except (InvalidRequirement, RecursionError):
+        slip = re.fullmatch(r"([\w.-]+)\s*[=@:\s]\s*(\d\S*)", text.strip())
+        example = f"{slip[1]}=={slip[2]}" if slip else "name, name==1.0 or 'name>=1.0'"
+        raise UsageError(f"{text[:200]!r} is not a requirement.", f"Write {example}.") from None
+    if requirement.url:
+        example = f"{requirement.name}=={requirement.url}"
+        raise UsageError(
+            f"{requirement.name} is given by URL, which is not supported.",
+            f"Write {example}." if requirement.url[0].isdigit() else "Give a local sdist instead.",
+        )
+    requirement.name = canonicalize_name(requirement.name)
+    if len(requirement.name) > 200:
+        raise UsageError("A project name is over the limit of 200 characters.", "Check the name.")
+    return requirement
+
+
+def is_pin(specifier: SpecifierSet) -> bool:
+    return any(one.operator in ("==", "===") and "*" not in one.version for one in specifier)
+
+
+def eligible(
+    files: Iterable[File], specifier: SpecifierSet, as_of: datetime | None = None
+) -> list[list[File]]:
+    """The matching releases, newest first, each as its files."""
+    releases: dict[Version, list[File]] = defaultdict(list)
+    for file in files:
+        if not (as_of and file.uploaded and file.uploaded > as_of):
+            releases[file.version].append(file)
+    matching = {v: f for v, f in releases.items() if specifier.contains(v, prereleases=True)}
+    present = {v: [file for file in f if file.yanked is None] for v, f in matching.items()}
+    if any(present.values()) or not is_pin(specifier):
+        matching = {version: files for version, files in present.items() if files}
+    finals = [version for version in matching if not version.is_prerelease]
+    versions = finals if finals and not specifier.prereleases else list(matching)
+    return [matching[version] for version in sorted(versions, reverse=True)]
+
+
+def usable(file: File, target: Target) -> bool:
+    fits = file.tags is None or not targets.tag_ranks(target).keys().isdisjoint(file.tags)
+    return fits and targets.accepts(file.requires_python, target.python_version)
+
+
+def best_wheel(files: Iterable[File], target: Target) -> File | None:
+    ranks = targets.tag_ranks(target)
+
+    def merit(file: File) -> tuple[object, ...]:
+        rank = min(ranks.get(tag, len(ranks)) for tag in file.tags or ())
+        return file.yanked is None, -rank, file.build, file.filename
+
+    wheels = [file for file in files if not file.is_sdist and usable(file, target)]
+    return max(wheels, key=merit, default=None)
+
+
+def best_sdist(files: Iterable[File]) -> File | None:
+    return min(
+        (file for file in files if file.is_sdist),
+        key=lambda f: (f.yanked is not None, not f.filename.endswith(".tar.gz"), f.filename),
+        default=None,
+    )
+
+
+def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version:
+    """The newest release to build. One that cannot be built is chosen last, to say why."""
+    sdists = [file for file in project.files if file.is_sdist]
+    for files in ([file for file in sdists if usable(file, target)], sdists, project.files):
+        if found := eligible(files, specifier):
+            return found[0][0].version
+    if not project.files:
+        where = "No private source" if project.private else "Upstream"
+        verb = "has a" if project.private else "has no"
+        raise Refusal("not-found", f"{where} {verb} project named {project.name}.", "Check the name.")
+    if any(specifier.contains(file.version, prereleases=True) for file in project.files):
+        raise Refusal(
+            "not-found",
+            f"Every release that matches {project.name}{specifier} is yanked.",
+            "Name one with == to build it anyway.",
+        )
+    near = ", ".join(map(str, nearest({file.version for file in project.files}, specifier)))
+    raise Refusal(
+        "not-found",
+        f"No release matches {project.name}{specifier}; the nearest versions are {near}.",
+        "Choose one of them.",
+    )
+
+
+def nearest(versions: set[Version], specifier: SpecifierSet) -> list[Version]:
+    ordered = sorted(versions)
+    try:
+        wanted = min(Version(one.version.removesuffix(".*")) for one in specifier)
+    except ValueError:
+        return ordered[-6:]
+    start = min(bisect.bisect(ordered, wanted) - 3, len(ordered) - 6)
+    return ordered[max(start, 0) :][:6]

@@ -1,0 +1,1 @@
+"""Images and containers; the only code that imports docker."""

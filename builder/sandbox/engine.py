@@ -1,0 +1,224 @@
+"""Containers: created locked down, watched against their limits, and always removed."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from builder.errors import DockerError, Interrupted
+from builder.model import Limits
+from builder.sandbox import host
+from builder.sandbox.owner import Owner
+from builder.text import one_line
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+Sink = Callable[[bytes], None]
+GRACE = 10  # seconds between our deadline and the container's own
+REMEDY = "Start Docker and make sure that this user may use it; `builder doctor` checks both."
+_QEMU = {"QEMU_CPU": "cortex-a7", "QEMU_UNAME": "6.1.0"}
+
+
+@dataclass(frozen=True)
+class Run:
+    image: str
+    command: Sequence[str]
+    mounts: Mapping[str, Path] = field(default_factory=dict)  # all read-only
+    environment: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+    role: str = "tool"
+    # Only for installing Debian's packages: root, a writable file system, and a tag to save to.
+    save_as: str | None = None
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    limit: str | None = None  # the cause, if a limit ended it
+
+
+class LimitReached(Exception):
+    """Raised by a sink to stop the container."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+
+
+class Engine:
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self._local = threading.local()
+        self._running: set[str] = set()
+        self._stopped = False
+
+    @contextlib.contextmanager
+    def api(self) -> Iterator[APIClient]:
+        """This thread's client, with its errors translated."""
+        import docker
+        import requests
+        import urllib3
+
+        try:
+            if not hasattr(self._local, "client"):
+                self._local.client = docker.from_env(timeout=900).api
+            yield self._local.client
+        except (
+            docker.errors.DockerException,
+            requests.RequestException,
+            urllib3.exceptions.HTTPError,
+            ConnectionError,
+        ) as error:
+            if self._stopped:
+                raise Interrupted from None
+            reason = getattr(error, "explanation", None) or error
+            raise DockerError(f"Docker is not usable: {one_line(str(reason))}", REMEDY) from None
+
+    def version(self) -> str:
+        with self.api() as api:
+            return str(api.version()["Version"])
+
+    def builds_running(self) -> int:
+        """On the whole machine, whichever command started them."""
+        with self.api() as api:
+            return len(api.containers(quiet=True, filters={"label": "builder.role=build"}))
+
+    def run(self, run: Run, log: Sink, out: Sink | None = None) -> Exit:
+        """Send stderr to `log`, and stdout to `out` or else also to `log`."""
+        # Named by us, so that it can be removed even if creating it times out.
+        name = f"builder-{run.role}-{secrets.token_hex(6)}"
+        self._running.add(name)
+        try:
+            self._check_stopped()
+            with self.api() as api:
+                api.create_container_from_config(self._config(run), name)
+                result = self._watch(api, name, run, log, out or log)
+                self._check_stopped()
+                if run.save_as and result == Exit(0):
+                    repository, tag = run.save_as.split(":")
+                    blank = [f'LABEL builder.{key}=""' for key in ("home", "owner", "role")]
+                    changes = [*blank, "ENTRYPOINT []", 'CMD ["/bin/sh"]', "WORKDIR /"]
+                    api.commit(name, repository, tag, changes="\n".join(changes))
+                return result
+        finally:
+            self._remove(name)
+            self._running.discard(name)
+
+    def _config(self, run: Run) -> dict[str, Any]:
+        limits = run.limits
+        confinement: dict[str, Any] = {
+            "NetworkMode": "none",
+            "LogConfig": {"Type": "none"},  # Docker's own log file has no cap
+            "SecurityOpt": ["no-new-privileges"],
+            "Memory": limits.memory,
+            "MemorySwap": limits.memory,
+            "PidsLimit": limits.processes,
+            "Ulimits": [
+                {"Name": "core", "Soft": 0, "Hard": 0},
+                {"Name": "nofile", "Soft": 4096, "Hard": 4096},
+            ],
+            "Mounts": [
+                {"Type": "bind", "Source": str(source), "Target": path, "ReadOnly": True}
+                for path, source in run.mounts.items()
+            ],
+        }
+        allowed = os.sched_getaffinity(0)
+        if len(allowed) < (os.cpu_count() or 1):
+            confinement["CpusetCpus"] = ",".join(map(str, sorted(allowed)))
+        if not run.save_as:
+            confinement |= {
+                "ReadonlyRootfs": True,
+                "CapDrop": ["ALL"],
+                "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
+            }
+        # The container keeps a deadline of its own, in case this process dies.
+        deadline = ["/usr/bin/timeout", "-s", "KILL", str(math.ceil(limits.time) + GRACE)]
+        personality = ["linux32"] if host.runs_arm_itself() else []
+        environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_QEMU, **run.environment}
+        return {
+            "Image": run.image,
+            "Entrypoint": deadline,
+            "Cmd": [*personality, *run.command],
+            "Env": [f"{key}={value}" for key, value in sorted(environment.items())],
+            "User": "0:0" if run.save_as else "65534:65534",
+            "Hostname": "builder",
+            "WorkingDir": "/tmp",
+            "Labels": {
+                "builder.home": self.owner.home,
+                "builder.owner": self.owner.id,
+                "builder.role": run.role,
+            },
+            "HostConfig": confinement,
+        }
+
+    def _watch(self, api: APIClient, name: str, run: Run, log: Sink, out: Sink) -> Exit:
+        stream: Any = api.attach(name, stream=True, demux=True)
+        timer = threading.Timer(run.limits.time, self._remove, [name])
+        timer.daemon = True
+        head = b""
+        try:
+            self._check_stopped()
+            api.start(name)
+            started = time.monotonic()
+            timer.start()
+            for stdout, stderr in stream:
+                head = head or (stderr or stdout or b"")[:200]
+                if stdout:
+                    out(stdout)
+                if stderr:
+                    log(stderr)
+            if time.monotonic() - started >= run.limits.time:
+                return Exit(137, "timeout")
+        except LimitReached as reached:
+            return Exit(137, reached.cause)
+        finally:
+            timer.cancel()
+            with contextlib.suppress(OSError):
+                stream.close()
+        self._check_stopped()
+        status = int(api.wait(name)["StatusCode"])
+        if status and b"/usr/bin/timeout: exec format error" in head.lower():
+            raise DockerError("This machine cannot run ARMv7 programs.", host.EMULATOR_REMEDY)
+        if status and api.inspect_container(name)["State"].get("OOMKilled"):
+            return Exit(status, "out-of-memory")
+        return Exit(status)
+
+    def _check_stopped(self) -> None:
+        if self._stopped:
+            raise Interrupted
+
+    def _remove(self, name: str) -> None:
+        from docker.errors import APIError
+
+        with contextlib.suppress(DockerError, Interrupted), self.api() as api:
+            for _ in range(100):
+                try:
+                    api.remove_container(name, v=True, force=True)
+                    return
+                except APIError as error:
+                    if error.status_code != 409:  # 409: another thread is still removing it
+                        return
+                    time.sleep(0.1)
+
+    def stop(self) -> None:
+        """End every run, now and from now on."""
+        self._stopped = True
+        for name in list(self._running):
+            self._remove(name)
+
+    def clear_orphans(self) -> int:
+        """Remove the containers that dead processes of this data directory left behind."""
+        with self.api() as api:
+            found = api.containers(all=True, filters={"label": f"builder.home={self.owner.home}"})
+        orphans = [one for one in found if not self.owner.alive(one["Labels"]["builder.owner"])]
+        for container in orphans:
+            self._remove(container["Id"])
+        return len(orphans)

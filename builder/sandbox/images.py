@@ -1,0 +1,197 @@
+"""Images. Each is a chain of layers, and is named by the .debs in them."""
+
+import contextlib
+import re
+import shutil
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder import files
+from builder.config import cores
+from builder.errors import DockerError, Interrupted, MachineError
+from builder.model import Deb, Limits, Target
+from builder.sandbox import debs
+from builder.sandbox.engine import Engine, Run
+from builder.targets import IMAGES
+from builder.text import one_line
+from builder.upstream.cache import Cache, in_parallel
+
+REPOSITORY = "builder-armv7l"
+Layers = Sequence[Sequence[Deb]]
+Progress = Callable[[str], None]
+_ROLES = ("runtime", "build", "extra")
+
+
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    id: str
+    parent: str
+    size: int  # of this layer alone
+    used: float
+
+    @property
+    def target(self) -> str:
+        return self.tag.partition(":")[2].rsplit("-", 2)[0]
+
+    @property
+    def role(self) -> str:
+        return self.tag.rsplit("-", 2)[1]
+
+
+def tag_of(target: Target, layers: Layers) -> str:
+    """The second layer holds the compilers. A layer with no .debs is its parent."""
+    if not layers:
+        return target.image_id or ""
+    if not layers[-1]:
+        return tag_of(target, layers[:-1])
+    key = files.key_of(tag_of(target, layers[:-1]), sorted(deb.sha256 for deb in layers[-1]))
+    return f"{REPOSITORY}:{target.name}-{_ROLES[min(len(layers), 3) - 1]}-{key}"
+
+
+class Images:
+    def __init__(self, engine: Engine, cache: Cache) -> None:
+        self.engine = engine
+        self.cache = cache
+
+    def id_of(self, name: str) -> str | None:
+        from docker.errors import NotFound
+
+        with self.engine.api() as api:
+            try:
+                return str(api.inspect_image(name)["Id"])
+            except NotFound:
+                return None
+
+    def ensure(
+        self, target: Target, layers: Layers, fetch: Callable[[Deb], Path], progress: Progress
+    ) -> str:
+        tag = tag_of(target, layers)
+        if not layers:
+            if tag and not self.id_of(tag):
+                raise DockerError(
+                    f"Docker does not have the image {target.image} ({tag[:19]}).",
+                    "Pull or load it yourself; builder never pulls.",
+                )
+            return tag
+        if not layers[-1]:
+            return self.ensure(target, layers[:-1], fetch, progress)
+        if not self.id_of(tag):
+            parent = self.ensure(target, layers[:-1], fetch, progress)
+            with self._only_maker(tag, progress):
+                if not self.id_of(tag):
+                    self._make(tag, parent, layers[-1], fetch, progress)
+        files.write(self._stamp(tag), "")
+        return tag
+
+    def _stamp(self, tag: str) -> Path:
+        return self.cache.root / "images" / tag.partition(":")[2]
+
+    @contextlib.contextmanager
+    def _only_maker(self, tag: str, progress: Progress) -> Iterator[None]:
+        """An abstract socket is a lock for the whole machine, whatever the cache directory."""
+        with socket.socket(socket.AF_UNIX) as lock:
+            announced = False
+            while True:
+                with contextlib.suppress(OSError):
+                    lock.bind(f"\0{REPOSITORY}-{files.key_of(tag)}")
+                    break
+                if not announced:
+                    progress(f"waiting for image {tag}, which another build is making")
+                    announced = True
+                if self.cache.http.stopping.wait(0.3):
+                    raise Interrupted
+            yield
+
+    def _make(
+        self,
+        tag: str,
+        parent: str,
+        layer: Sequence[Deb],
+        fetch: Callable[[Deb], Path],
+        progress: Progress,
+    ) -> None:
+        progress(f"making image {tag}: fetching {len(layer)} packages")
+        paths = in_parallel(fetch, layer)
+        with self.engine.owner.scratch() as scratch:
+            folder = files.make_dirs(scratch / "debs")
+            plain = [folder / f"{number:04}.deb" for number in range(len(paths))]
+            in_parallel(lambda pair: debs.decompress(*pair), zip(paths, plain, strict=True), cores())
+            shutil.copy(IMAGES / "install.sh", folder)
+            seed = "" if parent else self._seed(tag, plain, scratch)
+            output: list[bytes] = []
+            steps = 0
+
+            def watch(chunk: bytes) -> None:
+                nonlocal steps
+                output.append(chunk)
+                before = steps * 5 // (2 * len(layer))
+                steps += len(re.findall(rb"^(?:Unpacking|Setting up) ", chunk, re.M))
+                if (fifths := steps * 5 // (2 * len(layer))) > before and len(layer) > 10:
+                    progress(f"making image {tag}: {min(fifths * 20, 100)}% installed")
+
+            command = ["/bin/sh", "/debs/install.sh"]
+            limits = Limits(time=3600)
+            run = Run(parent or seed, command, {"/debs": folder}, {}, limits, "image", tag)
+            try:
+                result = self.engine.run(run, watch)
+            finally:
+                if seed:
+                    self.remove(seed)
+        if result.status:
+            tail = b"".join(output)[-600:].decode(errors="replace")
+            raise MachineError(
+                f"Installing Debian's packages for {tag} failed: {one_line(tail, 600)}",
+                "Check that Docker's disk has room, and run `builder doctor`.",
+            )
+
+    def _seed(self, tag: str, packages: list[Path], scratch: Path) -> str:
+        debs.root_tar(packages, scratch / "root.tar")
+        name = f"{tag.split(':')[1].rsplit('-', 2)[0]}-seed-{self.engine.owner.id}"
+        with self.engine.api() as api:
+            api.import_image_from_file(str(scratch / "root.tar"), REPOSITORY, name)
+        return f"{REPOSITORY}:{name}"
+
+    def list(self) -> list[Image]:
+        with self.engine.api() as api:
+            rows = api.images(all=True)
+        sizes = {row["Id"]: row["Size"] for row in rows}
+        found = []
+        for row in rows:
+            for tag in row.get("RepoTags") or ():
+                if re.fullmatch(rf"{REPOSITORY}:.+-\w+-[0-9a-f]+", tag):
+                    stamp, parent = self._stamp(tag), row.get("ParentId", "")
+                    used = stamp.stat().st_mtime if stamp.exists() else row["Created"]
+                    size = row["Size"] - (0 if "-runtime-" in tag else sizes.get(parent, 0))
+                    found.append(Image(tag, row["Id"], parent, size, used))
+        return sorted(found, key=lambda image: image.tag)
+
+    def remove(self, tag: str) -> bool:
+        """Docker refuses while a container uses it."""
+        try:
+            with self.engine.api() as api:
+                api.remove_image(tag)
+        except (DockerError, Interrupted):
+            return False
+        self._stamp(tag).unlink(missing_ok=True)
+        return True
+
+    def trim(self, limit: int, keep: set[str], spare_seconds: float) -> Sequence[Image]:
+        """Remove the least recently used images, children first, until `limit` is met."""
+        images = sorted(self.list(), key=lambda image: image.used)
+        removed: list[Image] = []
+        skipped = set(keep)
+        while sum(image.size for image in images) > limit:
+            parents = {image.parent for image in images}
+            idle = (image for image in images if time.time() - image.used >= spare_seconds)
+            image = next((i for i in idle if i.id not in parents and i.tag not in skipped), None)
+            if image is None:
+                break
+            skipped.add(image.tag)
+            if self.remove(image.tag):
+                images.remove(image)
+                removed.append(image)
+        return removed

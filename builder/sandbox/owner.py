@@ -1,0 +1,47 @@
+"""Which processes are alive: each holds a file lock, which the kernel drops however it ends."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from builder import files
+
+
+class Owner:
+    """This process's identity in a data directory, and its scratch space there."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.id = secrets.token_hex(8)
+        self.home = files.key_of(str(data_dir.resolve()))
+        self.root = data_dir / "run"
+        self._held = contextlib.ExitStack()
+        with files.locked(self.root / "registry"):
+            self._held.enter_context(files.locked(self.root / f"{self.id}.lock"))
+
+    def alive(self, owner: str) -> bool:
+        path = self.root / f"{owner}.lock"
+        if not path.exists():
+            return False
+        with files.locked(path, wait=False, shared=True) as free:
+            return not free
+
+    def clear_dead(self) -> None:
+        with files.locked(self.root / "registry"):
+            for path in self.root.glob("*.lock"):
+                if not self.alive(path.stem):
+                    files.remove(self.root / path.stem)
+                    path.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        path = files.make_dirs(self.root / self.id / secrets.token_hex(6))
+        try:
+            yield path
+        finally:
+            files.remove(path)
+
+    def close(self) -> None:
+        files.remove(self.root / self.id)
+        (self.root / f"{self.id}.lock").unlink(missing_ok=True)
+        self._held.close()

@@ -1,0 +1,157 @@
+"""Runs one of the scripts in images/ and reads its reply, which is never trusted."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from builder import files
+from builder.errors import MachineError
+from builder.model import Limits, Target
+from builder.sandbox.engine import Engine, Exit, LimitReached, Run, Sink
+from builder.targets import IMAGES
+from builder.text import one_line
+from builder.upstream.cache import Cache
+
+MAX_MESSAGES = 4 << 20
+# -I would also drop PYTHONHASHSEED, and leaves the script's directory off the path.
+_START = "import sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read())"
+
+
+@dataclass
+class Reply:
+    exit: Exit = field(default_factory=lambda: Exit(0))
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    filenames: list[str] = field(default_factory=list)  # as claimed; never used as a path
+
+    def values(self, key: str) -> list[Any]:
+        return [message[key] for message in self.messages if key in message]
+
+
+class Receiver:
+    """Splits the stream into messages and at most one file, each of bounded size."""
+
+    def __init__(
+        self, output: IO[bytes], limit: int, on_message: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.reply = Reply()
+        self.output, self.limit, self.on_message = output, limit, on_message
+        self.line = bytearray()
+        self.remaining = 0
+        self.text = 0
+
+    def __call__(self, chunk: bytes) -> None:
+        while chunk:
+            if self.remaining:
+                part, chunk = chunk[: self.remaining], chunk[self.remaining :]
+                self.output.write(part)
+                self.remaining -= len(part)
+                continue
+            part, newline, chunk = chunk.partition(b"\n")
+            self.line += part
+            self.text += len(part) + 100 * len(newline)
+            if self.text > MAX_MESSAGES:
+                raise LimitReached("log-limit")
+            if newline:
+                self._message(bytes(self.line))
+                self.line.clear()
+
+    def _message(self, line: bytes) -> None:
+        message = None
+        with contextlib.suppress(ValueError, RecursionError):
+            message = json.loads(line)
+        if not isinstance(message, dict):
+            return
+        if "file" in message:
+            size = message.get("size")
+            if self.reply.filenames or not isinstance(size, int) or not 0 <= size <= self.limit:
+                raise LimitReached("wrong-wheel")
+            self.reply.filenames.append(str(message["file"]))
+            self.remaining = size
+        else:
+            self.reply.messages.append(message)
+            self.on_message(message)
+
+
+@functools.cache
+def kit_files() -> dict[str, str]:
+    paths = sorted([*IMAGES.glob("*.py"), IMAGES / "shim.sh"])
+    return {path.name: path.read_text() for path in paths}
+
+
+class Scripts:
+    def __init__(self, engine: Engine, cache: Cache) -> None:
+        self.engine = engine
+        self.cache = cache
+
+    def kit(self) -> Path:
+        """A copy of images/, since the installed one may be unreadable to other users."""
+
+        def make(root: Path) -> None:
+            for name, text in kit_files().items():
+                (root / name).write_text(text)
+                (root / name).chmod(0o755)
+
+        return self.cache.tree(f"kit-{files.key_of(kit_files())}", make)
+
+    def run(
+        self,
+        script: str,
+        target: Target,
+        image: str,
+        plan: Mapping[str, object],
+        *,
+        log: Sink,
+        limits: Limits,
+        mounts: Mapping[str, Path] | None = None,
+        environment: Mapping[str, str] | None = None,
+        output: Path | None = None,
+        on_message: Callable[[dict[str, Any]], None] = lambda message: None,
+    ) -> Reply:
+        with self.engine.owner.scratch() as scratch:
+            files.write(scratch / "plan.json", json.dumps(plan))
+            run = Run(
+                image,
+                [target.python, "-S", "-B", "-c", _START, f"/kit/{script}.py"],
+                {"/kit": self.kit(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
+                {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **(environment or {})},
+                limits,
+                role=script,
+            )
+            with files.replacing(output or scratch / "output") as file:
+                receiver = Receiver(file, limits.wheel, on_message)
+                receiver.reply.exit = self.engine.run(run, log, receiver)
+        if receiver.remaining:
+            receiver.reply.filenames.clear()
+        return receiver.reply
+
+    def run_trusted(
+        self,
+        script: str,
+        target: Target,
+        image: str,
+        plan: Mapping[str, object],
+        mounts: Mapping[str, Path],
+        output: Path | None = None,
+    ) -> Reply:
+        """For scripts that run no package code, whose failure is therefore ours."""
+        tail = bytearray()
+
+        def log(chunk: bytes) -> None:
+            tail[:] = (tail + chunk)[-600:]
+
+        limits = Limits(time=3600, wheel=4 << 30, disk=6 << 30)
+        reply = self.run(
+            script, target, image, plan, log=log, limits=limits, mounts=mounts, output=output
+        )
+        if reply.exit.status:
+            raise MachineError(
+                f"The {script} step failed in its container "
+                f"({reply.exit.limit or f'exit status {reply.exit.status}'}): "
+                + one_line(tail.decode(errors="replace"), 600),
+                "Run `builder doctor`.",
+            )
+        return reply

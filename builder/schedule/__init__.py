@@ -1,0 +1,1 @@
+"""What to build next, and who builds it."""

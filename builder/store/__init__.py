@@ -1,0 +1,1 @@
+"""The database and stored files; the only code that writes them."""

@@ -1,0 +1,1 @@
+"""Package indexes, the Debian archive and the verified download cache."""

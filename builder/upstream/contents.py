@@ -1,0 +1,115 @@
+"""Which Debian package has a header, library, module or program, from the Contents indexes."""
+
+import contextlib
+import gzip
+import posixpath
+import re
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from builder import files
+from builder.targets import TRIPLET
+from builder.upstream.debian import Archive
+
+_WANTED = re.compile(
+    rb"^((?:usr/include/|(?:usr/)?s?bin/|usr/share/(?:pkgconfig|aclocal|cmake)/)\S+"
+    rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +(\S+)$",
+    re.M,
+)
+_LIB = (f"usr/lib/{TRIPLET}", f"lib/{TRIPLET}", "usr/lib")
+_DEFAULT_PATH = {
+    "header": ("usr/include", f"usr/include/{TRIPLET}"),
+    "library": _LIB,
+    "pkg-config": (*(f"{lib}/pkgconfig" for lib in _LIB), "usr/share/pkgconfig"),
+    "program": ("usr/bin", "bin", "usr/sbin", "sbin"),
+    "cmake": (),
+}
+# Debian's own Python modules, other C libraries and other platforms never mend a build.
+_NEVER = re.compile(r"^(lib)?(python|pypy)|-cross$|mingw|wine|musl|dietlibc|newlib|klibc|android")
+_MOST_OWNERS = 4  # a name that more packages have off the default path is anyone's
+
+
+class Contents:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+
+    def find(self, kind: str, name: str) -> list[tuple[str, str]]:
+        """(package, directory) pairs, best first. The directory is empty on the default path."""
+        if kind == "prose":
+            return self._from_prose(name)
+        spellings = {
+            "library": [f"lib{name}.so", f"lib{name}.a"],
+            "pkg-config": [f"{name}.pc"],
+            "cmake": [f"{name}Config.cmake", f"{name}-config.cmake"],
+            "program": [posixpath.basename(name)],
+        }.get(kind, [name])
+        default: dict[str, str] = {}
+        elsewhere: dict[str, str] = {}
+        for spelling in spellings:
+            for path, package in self._query("name", posixpath.basename(spelling).lower()):
+                exact = kind not in ("header", "program")
+                if (path.lower() if exact else path).endswith(
+                    "/" + (spelling.lower() if exact else spelling)
+                ):
+                    folder = path[: -len(spelling) - 1]
+                    if folder in _DEFAULT_PATH[kind] or kind == "cmake":
+                        default[package] = ""
+                    elif kind != "program" and package.endswith("-dev"):
+                        elsewhere.setdefault(package, "/" + folder)
+        vague = len(elsewhere) > _MOST_OWNERS and "/" not in name and kind == "header"
+        found = default or ({} if vague else elsewhere)
+        if not found and kind == "cmake":  # one of CMake's own Find modules
+            return self._from_prose(name)
+        if not found and kind == "program" and self._query("package", name):
+            return [(name, "")]  # provided through alternatives
+        return sorted(found.items(), key=lambda item: self._rank(item[0], name, len(found)))
+
+    def _from_prose(self, word: str) -> list[tuple[str, str]]:
+        word = word.lower().strip(".-")
+        bare = re.sub(r"^lib|-dev(el)?$", "", word)
+        for package in (word, f"lib{bare}-dev", f"{bare}-dev"):
+            if package.endswith("-dev") and self._query("package", package):
+                return [(package, "")]
+        guesses = [("pkg-config", bare), ("pkg-config", f"lib{bare}"), ("library", bare)]
+        for kind, name in [*guesses, ("header", f"{bare}.h"), ("program", word)]:
+            if found := [pair for pair in self.find(kind, name) if kind == "library" or not pair[1]]:
+                return found
+        return []
+
+    def _rank(self, package: str, name: str, rivals: int) -> tuple[object, ...]:
+        stem = re.split(r"[./_-]", posixpath.basename(name).lower().removeprefix("lib"))[0]
+        return (
+            package not in (name, f"lib{stem}-dev"),
+            not package.endswith("-dev"),
+            -self.archive.dependants(package) if 1 < rivals <= 8 else 0,
+            len(package),
+            package,
+        )
+
+    def _query(self, column: str, value: str) -> list[tuple[str, str]]:
+        key = files.key_of(self.archive.release, _WANTED.pattern.decode())
+        path = self.archive.cache.tree(f"contents-{key}", self._make) / "contents.db"
+        uri = f"{path.as_uri()}?immutable=1"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
+            query = f"SELECT path, package FROM files WHERE {column} = ? ORDER BY path LIMIT 2000"
+            rows = database.execute(query, [value]).fetchall()
+        return [row for row in rows if not _NEVER.search(row[1])]
+
+    def _make(self, root: Path) -> None:
+        with contextlib.closing(sqlite3.connect(root / "contents.db")) as database, database:
+            database.execute("CREATE TABLE files (name, path, package)")
+            for arch in (self.archive.arch, "all"):
+                if path := self.archive.index_file(f"main/Contents-{arch}.gz"):
+                    database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
+            database.execute("CREATE INDEX by_name ON files (name)")
+            database.execute("CREATE INDEX by_package ON files (package)")
+
+
+def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
+    with gzip.open(path) as file:
+        while block := file.read(4 << 20) + file.readline():
+            for match in _WANTED.finditer(block):
+                name = match[1].decode(errors="replace")
+                for owner in match[2].decode().split(","):
+                    yield posixpath.basename(name).lower(), name, owner.rpartition("/")[2]

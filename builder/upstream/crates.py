@@ -1,0 +1,59 @@
+"""Crates named by a Cargo.lock. They are only downloaded here; cargo never runs on the host."""
+
+import json
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+from builder.errors import Refusal, UpstreamError
+from builder.model import Crate
+from builder.text import redact
+from builder.upstream.cache import Cache
+
+MAX_CRATES = 2000
+
+
+def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
+    """Those of the default registry. Any other source is left for cargo to fail on."""
+    found: dict[tuple[str, str], Crate] = {}
+    try:
+        for text in lockfiles:
+            data = tomllib.loads(text)
+            for entry in data.get("package", []):
+                name, version, source = entry["name"], entry["version"], entry.get("source", "")
+                if source.startswith("registry+") and source.endswith(".io-index"):
+                    old_style = data.get("metadata", {}).get(f"checksum {name} {version} ({source})")
+                    digest = entry.get("checksum", old_style)
+                    found[name, version] = Crate(name=name, version=version, sha256=digest)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise Refusal("bad-sdist", "Its Cargo.lock is malformed or lacks checksums.") from None
+    if len(found) > MAX_CRATES:
+        raise Refusal("bad-sdist", f"Its Cargo.lock names more than {MAX_CRATES} crates.")
+    return tuple(found[key] for key in sorted(found))
+
+
+class Registry:
+    """A sparse cargo registry."""
+
+    def __init__(self, cache: Cache, url: str) -> None:
+        self.cache = cache
+        try:
+            self.template = str(json.loads(cache.http.get(f"{url}config.json", 1 << 20))["dl"])
+        except (ValueError, KeyError, TypeError):
+            raise UpstreamError(
+                f"{redact(url)} is not a sparse cargo registry.", "Check crates_url."
+            ) from None
+
+    def download(self, crate: Crate) -> Path:
+        name = crate.name
+        prefix = {1: "1", 2: "2", 3: f"3/{name[0]}"}.get(len(name), f"{name[:2]}/{name[2:4]}")
+        url = self.template if "{" in self.template else self.template + "/{crate}/{version}/download"
+        for marker, value in {
+            "crate": name,
+            "version": crate.version,
+            "prefix": prefix,
+            "lowerprefix": prefix.lower(),
+            "sha256-checksum": crate.sha256,
+        }.items():
+            url = url.replace(f"{{{marker}}}", value)
+        return self.cache.download(url, {"sha256": crate.sha256})

@@ -1,0 +1,164 @@
+"""Project pages of the simple API, in JSON or HTML, as the indexes in the wild write them."""
+
+import contextlib
+import json
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urldefrag, urljoin
+
+from packaging.tags import Tag
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar", ".zip")
+_FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+! -]{0,229}")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    version: Version
+    filename: str
+    url: str  # empty for a local file, which is in the cache already
+    hashes: dict[str, str] = field(compare=False)
+    tags: frozenset[Tag] | None = None  # None for an sdist
+    build: tuple[int, str] | tuple[()] = ()
+    requires_python: str | None = None
+    uploaded: datetime | None = None
+    yanked: str | None = None  # the reason, which may be empty
+    metadata: dict[str, str] | None = field(default=None, compare=False)
+    size: int | None = None
+    private: bool = False
+
+    @property
+    def is_sdist(self) -> bool:
+        return self.tags is None
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    files: tuple[File, ...]
+    serial: int | None = None
+    private: bool = False
+
+    def release(self, version: Version | str) -> list[File]:
+        wanted = Version(str(version))
+        return [file for file in self.files if file.version == wanted]
+
+
+def sdist_version(name: str, filename: str) -> Version | None:
+    """Old sdist names are free-form, so split where the known project name ends."""
+    suffix = next((end for end in SDIST_SUFFIXES if filename.lower().endswith(end)), None)
+    stem = filename[: -len(suffix)] if suffix else ""
+    for match in re.finditer(r"[-_]", stem):
+        if canonicalize_name(stem[: match.start()].replace(" ", "-")) == name:
+            with contextlib.suppress(ValueError):
+                return Version(stem[match.end() :])
+    return None
+
+
+def serial_of(value: object) -> int | None:
+    text = str(value)
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def parse(name: str, body: bytes, url: str, *, private: bool = False) -> Project:
+    """Raises ValueError for a page that is cut off or of another shape."""
+    if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        try:
+            data = json.loads(body)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+        entries, meta = data.get("files"), data.get("meta")
+        if not isinstance(entries, list):
+            raise ValueError("it has no list of files")
+        serial = serial_of(meta.get("_last-serial")) if isinstance(meta, dict) else None
+    else:
+        entries, serial = _html_entries(body, url), None
+    found = (_file(name, entry, url, private) for entry in entries if isinstance(entry, dict))
+    return Project(name, tuple(file for file in found if file), serial, private)
+
+
+def _html_entries(body: bytes, url: str) -> list[dict[str, Any]]:
+    from pypi_simple import RepositoryPage, UnsupportedRepoVersionError
+
+    if b"<" not in body or (b"<html" in body[:500].lower() and b"</" not in body[-40:]):
+        raise ValueError("it is neither JSON nor a whole HTML page")
+    try:
+        links = RepositoryPage.from_html(body, base_url=url).links
+    except UnsupportedRepoVersionError as error:
+        raise ValueError(str(error)) from None
+    entries = []
+    for link in links:
+        address, fragment = urldefrag(link.url)
+        attributes = link.attrs
+        metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
+        entries.append(
+            {
+                "filename": link.text.strip().rpartition("/")[2],
+                "url": address,
+                "hashes": _hash_pair(fragment),
+                "requires-python": attributes.get("data-requires-python"),
+                "upload-time": attributes.get("data-upload-time"),
+                "yanked": "data-yanked" in attributes and (attributes["data-yanked"] or True),
+                "core-metadata": metadata is not None and (_hash_pair(str(metadata)) or True),
+            }
+        )
+    return entries
+
+
+def _hash_pair(text: str) -> dict[str, str]:
+    algorithm, _, digest = text.partition("=")
+    return {algorithm: digest} if digest else {}
+
+
+def _hashes(value: object) -> dict[str, str]:
+    pairs = value.items() if isinstance(value, dict) else ()
+    hashes = {str(name).lower(): str(digest).lower() for name, digest in pairs}
+    return {name: digest for name, digest in hashes.items() if re.fullmatch("[0-9a-f]+", digest)}
+
+
+def _file(name: str, entry: dict[str, Any], base: str, private: bool) -> File | None:
+    filename, url = entry.get("filename"), entry.get("url")
+    if not (isinstance(filename, str) and isinstance(url, str) and _FILENAME.fullmatch(filename)):
+        return None
+    tags = None
+    build: tuple[int, str] | tuple[()] = ()
+    version: Version | None
+    try:
+        if filename.endswith(".whl"):
+            owner, version, build, tags = parse_wheel_filename(filename)
+            if owner != name:
+                return None
+        else:
+            version = sdist_version(name, filename)
+        if not url.startswith(("https://", "http://")):
+            url = urljoin(base, url)
+    except ValueError:
+        return None
+    if version is None or len(str(version)) > 100 or not url.startswith(("https://", "http://")):
+        return None
+    uploaded = None
+    with contextlib.suppress(ValueError, TypeError):
+        uploaded = datetime.fromisoformat(entry.get("upload-time"))  # type: ignore[arg-type]
+        uploaded = uploaded if uploaded.tzinfo else uploaded.replace(tzinfo=UTC)
+    yanked, python = entry.get("yanked"), entry.get("requires-python")
+    metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+    return File(
+        name,
+        version,
+        filename,
+        url.partition("#")[0],
+        _hashes(entry.get("hashes")),
+        tags,
+        build,
+        requires_python=python if isinstance(python, str) and python else None,
+        uploaded=uploaded,
+        yanked=(yanked if isinstance(yanked, str) else "") if yanked else None,
+        metadata=_hashes(metadata) if metadata else None,
+        size=serial_of(entry.get("size")),
+        private=private,
+    )

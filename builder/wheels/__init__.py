@@ -1,0 +1,1 @@
+"""Read, audit and compare wheels."""

@@ -1,0 +1,33 @@
+"""Says how a rebuilt wheel differs from a record, which needs no copy of the original."""
+
+from builder.model import Model, Record
+from builder.wheels.audit import Contents
+
+
+class Difference(Model):
+    path: str
+    change: str  # differs, missing or added
+    sections: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        sections = f" in {', '.join(self.sections)}" if self.sections else ""
+        return f"{self.path} {self.change if self.change == 'differs' else 'is ' + self.change}{sections}"
+
+
+def _unequal(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+
+
+def differences(record: Record, rebuilt: Contents) -> list[Difference]:
+    paths = _unequal(record.files, rebuilt.files)
+    # RECORD changes with any other file, so it is only news alone.
+    paths = [path for path in paths if path != f"{rebuilt.dist_info}/RECORD"] or paths
+    sections = rebuilt.sections
+    found = []
+    for path in paths:
+        if path not in rebuilt.files or path not in record.files:
+            found.append(Difference(path=path, change="missing" if path in record.files else "added"))
+        else:
+            changed = _unequal(record.sections.get(path, {}), sections.get(path, {}))
+            found.append(Difference(path=path, change="differs", sections=tuple(changed)))
+    return found

@@ -1,0 +1,47 @@
+"""Gives a finished wheel a build tag."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+from builder import files
+
+
+def build_number(filename: str) -> int:
+    parts = filename.split("-")
+    return int(re.split(r"\D", parts[2])[0]) if len(parts) == 6 else 0
+
+
+def tagged_name(filename: str, number: int) -> str:
+    parts = filename.split("-")
+    return "-".join([*parts[:2], str(number), *parts[-3:]])
+
+
+def stamp(source: Path, destination: Path, number: int) -> None:
+    with (
+        zipfile.ZipFile(source) as old,
+        files.replacing(destination) as output,
+        zipfile.ZipFile(output, "w") as new,
+    ):
+        record = old.namelist()[-1]  # a normalised wheel ends with it
+        name = record.removesuffix("RECORD") + "WHEEL"
+        lines = [line for line in old.read(name).splitlines() if line[:6].lower() != b"build:"]
+        text = b"\n".join(filter(None, [*lines, b"Build: %d" % number])) + b"\n"
+        digest = base64.urlsafe_b64encode(hashlib.sha256(text).digest()).decode().rstrip("=")
+        listing = io.StringIO()
+        csv.writer(listing, lineterminator="\n").writerows(
+            [name, f"sha256={digest}", len(text)] if row[0] == name else row
+            for row in csv.reader(old.read(record).decode().splitlines())
+        )
+        changed = {name: text, record: listing.getvalue().encode()}
+        for member in old.infolist():
+            copy = zipfile.ZipInfo(member.filename, member.date_time)
+            copy.external_attr, copy.compress_type = member.external_attr, member.compress_type
+            data = changed.get(member.filename)
+            with io.BytesIO(data) if data else old.open(member) as read, new.open(copy, "w") as file:
+                shutil.copyfileobj(read, file)

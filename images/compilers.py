@@ -1,0 +1,37 @@
+"""Reports the compilers' include paths and predefined macros, emulated and native."""
+
+import os
+import shutil
+import subprocess
+from typing import Any
+
+import build
+import wire
+
+
+def describe(language: str) -> Any:
+    command = ["gcc", "-x", language, "-O2", "-E", "-dM", "-v", "/dev/null"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    search = result.stderr.partition("<...> search starts here:\n")[2].partition("End of")[0]
+    return {
+        "includes": search.split(),
+        "macros": sorted(result.stdout.splitlines()),
+        "error": result.stderr[-300:] if result.returncode else "",
+    }
+
+
+def through_shims(plan: Any, **settings: str) -> Any:
+    shutil.rmtree(build.ROOT, ignore_errors=True)
+    os.makedirs(f"{build.ROOT}/bin")
+    build.install_shims({**plan, "shim": {**plan["shim"], **settings}})
+    return {language: describe(language) for language in ("c", "c++")}
+
+
+if __name__ == "__main__":
+    plan = wire.plan()
+    emulated = through_shims(plan, NATIVE="")
+    includes = {
+        name: " ".join(f"-idirafter {path}" for path in emulated[language]["includes"])
+        for name, language in (("C_INCLUDES", "c"), ("CXX_INCLUDES", "c++"))
+    }
+    wire.send(emulated=emulated, native=through_shims(plan, **includes), includes=includes)
