@@ -1,6 +1,8 @@
 """Runs in the sandbox: unpack the sdist, ask its backend for requirements, run `pip wheel`."""
 
 import contextlib
+import glob
+import importlib
 import json
 import os
 import re
@@ -10,52 +12,21 @@ import subprocess
 import sys
 from typing import Any
 
+import shims
+import warm
 import wire
+from shims import ROOT
 
-ROOT = "/tmp/build"
 PYTHON = "/env/bin/python"
 
-ASK_BACKEND = """
-import importlib, json, sys
-backend, paths, settings, answer = json.loads(sys.argv.pop())
-sys.path[:1] = paths
-sys.argv[0] = 'setup.py'
-module, _, attributes = backend.partition(":")
-found = importlib.import_module(module)
-for attribute in filter(None, attributes.split(".")):
-    found = getattr(found, attribute)
-hook = getattr(found, "get_requires_for_build_wheel", None)
-requires = [str(item) for item in hook(settings or None)] if hook else []
-with open(answer, "w") as file:
-    json.dump(requires, file)
-"""
 
-# pip cannot stop after the metadata; a backend that cannot either builds its whole wheel.
-ASK_METADATA = (
-    ASK_BACKEND.partition("hook =")[0]
-    + """
-import glob, os, shutil, zipfile
-os.makedirs("/tmp/metadata")
-if hasattr(found, "prepare_metadata_for_build_wheel"):
-    found.prepare_metadata_for_build_wheel("/tmp/metadata", settings or None)
-else:
-    name = found.build_wheel("/tmp/metadata", settings or None)
-    zipfile.ZipFile(f"/tmp/metadata/{name}").extractall("/tmp/metadata")
-shutil.copy(glob.glob("/tmp/metadata/*.dist-info/METADATA")[0], answer)
-"""
-)
-
-
-def run(*command: str, **options: Any) -> None:
-    status = subprocess.run(command, **options).returncode
+def check(status: int) -> None:
     if status:
         sys.exit(status if status > 0 else 128 - status)
 
 
-def script(path: str, text: str) -> None:
-    with open(path, "w") as file:
-        file.write(text)
-    os.chmod(path, 0o755)
+def run(*command: str, **options: Any) -> None:
+    check(subprocess.run(command, **options).returncode)
 
 
 def unpack(plan: Any) -> None:
@@ -76,24 +47,6 @@ def unpack(plan: Any) -> None:
     os.chdir(os.path.join(ROOT, "src", plan["top"]))
     for patch in plan["patches"]:
         run("patch", "-p1", "--batch", "--no-backup-if-mismatch", input=patch.encode())
-
-
-def install_shims(plan: Any) -> None:
-    # Under this suffix only the target's own GCC version finds them.
-    suffix = f"arm-linux-gnueabihf/{plan['gcc']}"
-    directory = f"{ROOT}/cc/{suffix}"
-    os.makedirs(directory)
-    homes = [f"/usr/{lib}/gcc/{suffix}" for lib in ("libexec", "lib")]
-    home = next((path for path in homes if os.path.exists(f"{path}/cc1")), "")
-    settings = {**plan["shim"], "GCC_DIR": home}
-    lines = (f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
-    script(f"{directory}/settings", "".join(lines))
-    for tool in ("cc1", "cc1plus", "lto1", "as", "ld"):
-        os.symlink("/kit/shim.sh", f"{directory}/{tool}")
-    os.environ["COMPILER_PATH"] = f"{ROOT}/cc"
-    # ninja has no variable for its job count, and would take every core of the host.
-    if ninja := shutil.which("ninja"):
-        script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
 
 
 def vendor_crates(crates: Any) -> None:
@@ -136,36 +89,68 @@ def limits_met() -> None:
         wire.send(limit="disk-limit")
 
 
+def backend(plan: Any) -> Any:
+    sys.path[:0] = [os.path.abspath(path) for path in plan["backend_path"]]
+    sys.argv[:] = ["setup.py"]
+    module, _, attributes = plan["backend"].partition(":")
+    found = importlib.import_module(module)
+    for attribute in filter(None, attributes.split(".")):
+        found = getattr(found, attribute)
+    return found
+
+
+def ask_requirements(plan: Any) -> None:
+    hook = getattr(backend(plan), "get_requires_for_build_wheel", None)
+    requires = [str(item) for item in hook(plan["config_settings"] or None)] if hook else []
+    with open(f"{ROOT}/requires.json", "w") as file:
+        json.dump(requires, file)
+
+
+def ask_metadata(plan: Any) -> None:
+    """pip cannot stop after the metadata. A backend that cannot either builds its whole wheel."""
+    found, settings = backend(plan), plan["config_settings"] or None
+    if hasattr(found, "prepare_metadata_for_build_wheel"):
+        found.prepare_metadata_for_build_wheel(f"{ROOT}/out", settings)
+    else:
+        name = found.build_wheel(f"{ROOT}/out", settings)
+        shutil.unpack_archive(f"{ROOT}/out/{name}", f"{ROOT}/out", "zip")
+
+
+def pip_arguments(plan: Any) -> Any:
+    arguments = ["wheel", "--verbose", "--no-binary", plan["name"], "--no-deps"]
+    arguments += ["--no-build-isolation", "--no-index", "--no-cache-dir"]
+    for key, values in plan["config_settings"].items():
+        for value in [values] if isinstance(values, str) else values:
+            arguments.append(f"--config-settings={key}={value}")
+    return [*arguments, "--wheel-dir", f"{ROOT}/out", "."]
+
+
 def build(plan: Any) -> None:
     os.umask(0o022)
     for name in ("src", "bin", "home", "out"):
         os.makedirs(f"{ROOT}/{name}")
+    warm.preload(warm.SHARED)
+    pip = warm.Pip()
     unpack(plan)
-    install_shims(plan)
+    shims.install(plan)
     if plan["crates"]:
         vendor_crates(plan["crates"])
     if plan["cythonize"]:
         regenerate_cython()
+    if plan["backend"].startswith("setuptools.build_meta") and not plan["backend_path"]:
+        warm.preload(warm.SETUPTOOLS)
 
     wire.say("Getting requirements to build wheel")
-    paths = [os.path.abspath(path) for path in plan["backend_path"]]
-    question = [plan["backend"], paths, plan["config_settings"]]
-    run(PYTHON, "-c", ASK_BACKEND, json.dumps([*question, f"{ROOT}/requires.json"]))
+    check(warm.wait(warm.fork(lambda: ask_requirements(plan))))
     # The host stops the container if any of these is missing; waiting for it would cost time.
     with open(f"{ROOT}/requires.json") as file:
         wire.send(requires=json.load(file))
     if plan["metadata_only"]:
-        run(PYTHON, "-c", ASK_METADATA, json.dumps([*question, f"{ROOT}/METADATA"]))
-        return wire.send_file(f"{ROOT}/METADATA")
+        check(warm.wait(warm.fork(lambda: ask_metadata(plan))))
+        return wire.send_file(glob.glob(f"{ROOT}/out/*.dist-info/METADATA")[0])
 
-    command = [PYTHON, "/pip/pip/__pip-runner__.py", "wheel", "--verbose"]
-    command += ["--no-binary", plan["name"], "--no-deps", "--no-build-isolation", "--no-index"]
-    command += ["--no-cache-dir", "--disable-pip-version-check", "--wheel-dir", f"{ROOT}/out"]
-    for key, values in plan["config_settings"].items():
-        for value in [values] if isinstance(values, str) else values:
-            command.append(f"--config-settings={key}={value}")
-    wire.say("+ " + shlex.join([*command, "."]))
-    run(*command, ".")
+    wire.say("+ pip " + shlex.join(pip_arguments(plan)))
+    check(pip.run(pip_arguments(plan)))
     for name in sorted(os.listdir(f"{ROOT}/out")):
         path = f"{ROOT}/out/{name}"
         if os.path.isfile(path) and not os.path.islink(path):
@@ -177,3 +162,4 @@ if __name__ == "__main__":
         build(wire.plan())
     finally:
         limits_met()
+    os._exit(0)  # tearing the interpreter down is slow under QEMU, and of no use

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from typing import Any
 
-import build
+import shims
 import wire
 
 
@@ -21,9 +21,9 @@ def describe(language: str) -> Any:
 
 
 def through_shims(plan: Any, **settings: str) -> Any:
-    shutil.rmtree(build.ROOT, ignore_errors=True)
-    os.makedirs(f"{build.ROOT}/bin")
-    build.install_shims({**plan, "shim": {**plan["shim"], **settings}})
+    shutil.rmtree(shims.ROOT, ignore_errors=True)
+    os.makedirs(f"{shims.ROOT}/bin")
+    shims.install({**plan, "shim": {**plan["shim"], **settings}})
     return {language: describe(language) for language in ("c", "c++")}
 
 

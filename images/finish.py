@@ -1,5 +1,7 @@
 """Normalises an audited wheel with the lock's own strip and zlib. No package code runs here."""
 
+from __future__ import annotations
+
 import base64
 import csv
 import glob
@@ -9,9 +11,12 @@ import os
 import shutil
 import time
 import zipfile
-from typing import IO, Any
 
 import wire
+
+TYPE_CHECKING = False  # importing typing is slow under QEMU
+if TYPE_CHECKING:
+    from typing import IO, Any
 
 
 def add(wheel: zipfile.ZipFile, name: str, source: IO[bytes], mode: int, epoch: int) -> Any:

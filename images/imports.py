@@ -1,5 +1,7 @@
 """Loads a wheel's modules in a container that holds only Python and the runtime packages."""
 
+from __future__ import annotations
+
 import importlib
 import json
 import os
@@ -8,9 +10,12 @@ import signal
 import site
 import sys
 import zipfile
-from typing import Any
 
 import wire
+
+TYPE_CHECKING = False  # importing typing is slow under QEMU
+if TYPE_CHECKING:
+    from typing import Any
 
 SITE = "/tmp/site"
 SECONDS = 180

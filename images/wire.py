@@ -1,14 +1,19 @@
 """The container's only way out: JSON lines on stdout, some followed by a file's bytes."""
 
+from __future__ import annotations
+
 import json
 import os
-import shutil
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # importing typing is slow under QEMU
+if TYPE_CHECKING:
+    from typing import Any
 
 # Everything else that this process or its children print belongs in the log.
 _channel = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)
+os.register_at_fork(after_in_child=_channel.close)
 
 
 def plan() -> Any:
@@ -28,5 +33,6 @@ def send(**message: object) -> None:
 def send_file(path: str) -> None:
     with open(path, "rb") as file:
         send(file=os.path.basename(path), size=os.fstat(file.fileno()).st_size)
-        shutil.copyfileobj(file, _channel, 1 << 20)
+        while chunk := file.read(1 << 20):
+            _channel.write(chunk)
     _channel.flush()

@@ -35,6 +35,7 @@ ENVIRONMENT = {
     "PIP_NO_INDEX": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",
     "TZ": "UTC",
     "USER": "nobody",
 }

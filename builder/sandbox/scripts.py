@@ -111,11 +111,13 @@ class Scripts:
         output: Path | None = None,
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
     ) -> Reply:
+        # Only a build runs in its environment; elsewhere -S keeps any .pth file from running.
+        python = ["/env/bin/python"] if "/env" in (mounts or {}) else [target.python, "-S"]
         with self.engine.owner.scratch() as scratch:
             files.write(scratch / "plan.json", json.dumps(plan))
             run = Run(
                 image,
-                [target.python, "-S", "-B", "-c", _START, f"/kit/{script}.py"],
+                [*python, "-B", "-c", _START, f"/kit/{script}.py"],
                 {"/kit": self.kit(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
                 {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **(environment or {})},
                 limits,

@@ -1,0 +1,32 @@
+"""Puts shim.sh where GCC will find it, with this build's settings beside it."""
+
+import os
+import shlex
+import shutil
+from typing import Any
+
+ROOT = "/tmp/build"
+
+
+def script(path: str, text: str) -> None:
+    with open(path, "w") as file:
+        file.write(text)
+    os.chmod(path, 0o755)
+
+
+def install(plan: Any) -> None:
+    # Under this suffix only the target's own GCC version finds them.
+    suffix = f"arm-linux-gnueabihf/{plan['gcc']}"
+    directory = f"{ROOT}/cc/{suffix}"
+    os.makedirs(directory)
+    homes = [f"/usr/{lib}/gcc/{suffix}" for lib in ("libexec", "lib")]
+    home = next((path for path in homes if os.path.exists(f"{path}/cc1")), "")
+    settings = {**plan["shim"], "GCC_DIR": home}
+    lines = (f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
+    script(f"{directory}/settings", "".join(lines))
+    for tool in ("cc1", "cc1plus", "lto1", "as", "ld"):
+        os.symlink("/kit/shim.sh", f"{directory}/{tool}")
+    os.environ["COMPILER_PATH"] = f"{ROOT}/cc"
+    # ninja has no variable for its job count, and would take every core of the host.
+    if ninja := shutil.which("ninja"):
+        script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
