@@ -118,15 +118,15 @@ def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[b
         yield held
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_INPUT) -> str:
     """A file that a user wrote."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_INPUT + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    if len(data) > MAX_INPUT:
-        raise UsageError(f"{path} is over the limit of {size(MAX_INPUT)}.", "Check the path.")
+    if len(data) > limit:
+        raise UsageError(f"{path} is over the limit of {size(limit)}.", "Check the path.")
     return decode(data)
 
 

@@ -229,7 +229,9 @@ class Job(Model):
     sdist: Artifact | None = None  # a local or private file; otherwise upstream's is used
     accel: bool = True
     skip_upstream_wheel: bool = False
-    with_deps: bool = False
+    # Set for a remote worker, which must build with its coordinator's recipe and limits.
+    recipe: Recipe | None = None
+    limits: Limits | None = None
 
     def __str__(self) -> str:
         return f"{self.name} {self.version} ({self.target})"

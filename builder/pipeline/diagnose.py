@@ -18,7 +18,7 @@ HITS_PER_BLOCK = 200  # for each keyword, counted from the end of the block
 KEPT_PER_RULE = 8
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[,.]\d{3,9}Z? ?")
 _DOCKER_PREFIX = re.compile(r"\n#\d+ \d+\.\d+ ")
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}[mK]")
+_COLOUR = re.compile(r"(?:\x1b|\\x1b)\[[0-9;]{0,30}[mK]")
 _ERROR_LINE = re.compile(r"(?i)\berror\b[: ]|\w(Error|Exception)\b")
 _PIP_CHATTER = re.compile(
     r"subprocess-exited|metadata-generation|originates from|Failed (building|to build)|builder: "
@@ -40,9 +40,9 @@ class Rule(Strict):
     detail: str
     remedy: str
     subject: str | None = None
-    find: Literal["header", "library", "pkg-config", "cmake", "program", "prose", "module"] | None = (
-        None
-    )
+    find: (
+        Literal["header", "library", "pkg-config", "cmake", "program", "prose", "module"] | None
+    ) = None
     recipe: Recipe | None = None
     constraints: tuple[str, ...] = ()
     speculative: bool = False

@@ -91,7 +91,9 @@ class Inputs:
             return self.cache.http.public(url)
         output = bytearray()
         environment = {"HOME": "/tmp", "CARGO_NET_RETRY": "0"}
-        self.workshop.engine.run(Run(image, ["sh", "-c", _ASK_CARGO], {}, environment), output.extend)
+        self.workshop.engine.run(
+            Run(image, ["sh", "-c", _ASK_CARGO], {}, environment), output.extend
+        )
         if match := re.search(rb"(https://[\w.-]+/)config\.json", output):
             return match[1].decode()
         raise MachineError("cargo did not name its default registry.", "Set crates_url.")

@@ -61,12 +61,10 @@ def run_job(
         except Exception as error:
             best = Trial(_verdict_of(error, log))
 
-        verdict = best.verdict
-        summary = f"/{verdict.cause}: {verdict.detail}" if verdict.cause else ""
-        log.note(f"result for {job.name} {job.version}: {verdict.status}{summary}")
+        log.result(job, best.verdict)
         return Outcome(
             job=job,
-            verdict=verdict,
+            verdict=best.verdict,
             attempts=tuple(_summary(trial) for trial in trials),
             lock=best.lock,
             record=best.record,

@@ -1,15 +1,19 @@
 """A job's log: every attempt, each line stamped the way pip stamps its own."""
 
 import contextlib
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from builder import files
-from builder.model import now
+from builder.model import Job, Verdict, now
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact
+
+# Spelled out as they are written, so that a log is safe to `cat` or `curl`.
+_CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
 class BuildLog:
@@ -31,6 +35,8 @@ class BuildLog:
 
     def _stamped(self, chunk: bytes) -> bytes:
         stamp = now().strftime("%Y-%m-%dT%H:%M:%S,%f")[:-3].encode() + b" "
+        chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        chunk = _CONTROL.sub(lambda match: b"\\x%02x" % match[0][-1], chunk)
         body = chunk[:-1].replace(b"\n", b"\n" + stamp) + chunk[-1:]
         opening, self._mid_line = b"" if self._mid_line else stamp, not chunk.endswith(b"\n")
         return opening + body
@@ -43,6 +49,11 @@ class BuildLog:
     def announce(self, text: str) -> None:
         self.note(text)
         self.progress(one_line(redact(text)))
+
+    def result(self, job: Job, verdict: Verdict) -> None:
+        """The last line of a log, which `builder explain` takes at its word."""
+        summary = f"/{verdict.cause}: {verdict.detail}" if verdict.cause else ""
+        self.note(f"result for {job.name} {job.version}: {verdict.status}{summary}")
 
     def sink(self, limit: int) -> Sink:
         """Takes a container's output, and stops the container at `limit` bytes of log."""

@@ -50,7 +50,9 @@ class BuiltWheel:
 class Built(Protocol):
     """A read-only view of what has been built so far."""
 
-    def lookup(self, target: str, name: str, version: str) -> BuiltWheel | Verdict | None:
+    def lookup(
+        self, target: str, name: str, version: str, sdist_sha256: str | None
+    ) -> BuiltWheel | Verdict | None:
         """The wheel, or why there is none, or None if it is still to be tried."""
 
 
@@ -68,7 +70,9 @@ class Source:
 
 def artifact_of(file: File, digest: str) -> Artifact:
     name, version, filename = file.name, str(file.version), file.filename
-    return Artifact(name=name, version=version, filename=filename, sha256=digest, private=file.private)
+    return Artifact(
+        name=name, version=version, filename=filename, sha256=digest, private=file.private
+    )
 
 
 def job_for(file: File, target: str) -> Job:
@@ -124,7 +128,9 @@ def needs_of(lines: Sequence[str], target: Target) -> list[Need]:
         try:
             requirement = Requirement(re.sub(r"\s+#.*", "", line).strip())
         except (ValueError, RecursionError):
-            raise Refusal("bad-sdist", f"Its build requirement {line[:200]!r} is malformed.") from None
+            raise Refusal(
+                "bad-sdist", f"Its build requirement {line[:200]!r} is malformed."
+            ) from None
         if targets.applies(requirement.marker, target):
             needs.append(Need.of(requirement))
     return needs
@@ -165,7 +171,9 @@ class Planner:
         requires, backend, _ = source.contents.build_system()
         needs = needs_of([*requires, *recipe.requires, *asked], self.target)
         constraints = needs_of(recipe.constraints, self.target)
-        start = source.date and max(source.date, datetime.combine(self.target.released, time(), UTC))
+        start = source.date and max(
+            source.date, datetime.combine(self.target.released, time(), UTC)
+        )
         if recipe.as_of:
             start = datetime.combine(recipe.as_of, time.max, UTC)
         stand_ins = {name: self._debian_version(package) for name, package in STAND_INS.items()}
@@ -206,10 +214,8 @@ class Planner:
         return version
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
-        found = self.built.lookup(self.target.name, file.name, str(file.version))
-        if isinstance(found, BuiltWheel) and (digest := file.hashes.get("sha256")):
-            return found if found.record.lock.sdist.sha256 == digest else None
-        return found
+        digest = file.hashes.get("sha256")
+        return self.built.lookup(self.target.name, file.name, str(file.version), digest)
 
     def _metadata(self, file: File) -> Metadata:
         if file.is_sdist and isinstance(ours := self._ours(file), BuiltWheel):
@@ -237,7 +243,9 @@ class Planner:
             jobs = (job_for(file, self.target.name) for file in unbuilt)
             raise Waiting([job.replace(accel=self.job.accel) for job in jobs])
         ready = [file for file in chosen if not file.is_sdist]
-        for file, path in zip(ready, in_parallel(self.workshop.upstream.download, ready), strict=True):
+        for file, path in zip(
+            ready, in_parallel(self.workshop.upstream.download, ready), strict=True
+        ):
             wheels.append(LockedWheel(**artifact_of(file, path.name).model_dump()))
         return tuple(sorted(wheels, key=lambda wheel: wheel.name))
 

@@ -35,6 +35,8 @@ class Recipes:
 
     def for_job(self, job: Job) -> tuple[Recipe, Limits]:
         recipe, limits = Recipe(), self.limits
+        if job.recipe is not None:
+            return job.recipe, job.limits or limits
         for entry in self.entries.get(job.name, ()):
             in_range = SpecifierSet(entry.versions).contains(job.version, prereleases=True)
             if in_range and (not entry.targets or job.target in map(str.lower, entry.targets)):

@@ -116,11 +116,15 @@ def _system_package(finding: Finding, lock: Lock, steps: Steps) -> Iterator[Repa
         if package in installed:  # so it is there, but the build does not look for it there
             if folder and finding.rule.find == "header":
                 flags = (f"-idirafter{folder}",)
-                yield Repair(f"look for {subject} in {folder}", Recipe(cflags=flags, cxxflags=flags))
+                yield Repair(
+                    f"look for {subject} in {folder}", Recipe(cflags=flags, cxxflags=flags)
+                )
             return
     for package, _ in found[:3]:
         try:
-            workshop.layers(target, target.build_packages, tuple(sorted({*lock.recipe.apt, package})))
+            workshop.layers(
+                target, target.build_packages, tuple(sorted({*lock.recipe.apt, package}))
+            )
         except Refusal:
             continue  # it conflicts with what is already there
         yield Repair(f"install {package} for {subject}", Recipe(apt=(package,)))

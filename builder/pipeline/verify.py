@@ -84,7 +84,6 @@ def verify(
     workshop: Workshop,
     log_path: Path,
     *,
-    accel: bool = True,
     kept: Sequence[Path | str] = (),
     progress: Callable[[str], None] = lambda text: None,
 ) -> Verification:
@@ -98,9 +97,12 @@ def verify(
         log=log_path,
     )
     places = [*kept, *([f"{record.index_url}inputs/"] if record.index_url else [])]
-    with contextlib.closing(BuildLog(log_path, progress)) as log, workshop.owner.scratch() as scratch:
+    with (
+        contextlib.closing(BuildLog(log_path, progress)) as log,
+        workshop.owner.scratch() as scratch,
+    ):
         rebuilder = _Rebuilder(workshop, log, scratch, places)
-        result = _compare(record, blank, rebuilder, accel)
+        result = _compare(record, blank, rebuilder, workshop.settings.accel)
         if not result.verified and rebuilder.used_native:
             log.announce("trying again with emulated compilers")
             result = _compare(record, blank, rebuilder, accel=False)
@@ -108,7 +110,9 @@ def verify(
         return result
 
 
-def _compare(record: Record, blank: Verification, rebuilder: _Rebuilder, accel: bool) -> Verification:
+def _compare(
+    record: Record, blank: Verification, rebuilder: _Rebuilder, accel: bool
+) -> Verification:
     try:
         product = rebuilder.rebuild(record.lock, accel)
     except MissingInput as error:
@@ -122,4 +126,6 @@ def _compare(record: Record, blank: Verification, rebuilder: _Rebuilder, accel: 
         return blank.replace(verified=True, sha256=digest, detail="The rebuild is identical.")
     found = tuple(differences(record, product.contents))
     summary = "; ".join(map(str, found[:10])) or "every file is the same, but the archive is not"
-    return blank.replace(sha256=digest, differences=found, detail=f"The rebuild differs: {summary}.")
+    return blank.replace(
+        sha256=digest, differences=found, detail=f"The rebuild differs: {summary}."
+    )

@@ -111,7 +111,9 @@ class Workshop:
             python_version=facts["python_version"],
             glibc=facts["glibc"],
             runtime_packages=(),
-            build_packages=tuple(p for p in base.build_packages if debians_own or "python" not in p),
+            build_packages=tuple(
+                p for p in base.build_packages if debians_own or "python" not in p
+            ),
         )
 
     def _description(self, target: Target) -> Path:

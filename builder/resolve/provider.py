@@ -204,7 +204,9 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
             return "no file that the target can use has one of the given hashes"
         if limits:
             return f"it conflicts with the constraint {'; '.join(one.trail for one in limits)}"
-        return f"every matching release is yanked, unreadable or not for Python {target.python_short}"
+        return (
+            f"every matching release is yanked, unreadable or not for Python {target.python_short}"
+        )
 
     def identify(self, requirement_or_candidate: Need | Candidate) -> Key:
         return requirement_or_candidate.name, requirement_or_candidate.extras
@@ -271,5 +273,7 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
         ]
         self._prefetch(need for need in needs if need.name not in self._usable)
         if candidate.extras:
-            needs.insert(0, Need(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker))
+            needs.insert(
+                0, Need(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker)
+            )
         return needs

@@ -90,7 +90,9 @@ def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version
     if not project.files:
         where = "No private source" if project.private else "Upstream"
         verb = "has a" if project.private else "has no"
-        raise Refusal("not-found", f"{where} {verb} project named {project.name}.", "Check the name.")
+        raise Refusal(
+            "not-found", f"{where} {verb} project named {project.name}.", "Check the name."
+        )
     if any(specifier.contains(file.version, prereleases=True) for file in project.files):
         raise Refusal(
             "not-found",

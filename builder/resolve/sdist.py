@@ -128,7 +128,9 @@ def _zip_members(path: Path) -> Iterator[Member]:
             link = read(info)[:4096].decode(errors="replace") if is_link else ""
             year, month, day, *clock = info.date_time
             mtime = calendar.timegm((year, min(max(month, 1), 12), max(day, 1), *clock))
-            yield Member(info.filename, kind, info.file_size, mtime, 0o755, link, partial(read, info))
+            yield Member(
+                info.filename, kind, info.file_size, mtime, 0o755, link, partial(read, info)
+            )
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -119,7 +119,9 @@ class Images:
         with self.engine.owner.scratch() as scratch:
             folder = files.make_dirs(scratch / "debs")
             plain = [folder / f"{number:04}.deb" for number in range(len(paths))]
-            in_parallel(lambda pair: debs.decompress(*pair), zip(paths, plain, strict=True), cores())
+            in_parallel(
+                lambda pair: debs.decompress(*pair), zip(paths, plain, strict=True), cores()
+            )
             shutil.copy(IMAGES / "install.sh", folder)
             seed = "" if parent else self._seed(tag, plain, scratch)
             output: list[bytes] = []

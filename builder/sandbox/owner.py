@@ -26,6 +26,15 @@ class Owner:
         with files.locked(path, wait=False, shared=True) as free:
             return not free
 
+    def _others(self) -> list[bool]:
+        return [self.alive(path.stem) for path in self.root.glob("*.lock") if path.stem != self.id]
+
+    def has_dead(self) -> bool:
+        return not all(self._others())
+
+    def others_alive(self) -> bool:
+        return any(self._others())
+
     def clear_dead(self) -> None:
         with files.locked(self.root / "registry"):
             for path in self.root.glob("*.lock"):

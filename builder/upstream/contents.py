@@ -73,7 +73,9 @@ class Contents:
                 return [(package, "")]
         guesses = [("pkg-config", bare), ("pkg-config", f"lib{bare}"), ("library", bare)]
         for kind, name in [*guesses, ("header", f"{bare}.h"), ("program", word)]:
-            if found := [pair for pair in self.find(kind, name) if kind == "library" or not pair[1]]:
+            if found := [
+                pair for pair in self.find(kind, name) if kind == "library" or not pair[1]
+            ]:
                 return found
         return []
 

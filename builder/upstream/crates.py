@@ -22,7 +22,9 @@ def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
             for entry in data.get("package", []):
                 name, version, source = entry["name"], entry["version"], entry.get("source", "")
                 if source.startswith("registry+") and source.endswith(".io-index"):
-                    old_style = data.get("metadata", {}).get(f"checksum {name} {version} ({source})")
+                    old_style = data.get("metadata", {}).get(
+                        f"checksum {name} {version} ({source})"
+                    )
                     digest = entry.get("checksum", old_style)
                     found[name, version] = Crate(name=name, version=version, sha256=digest)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -47,7 +49,9 @@ class Registry:
     def download(self, crate: Crate) -> Path:
         name = crate.name
         prefix = {1: "1", 2: "2", 3: f"3/{name[0]}"}.get(len(name), f"{name[:2]}/{name[2:4]}")
-        url = self.template if "{" in self.template else self.template + "/{crate}/{version}/download"
+        url = (
+            self.template if "{" in self.template else self.template + "/{crate}/{version}/download"
+        )
         for marker, value in {
             "crate": name,
             "version": crate.version,

@@ -26,7 +26,9 @@ def differences(record: Record, rebuilt: Contents) -> list[Difference]:
     found = []
     for path in paths:
         if path not in rebuilt.files or path not in record.files:
-            found.append(Difference(path=path, change="missing" if path in record.files else "added"))
+            found.append(
+                Difference(path=path, change="missing" if path in record.files else "added")
+            )
         else:
             changed = _unequal(record.sections.get(path, {}), sections.get(path, {}))
             found.append(Difference(path=path, change="differs", sections=tuple(changed)))

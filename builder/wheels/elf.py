@@ -27,7 +27,9 @@ class Elf:
         return any(name.startswith((".debug_", ".zdebug_")) for name in self.sections)
 
     def initialises(self, module: str) -> bool:
-        return any(f"{hook}_{module}\0".encode() in self.strings for hook in ("PyInit", "PyModExport"))
+        return any(
+            f"{hook}_{module}\0".encode() in self.strings for hook in ("PyInit", "PyModExport")
+        )
 
 
 def read(file: IO[bytes], size: int) -> Elf:

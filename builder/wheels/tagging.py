@@ -43,5 +43,8 @@ def stamp(source: Path, destination: Path, number: int) -> None:
             copy = zipfile.ZipInfo(member.filename, member.date_time)
             copy.external_attr, copy.compress_type = member.external_attr, member.compress_type
             data = changed.get(member.filename)
-            with io.BytesIO(data) if data else old.open(member) as read, new.open(copy, "w") as file:
+            with (
+                io.BytesIO(data) if data else old.open(member) as read,
+                new.open(copy, "w") as file,
+            ):
                 shutil.copyfileobj(read, file)

@@ -1,0 +1,86 @@
+"""Builds corpus.tsv and holds each release to its `expect` column."""
+
+import argparse
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from builder.pipeline.recipes import SHIPPED
+
+BUILDER = (sys.executable, "-m", "builder")
+
+
+def rows():
+    lines = Path(__file__).with_name("corpus.tsv").read_text().splitlines()
+    return list(csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t"))
+
+
+def key(row):
+    name, version = row["release"].split("==")
+    return canonicalize_name(name), version, row["target"]
+
+
+def build(wanted, data, *flags, command=BUILDER, env=None, **options):
+    """Results by (name, version, target)."""
+    results = {}
+    for target in sorted({row["target"] for row in wanted}):
+        specs = [row["release"] for row in wanted if row["target"] == target]
+        output = subprocess.run(
+            [*command, "build", *specs, "--target", target, "--json", *flags],
+            env=os.environ | {"BUILDER_DATA_DIR": str(data)} | (env or {}),
+            stdout=subprocess.PIPE,
+            **options,
+        ).stdout
+        results |= {(r["name"], r["version"], r["target"]): r for r in json.loads(output)}
+    return results
+
+
+def outcome(result):
+    return "/".join(filter(None, (result["status"], result["cause"])))
+
+
+def meets(row, result):
+    if outcome(result) not in row["expect"].split(" or "):
+        return False
+    if result["status"] != "built" or row["compiled"] == "no":
+        return True
+    with zipfile.ZipFile(result["wheel"]) as wheel:
+        return any(name.endswith(".so") for name in wheel.namelist())
+
+
+def report(wanted, results):
+    """Prints a line a release, and returns those that miss."""
+    for row in wanted:
+        result = results[key(row)]
+        record = json.loads(Path(result["record"]).read_text()) if result["record"] else {}
+        notes = result["detail"] or "; ".join(record["repairs"])
+        mark = "ok  " if meets(row, result) else "MISS"
+        print(f"{mark} {row['release']:22} {outcome(result):28} {notes}", flush=True)
+    return [row["release"] for row in wanted if not meets(row, results[key(row)])]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="keep the results in this data directory")
+    parser.add_argument("--all", action="store_true", help="build every row without recipes too")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        missed = report(rows(), build(rows(), arguments.data or Path(scratch, "with")))
+        print(f"{len(rows()) - len(missed)} of {len(rows())} as expected\n")
+        # Only a release that has a shipped recipe can be affected by switching them off.
+        again = [r for r in rows() if arguments.all or (SHIPPED / f"{key(r)[0]}.toml").exists()]
+        off = {"BUILDER_SHIPPED_RECIPES": "false"}
+        changed = report(again, build(again, Path(scratch, "without"), env=off))
+        print("Without the shipped recipes, these miss:", ", ".join(changed) or "none")
+    return bool(missed) or any(not release.startswith("picamera") for release in changed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

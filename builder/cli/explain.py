@@ -1,0 +1,78 @@
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from builder.cli import console, results
+from builder.errors import UsageError
+from builder.model import Verdict
+from builder.pipeline import recipes
+from builder.pipeline.explain import Explanation, explain
+from builder.store.results import Store
+
+
+def main(arguments: argparse.Namespace) -> int:
+    subject = arguments.subject
+    is_file = subject == "-" or (os.path.exists(subject) and not os.path.isdir(subject))
+    if not is_file and ("/" in subject or subject.lower().endswith((".log", ".txt"))):
+        raise UsageError(f"There is no file {subject}.", "Give a pip log, or a release built here.")
+    if is_file and arguments.recipe:
+        raise UsageError("--recipe needs a release built here.", "Give its name, not a log.")
+    extra: dict[str, Any] = {}
+    if is_file:
+        found = _from_log(subject)
+    else:
+        settings = console.settings(arguments)
+        store, targets = Store(settings.data_dir), console.named_targets(arguments, settings)
+        build = results.stored_builds(store, subject, targets)[-1]
+        outcome, wheel = build.details(), store.wheel_of(build)
+        if arguments.recipe:
+            if outcome.lock is None:
+                raise UsageError(f"{subject} never got as far as a build, so it has no recipe.")
+            console.say(recipes.export(outcome.lock).rstrip())
+            return 0
+        found = Explanation(build.name, build.version, outcome.verdict)
+        extra = {
+            "target": build.target,
+            "repairs": [attempt.repair for attempt in outcome.attempts if attempt.repair],
+            "warnings": list(wheel.record().warnings) if wheel else [],
+            "log": str(build.log_path),
+        }
+    if arguments.json:
+        release = {"name": found.name, "version": found.version}
+        console.dump(release | found.verdict.model_dump(mode="json") | extra)
+    else:
+        _show(
+            f"{found.name or 'unknown project'} {found.version or ''}".strip(), found.verdict, extra
+        )
+    return 0
+
+
+def _from_log(subject: str) -> Explanation:
+    with tempfile.NamedTemporaryFile() as copy:
+        path = Path(subject)
+        if subject == "-" or not path.is_file():  # a pipe
+            with sys.stdin.buffer if subject == "-" else path.open("rb") as stream:
+                shutil.copyfileobj(stream, copy)
+            copy.flush()
+            path = Path(copy.name)
+        if path.stat().st_size == 0:
+            raise UsageError(
+                f"The log {subject} is empty.", "Make one with `pip wheel --log FILE`."
+            )
+        return explain(path)
+
+
+def _show(release: str, verdict: Verdict, extra: dict[str, Any]) -> None:
+    target = f" ({extra['target']})" if extra else ""
+    console.say(
+        f"{release}{target}: {verdict.status}{f'/{verdict.cause}' if verdict.cause else ''}"
+    )
+    lines = [verdict.detail, *(f"  | {line}" for line in verdict.evidence), verdict.remedy]
+    lines += [f"repair: {text}" for text in extra.get("repairs", ())]
+    lines += [f"warning: {text}" for text in extra.get("warnings", ())]
+    for line in filter(None, [*lines, f"log: {extra['log']}" if extra else None]):
+        console.say(f"  {line}")
