@@ -72,7 +72,7 @@ def main():
     parser.add_argument("--all", action="store_true", help="build every row without recipes too")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        missed = report(rows(), build(rows(), arguments.data or Path(scratch, "with")))
+        missed = report(rows(), build(rows(), arguments.data or Path(scratch, "with"), "-j1"))
         print(f"{len(rows()) - len(missed)} of {len(rows())} as expected\n")
         # Only a release that has a shipped recipe can be affected by switching them off.
         again = [r for r in rows() if arguments.all or (SHIPPED / f"{key(r)[0]}.toml").exists()]

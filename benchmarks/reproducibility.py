@@ -49,26 +49,31 @@ def main():
         clock = ["faketime", "-m", "-f", "+3d"] if shutil.which("faketime") else []
         if not clock:
             print("note: faketime is not installed, so the clocks differ only by the wait")
-        one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
         runnable = not os.statvfs(memory).f_flag & os.ST_NOEXEC
-        second = pool.submit(
-            corpus.build,
-            wanted,
-            Path(memory, "other data"),
-            command=[*one_core, *clock, python, "-I", "-c", WITH_ZLIB_NG],
-            env={
-                "BUILDER_CACHE_DIR": str(Path(memory if runnable else disk, "cache")),
-                "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-                "LC_ALL": "C",
-                "TZ": "Pacific/Kiritimati",
-            },
-            umask=0o077,
-        )
+        cores = sorted(os.sched_getaffinity(0))
+
+        def on_one_core(lane):
+            return corpus.build(
+                wanted[lane :: len(cores)],
+                Path(memory, f"other data {lane}"),
+                command=["taskset", "-c", str(cores[lane]), *clock, python, "-Ic", WITH_ZLIB_NG],
+                env={
+                    "BUILDER_CACHE_DIR": str(Path(memory if runnable else disk, "cache")),
+                    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+                    "LC_ALL": "C",
+                    "TZ": "Pacific/Kiritimati",
+                },
+                umask=0o077,
+            )
+
         # One build at a time, so that each has every core.
         first = corpus.build(wanted, arguments.first or Path(disk, "data"), "-j1", umask=0o022)
+        second = {
+            k: v for part in pool.map(on_one_core, range(len(cores))) for k, v in part.items()
+        }
         same = {"no": [], "yes": []}
         for row in wanted:
-            pair = first[corpus.key(row)], second.result()[corpus.key(row)]
+            pair = first[corpus.key(row)], second[corpus.key(row)]
             equal = pair[0]["sha256"] is not None and pair[0]["sha256"] == pair[1]["sha256"]
             same[row["compiled"]].append(equal)
             print(f"{'same   ' if equal else 'DIFFERS'} {row['release']:22} {explain(*pair)}")

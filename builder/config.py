@@ -59,11 +59,11 @@ class Watch(Strict):
     requirements: Locations = ()
     exclude: Words = ()
     interval: Seconds = 300
-    backfill: int = Field(0, ge=0)
+    backfill: int = Field(default=0, ge=0)
     with_deps: bool = False
     skip_upstream_wheels: bool = True
     sweep_budget: Seconds = 6 * 3600
-    reverify: int = Field(2, ge=0)
+    reverify: int = Field(default=2, ge=0)
 
 
 class Private(Strict):
@@ -81,7 +81,7 @@ class Storage(Strict):
 
 class Serve(Strict):
     host: str = "127.0.0.1"
-    port: int | None = Field(None, ge=0, le=65535)
+    port: int | None = Field(default=None, ge=0, le=65535)
     list_upstream: bool = False
 
 
@@ -93,17 +93,17 @@ class OwnTarget(Strict):
 class Settings(Strict):
     data_dir: Location = Field(default_factory=lambda: _home("XDG_DATA_HOME", ".local/share"))
     cache_dir: Location = Field(default_factory=lambda: _home("XDG_CACHE_HOME", ".cache"))
-    targets: Words = Field(("trixie",), min_length=1)
+    targets: Words = Field(default=("trixie",), min_length=1)
     jobs: int = Field(default_factory=cores, ge=1, le=1024)
     accel: bool = True
     strip: bool = True
     build_twice: bool = False
-    repairs: int = Field(12, ge=0, le=100)
+    repairs: int = Field(default=12, ge=0, le=100)
     shipped_recipes: bool = True
     recipes: Locations = ()
     upstream_url: Url | None = None
     upstream_timeout: Seconds = 20
-    upstream_attempts: int = Field(5, ge=1, le=20)
+    upstream_attempts: int = Field(default=5, ge=1, le=20)
     proxy: Url | None = None
     ca_bundle: Location | None = None
     debian_mirror: Url | None = None
@@ -111,13 +111,13 @@ class Settings(Strict):
     crates_url: Url | None = None
     public_url: Url | None = None
     broker_url: str | None = None
-    token: str | None = Field(None, pattern=r"^[!-~]+$")
+    token: str | None = Field(default=None, pattern=r"^[!-~]+$")
     limits: Limits = Field(default_factory=Limits)
     watch: Watch = Field(default_factory=Watch)
     private: Private = Field(default_factory=Private)
     storage: Storage = Field(default_factory=Storage)
     serve: Serve = Field(default_factory=Serve)
-    target: dict[TargetName, OwnTarget] = {}
+    target: dict[TargetName, OwnTarget] = Field(default_factory=dict)
 
     @property
     def target_names(self) -> list[str]:

@@ -119,7 +119,7 @@ class Target(Model):
 class Limits(Strict):
     time: Seconds = 6 * 3600
     memory: Annotated[Bytes, Field(ge=64 << 20)] = 8 << 30
-    processes: int = Field(1024, ge=32)
+    processes: int = Field(default=1024, ge=32)
     disk: Annotated[Bytes, Field(ge=1 << 20)] = 4 << 30
     log: Annotated[Bytes, Field(ge=1 << 10)] = 100 << 20
     wheel: Annotated[Bytes, Field(ge=1 << 10)] = 1 << 30
@@ -139,8 +139,8 @@ class Recipe(Strict):
     cythonize: bool = False
     rust: bool = False
     accel: bool = True
-    jobs: int | None = Field(None, ge=1)
-    limits: Limits | None = Field(None, exclude=True)
+    jobs: int | None = Field(default=None, ge=1)
+    limits: Limits | None = Field(default=None, exclude=True)
 
     def merge(self, other: "Recipe") -> "Recipe":
         """Lists add up; any other value that `other` states wins."""
@@ -232,6 +232,10 @@ class Job(Model):
     # Set for a remote worker, which must build with its coordinator's recipe and limits.
     recipe: Recipe | None = None
     limits: Limits | None = None
+
+    @property
+    def sdist_sha256(self) -> str | None:
+        return self.sdist.sha256 if self.sdist else None
 
     def __str__(self) -> str:
         return f"{self.name} {self.version} ({self.target})"

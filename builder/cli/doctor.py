@@ -45,7 +45,7 @@ def _apt(settings: Settings) -> str:
     missing = [tool for tool in ("apt-get", "dpkg-deb") if not shutil.which(tool)]
     if missing or not settings.debian_keyring.exists():
         raise MachineError(
-            f"{(missing or [settings.debian_keyring])[0]} is missing.",
+            f"{(missing or [str(settings.debian_keyring)])[0]} is missing.",
             "Run `apt-get install apt dpkg debian-archive-keyring`.",
         )
     return "apt, dpkg and Debian's keyring"

@@ -20,7 +20,7 @@ def main(arguments: argparse.Namespace) -> int:
     console.say(f"Queued:  {counts(status['queue'])}")
     if status["paused"]:
         console.say(f"Paused:  {status['paused']}")
-    sections = {
+    sections: dict[str, list[tuple[object, ...]]] = {
         "Queue": [
             (f"{j['name']} {j['version']}", j["target"], j["state"], j["worker"])
             for j in status["jobs"][:10]

@@ -1,6 +1,7 @@
 """One attempt at a job: plan, build, check, and read the log if it went wrong."""
 
 import dataclasses
+import itertools
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,7 +120,7 @@ class Attempts:
         """The trial to publish, or else the one whose failure to report."""
         made = [trial for trial in trials if trial.path]
         if not made:
-            for before, trial in zip(trials, trials[1:], strict=False):
+            for before, trial in itertools.pairwise(trials):
                 futile = trial.lock is None and trial.repair and trial.repair.recipe.constraints
                 if futile or (trial.repair and trial.repair.speculative):
                     return before

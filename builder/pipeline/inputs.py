@@ -94,6 +94,6 @@ class Inputs:
         self.workshop.engine.run(
             Run(image, ["sh", "-c", _ASK_CARGO], {}, environment), output.extend
         )
-        if match := re.search(rb"(https://[\w.-]+/)config\.json", output):
-            return match[1].decode()
+        if match := re.search(rb"resolve host: ([\w.-]+)", output):
+            return f"https://{match[1].decode()}/"
         raise MachineError("cargo did not name its default registry.", "Set crates_url.")

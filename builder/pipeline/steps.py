@@ -119,8 +119,9 @@ class Steps:
 
         mode = "native" if self.tools or host.runs_arm_itself() else "emulated"
         self.log.note(f"building in {image} with {mode} compilers, {self.jobs} at a time")
-        with self.log.phase("build"):
-            reply = scripts.run(
+
+        def run() -> Reply:
+            return scripts.run(
                 "build",
                 lock.target,
                 image,
@@ -132,6 +133,12 @@ class Steps:
                 output=output,
                 on_message=on_message,
             )
+
+        with self.log.phase("build"):
+            reply = run()
+            if reply.exit.limit == "stalled":  # QEMU does, now and then, when threads fork
+                self.log.announce("the build hung; starting it once more")
+                reply = run()
         if reply.exit.status:
             known = ("out-of-memory", "disk-limit", "process-limit")
             reported = next((cause for cause in known if cause in reply.values("limit")), None)
@@ -236,6 +243,9 @@ class Steps:
 
     def limit_refusal(self, cause: str) -> Refusal:
         limits = self.limits
+        if cause == "stalled":
+            detail = "The build hung: it did nothing for five minutes, twice."
+            return Refusal("timeout", detail, "See what the end of its log was waiting for.")
         what, setting = {
             "timeout": (f"ran past the time limit of {limits.time:g} s", "time"),
             "out-of-memory": (f"ran out of memory, with {size(limits.memory)} allowed", "memory"),

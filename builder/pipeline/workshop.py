@@ -1,8 +1,10 @@
 """What every job of one process shares: settings, upstream, Docker and the targets."""
 
+import contextlib
 import functools
 import json
 import os
+import shutil
 import threading
 from pathlib import Path
 from types import TracebackType
@@ -13,10 +15,12 @@ from builder.config import Settings, cores
 from builder.errors import DockerError, MachineError, UsageError
 from builder.model import Deb, Target
 from builder.pipeline.recipes import Recipes
+from builder.sandbox import host
 from builder.sandbox.engine import Engine
 from builder.sandbox.images import Images
 from builder.sandbox.owner import Owner
 from builder.sandbox.scripts import Scripts
+from builder.text import size
 from builder.upstream.client import Upstream
 from builder.upstream.debian import ESSENTIAL, Archive
 
@@ -59,6 +63,27 @@ class Workshop:
         """Make every job in progress end soon, as interrupted."""
         self.upstream.http.stopping.set()
         self.engine.stop()
+
+    def clear_orphans(self) -> None:
+        """Remove the containers and scratch space of this data directory's dead processes."""
+        if self.owner.has_dead():
+            with contextlib.suppress(DockerError):  # they stay noted until Docker is back
+                self.engine.clear_orphans()
+                self.owner.clear_dead()
+
+    def low_disk(self) -> str | None:
+        for path in (self.settings.data_dir, self.settings.cache_dir):
+            free = shutil.disk_usage(files.make_dirs(path)).free
+            if free < self.settings.storage.min_free:
+                return f"the disk of {path} has only {size(free)} free"
+        return None
+
+    def cannot_build(self) -> str | None:
+        try:
+            self.engine.version()
+        except DockerError:
+            return "Docker is not answering"
+        return None if host.emulator() or host.runs_arm_itself() else "QEMU is not registered"
 
     def core_share(self) -> int:
         """How many jobs one build may run, given the other builds on this machine."""

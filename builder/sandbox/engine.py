@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 Sink = Callable[[bytes], None]
 GRACE = 10  # seconds between our deadline and the container's own
 REMEDY = "Start Docker and make sure that this user may use it; `builder doctor` checks both."
-_QEMU = {"QEMU_CPU": "cortex-a7", "QEMU_UNAME": "6.1.0"}
+STALL_SAMPLES, SAMPLE_SECONDS = 5, 60  # with no network or input, an idle container is stuck
+_QEMU = {
+    "QEMU_CPU": "cortex-a7",
+    "QEMU_UNAME": "6.1.0",
+    # GLib's own allocator can deadlock QEMU when threads fork, as cargo's do (qemu#285).
+    "G_SLICE": "always-malloc",
+}
 
 
 @dataclass(frozen=True)
@@ -161,26 +167,25 @@ class Engine:
 
     def _watch(self, api: APIClient, name: str, run: Run, log: Sink, out: Sink) -> Exit:
         stream: Any = api.attach(name, stream=True, demux=True)
-        timer = threading.Timer(run.limits.time, self._remove, [name])
-        timer.daemon = True
+        ended, reasons = threading.Event(), list[str]()
         head = b""
         try:
             self._check_stopped()
             api.start(name)
-            started = time.monotonic()
-            timer.start()
+            watchdog = [name, run.limits.time, ended, reasons]
+            threading.Thread(target=self._keep_time, args=watchdog, daemon=True).start()
             for stdout, stderr in stream:
                 head = head or (stderr or stdout or b"")[:200]
                 if stdout:
                     out(stdout)
                 if stderr:
                     log(stderr)
-            if time.monotonic() - started >= run.limits.time:
-                return Exit(137, "timeout")
+            if reasons:
+                return Exit(137, reasons[0])
         except LimitReached as reached:
             return Exit(137, reached.cause)
         finally:
-            timer.cancel()
+            ended.set()
             with contextlib.suppress(OSError):
                 stream.close()
         self._check_stopped()
@@ -190,6 +195,20 @@ class Engine:
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
             return Exit(status, "out-of-memory")
         return Exit(status)
+
+    def _keep_time(
+        self, name: str, seconds: float, ended: threading.Event, reasons: list[str]
+    ) -> None:
+        deadline, used, idle = time.monotonic() + seconds, 0, 0
+        while not ended.wait(min(SAMPLE_SECONDS, deadline - time.monotonic())):
+            if time.monotonic() >= deadline or idle >= STALL_SAMPLES:
+                reasons.append("stalled" if idle >= STALL_SAMPLES else "timeout")
+                return self._remove(name)
+            with contextlib.suppress(DockerError, Interrupted, KeyError), self.api() as api:
+                stats: Any = api.stats(name, stream=False)
+                before, used = used, stats["cpu_stats"]["cpu_usage"]["total_usage"]
+                # In nanoseconds; waking up to poll does not count as work.
+                idle = idle + 1 if used and used - before < SAMPLE_SECONDS * 5e6 else 0
 
     def _check_stopped(self) -> None:
         if self._stopped:

@@ -49,7 +49,7 @@ class Resolver:
         provider = Provider(
             self.workshop.upstream, self.target, self._metadata, constraints=constraints
         )
-        remaining, problems = list(roots), []
+        remaining, problems = list(roots), list[Unresolvable]()
         while True:
             try:
                 chosen = provider.resolve(remaining)

@@ -2,16 +2,14 @@
 
 import contextlib
 import logging
-import shutil
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from builder import files
 from builder.config import Settings
-from builder.errors import DockerError, MachineError, Refusal
+from builder.errors import MachineError, Refusal
 from builder.index.site import Site
 from builder.model import Job, Needs, Outcome, Verdict
 from builder.pipeline.inputs import Inputs
@@ -22,7 +20,6 @@ from builder.schedule.private import PrivateSources
 from builder.store.queue import Claim
 from builder.store.results import BuiltSoFar, Store
 from builder.store.rows import Build
-from builder.text import size
 
 MAX_ROUNDS = 50  # of one job coming back with more needs
 log = logging.getLogger("builder")
@@ -73,23 +70,12 @@ class Coordinator:
 
     def recover(self) -> None:
         """Finish or undo whatever a killed process left."""
-        owner = self.workshop.owner
-        if owner.has_dead():
-            with contextlib.suppress(DockerError):  # they stay noted until Docker is back
-                self.workshop.engine.clear_orphans()
-                owner.clear_dead()
-        self.queue.recover(owner.alive)
+        self.workshop.clear_orphans()
+        self.queue.recover(self.workshop.owner.alive)
         self.site.refresh()
 
     def built_for(self, claim: Claim) -> BuiltSoFar:
         return BuiltSoFar(self.store, claim.since, claim.attended)
-
-    def low_disk(self) -> str | None:
-        for path in (self.settings.data_dir, self.settings.cache_dir):
-            free = shutil.disk_usage(files.make_dirs(path)).free
-            if free < self.settings.storage.min_free:
-                return f"the disk of {path} has only {size(free)} free"
-        return None
 
     def settle(self, claim: Claim, result: Outcome | Needs, wheel: Path) -> Build | None:
         try:
@@ -155,7 +141,7 @@ class Coordinator:
             self.wake.clear()
             try:
                 if time.monotonic() - checked > 2:
-                    before, paused = paused, self.low_disk() or executor.unusable()
+                    before, paused = paused, self.workshop.low_disk() or executor.unusable()
                     checked = time.monotonic()
                     if paused != before:
                         log.warning(

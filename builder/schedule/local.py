@@ -6,9 +6,8 @@ import logging
 import threading
 from collections.abc import Collection
 
-from builder.errors import BuilderError, DockerError, MachineError
+from builder.errors import BuilderError, MachineError
 from builder.pipeline.job import Workspace, run_job
-from builder.sandbox import host
 from builder.schedule.coordinator import Coordinator
 from builder.store.queue import Claim
 
@@ -31,11 +30,7 @@ class LocalExecutor:
             thread.start()
 
     def unusable(self) -> str | None:
-        try:
-            self.workshop.engine.version()
-        except DockerError:
-            return "Docker is not answering"
-        return None if host.emulator() or host.runs_arm_itself() else "QEMU is not registered"
+        return self.workshop.cannot_build()
 
     def stop(self) -> None:
         self.workshop.stop()

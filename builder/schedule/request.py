@@ -85,7 +85,7 @@ class Request:
     def reusable(self, job: Job) -> Wheel | None:
         if self.force and key_of(job) not in self.results:
             return None
-        wheel = self.store.wheel_for(key_of(job), job.sdist and job.sdist.sha256)
+        wheel = self.store.wheel_for(key_of(job), job.sdist_sha256)
         return wheel if wheel and wheel.path.exists() else None
 
     def build(self, jobs: Sequence[Job]) -> None:

@@ -39,6 +39,8 @@ def _working(coordinator: Coordinator, *, serve: bool) -> Iterator[Executor]:
             from builder.schedule.routes import WorkerRoutes
 
             executor, routes = RemoteExecutor(coordinator), WorkerRoutes(coordinator).routes()
+        else:
+            coordinator.queue.recover(coordinator.workshop.owner.alive, remote_ok=False)
         if serve or routes:
             from builder.index import server
 
@@ -99,6 +101,7 @@ class Sweep:
 
 def sweep(coordinator: Coordinator, watcher: Watcher, stop: threading.Event) -> Sweep:
     store, settings = coordinator.store, coordinator.settings
+    workshop = coordinator.workshop
     first = store.db.value("SELECT coalesce(max(id), 0) FROM builds")
     started = time.time()
     report = Sweep()
@@ -122,7 +125,7 @@ def sweep(coordinator: Coordinator, watcher: Watcher, stop: threading.Event) -> 
         store.db.set("paused", None)
         watcher.poll()
         coordinator.drive(executor, settings.targets, done)
-        if not (stop.is_set() or LocalExecutor(coordinator).unusable() or coordinator.low_disk()):
+        if not (stop.is_set() or workshop.cannot_build() or workshop.low_disk()):
             _reverify(coordinator, report, started)
             upkeep.collect_garbage(coordinator)
 

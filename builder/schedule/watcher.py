@@ -229,9 +229,7 @@ class Watcher:
         key = key_of(job)
         with self.db.transaction():
             row, build = self.store.queue.row(key), self.store.latest(key)
-            if (row and row["durable"]) or self.store.wheel_for(
-                key, job.sdist and job.sdist.sha256
-            ):
+            if (row and row["durable"]) or self.store.wheel_for(key, job.sdist_sha256):
                 return
             again = build is None or (
                 (build.status == "error" and build.cause != "worker-lost")
@@ -240,7 +238,9 @@ class Watcher:
                 or (job.sdist and build.details().job.sdist != job.sdist)
             )
             if again:
-                self.store.queue.add(job, uploaded=file.uploaded and file.uploaded.timestamp())
+                self.store.queue.add(
+                    job, uploaded=file.uploaded.timestamp() if file.uploaded else None
+                )
 
     def _mirror_yanks(self, project: Project) -> None:
         for wheel in self.store.wheels(project.name):

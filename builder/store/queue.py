@@ -1,9 +1,10 @@
 """The durable queue: requested builds first, then what others wait for, then the newest."""
 
+import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from builder.model import Job
@@ -106,7 +107,8 @@ class Queue:
         for job_id in ids:
             self.db.run(
                 "UPDATE queue SET state = 'ready', since = ?, requester = ?, priority = ?"
-                " WHERE id = ? AND state = 'delayed' AND EXISTS (SELECT 1 FROM waits WHERE need = id)",
+                " WHERE id = ? AND state = 'delayed'"
+                " AND EXISTS (SELECT 1 FROM waits WHERE need = id)",
                 *(time.time(), requester, REQUESTED, job_id),
             )
 
@@ -122,7 +124,8 @@ class Queue:
                 now,
             )
             first = (
-                f"SELECT priority, -uploaded, id FROM queue WHERE state = 'ready' AND target = ? {among}"
+                "SELECT priority, -uploaded, id FROM queue"
+                f" WHERE state = 'ready' AND target = ? {among}"
                 " ORDER BY priority, uploaded DESC, id LIMIT 1"
             )
             heads = [tuple(row) for target in targets if (row := self.db.one(first, target))]
@@ -138,6 +141,42 @@ class Queue:
     def claimed(self, token: str) -> Claim | None:
         row = self.db.one("SELECT * FROM queue WHERE token = ?", token)
         return Claim.of(row) if row else None
+
+    def sent(self, claim: Claim, when: float) -> None:
+        self.db.run(
+            "UPDATE queue SET heard = ? WHERE token = ? AND lease IS NULL", when, claim.token
+        )
+
+    def lease(self, token: str, lease: str, worker: str) -> None:
+        """Give a dispatched job to the first worker that asks."""
+        with self.db.transaction():
+            self.db.run(
+                "UPDATE queue SET lease = ?, worker = ?, heard = ?"
+                " WHERE token = ? AND owner = ? AND lease IS NULL",
+                *(lease, worker, time.time(), token, REMOTE),
+            )
+
+    def leased(self, token: str, lease: str) -> Claim | None:
+        row = self.db.one("SELECT * FROM queue WHERE token = ? AND lease = ?", token, lease)
+        return Claim.of(row) if row else None
+
+    def heard_from(self, worker: str, targets: Sequence[str] | None, leases: Iterable[str]) -> None:
+        """No targets means that the worker is leaving."""
+        now = time.time()
+        with self.db.transaction():
+            self.db.run("DELETE FROM workers WHERE name = ? OR heard < ?", worker, now - 86400)
+            if targets is not None:
+                self.db.insert("workers", name=worker, targets=json.dumps(targets), heard=now)
+            for lease in leases:
+                query = "UPDATE queue SET heard = ? WHERE state = 'running' AND lease = ?"
+                self.db.run(query, now, lease)
+
+    def hear_again(self, unstarted_since: float) -> None:
+        self.db.run(
+            "UPDATE queue SET heard = iif(lease IS NULL, ?, ?)"
+            " WHERE state = 'running' AND owner = ?",
+            *(unstarted_since, time.time(), REMOTE),
+        )
 
     def wait_for(self, claim: Claim, needs: Iterable[Job]) -> Job | None:
         """Park a job behind its needs. If one of them is waiting for it, return that one."""
@@ -190,11 +229,12 @@ class Queue:
             *(lost, claim.token),
         )
 
-    def recover(self, alive: Callable[[str], bool]) -> None:
+    def recover(self, alive: Callable[[str], bool], *, remote_ok: bool = True) -> None:
         """Take back what dead processes were running, and drop what only they wanted."""
         with self.db.transaction():
             for claim, row in self.running():
-                if row["owner"] != REMOTE and not alive(row["owner"]):
+                # A worker's job is taken back only when no coordinator is left to hear of it.
+                if not (remote_ok if row["owner"] == REMOTE else alive(row["owner"])):
                     self.release(claim)
             query = "SELECT DISTINCT requester FROM queue WHERE requester NOT NULL"
             for requester in self.db.column(query):
@@ -227,7 +267,8 @@ class Queue:
         """Whether any job of these targets is running or could start now."""
         query = (
             "SELECT 1 FROM queue WHERE target = ?1 AND state IN ('ready', 'running') UNION ALL"
-            " SELECT 1 FROM queue WHERE target = ?1 AND state = 'delayed' AND not_before <= ?2 LIMIT 1"
+            " SELECT 1 FROM queue WHERE target = ?1 AND state = 'delayed'"
+            " AND not_before <= ?2 LIMIT 1"
         )
         return any(self.db.one(query, target, time.time()) for target in targets)
 

@@ -51,7 +51,8 @@ class Memory:
     def expect(self, name: str, serial: int | None, version: str | None, is_new: bool) -> None:
         """Keep looking at a project until its page shows that serial and version."""
         self.db.run(
-            "INSERT INTO pending (name, serial, version, is_new, noticed) VALUES (?1, ?2, ?3, ?4, ?5)"
+            "INSERT INTO pending (name, serial, version, is_new, noticed)"
+            " VALUES (?1, ?2, ?3, ?4, ?5)"
             " ON CONFLICT DO UPDATE SET serial = coalesce(?2, serial),"
             " version = coalesce(?3, version), noticed = ?5",
             *(name, serial, version, is_new, time.time()),

@@ -36,6 +36,7 @@ class Http:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.stopping = threading.Event()
+        self.headers_for: dict[str, dict[str, str]] = {}  # by the start of an address
         self._logins: dict[tuple[str, str], tuple[str, str]] = {}
 
     @functools.cached_property
@@ -101,7 +102,7 @@ class Http:
             sleep=sleep,
             reraise=True,
         )
-        return retrying(self._once, url, read, headers)
+        return retrying(lambda: self._once(url, read, headers))
 
     def _once(
         self, url: str, read: Callable[[httpx.Response], T], headers: Mapping[str, str] | None
@@ -109,6 +110,9 @@ class Http:
         shown = redact(url)
         try:
             url = self.public(url)
+            for start, extra in self.headers_for.items():
+                if url.startswith(start):
+                    headers = {**(headers or {}), **extra}
             with self.client.stream("GET", url, headers=headers, auth=self._login(url)) as reply:
                 status = reply.status_code
                 answer = f"{shown} answered {status} {reply.reason_phrase}."

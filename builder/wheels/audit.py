@@ -247,7 +247,7 @@ def _check_record(wheel: zipfile.ZipFile, contents: Contents, record: str) -> li
         digest = bytes.fromhex(sha256)
         if algorithm in ("sha384", "sha512"):
             with wheel.open(path) as file:
-                digest = hashlib.file_digest(file, algorithm).digest()  # type: ignore[arg-type]
+                digest = hashlib.file_digest(file, algorithm).digest()  # type: ignore[call-overload]
         encoded = base64.urlsafe_b64encode(digest).decode().rstrip("=")
         right_length = length in ("", str(wheel.getinfo(path).file_size))
         if claimed.rstrip("=") not in (encoded, digest.hex()) or not right_length:

@@ -11,7 +11,8 @@ class Difference(Model):
 
     def __str__(self) -> str:
         sections = f" in {', '.join(self.sections)}" if self.sections else ""
-        return f"{self.path} {self.change if self.change == 'differs' else 'is ' + self.change}{sections}"
+        verb = self.change if self.change == "differs" else f"is {self.change}"
+        return f"{self.path} {verb}{sections}"
 
 
 def _unequal(old: dict[str, str], new: dict[str, str]) -> list[str]:

@@ -1,0 +1,128 @@
+#!/bin/bash
+# Prepares a Debian or Ubuntu machine, and says what it changes. With --tests, also for the tests.
+# It is safe to run again: whatever is already there is left alone.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:/sbin
+tests=${1:-}
+steps=() # commands that need root
+packages=()
+
+say() { echo "setup: $*" >&2; }
+have() { command -v "$1" >/dev/null 2>&1; }
+want() { have "$1" || packages+=("${2:-$1}"); }
+offered() { apt-cache policy "$1" 2>/dev/null | grep -q 'Candidate: [0-9]'; }
+
+if [ "$(uname -s)" != Linux ] || ! have apt-get; then
+    say "builder needs a Debian or Ubuntu host. Use a virtual machine on other systems."
+    exit 3
+fi
+
+find_python() {
+    local name
+    for name in python3 python3.{14,13,12,11}; do
+        if "$name" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+}
+
+emulator_ready() {
+    case $(uname -m) in arm*) return 0 ;; aarch64) lscpu | grep -q 'op-mode.*32-bit' && return 0 ;; esac
+    grep -qs '^enabled' /proc/sys/fs/binfmt_misc/qemu-arm &&
+        grep -qs '^flags:.*F' /proc/sys/fs/binfmt_misc/qemu-arm
+}
+
+if [ -z "$(find_python)" ]; then
+    case $(. /etc/os-release && echo "${VERSION_CODENAME:-}") in
+    jammy) packages+=(python3.11-venv) ;;
+    focal | bullseye | buster)
+        say "this system has no Python 3.11. Install one (pyenv or uv can), and run this again."
+        exit 3
+        ;;
+    *) packages+=(python3-venv) ;;
+    esac
+fi
+if ! have dockerd && ! docker version >/dev/null 2>&1; then
+    packages+=(docker.io)
+    # Newer releases package the client apart, and only recommend AppArmor's tools.
+    for extra in docker-cli apparmor; do offered $extra && packages+=($extra); done
+fi
+emulator_ready || ls /usr/{lib/binfmt.d,share/qemu/binfmt.d}/qemu-arm.conf 2>/dev/null | grep -q . ||
+    packages+=(qemu-user-static)
+want mmdebstrap
+want gpgv
+[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || packages+=(debian-archive-keyring)
+[ -e /etc/ssl/certs/ca-certificates.crt ] || packages+=(ca-certificates)
+if [ "$tests" = --tests ]; then
+    want git
+    want make
+    want openssl
+    want nginx nginx-light
+    want rabbitmq-server
+    have chromium-browser || want chromium "$(grep -q '^ID=ubuntu' /etc/os-release && echo chromium-browser || echo chromium)"
+fi
+
+if [ ${#packages[@]} -gt 0 ]; then
+    # A broken third-party source should not stop us; a missing package still will.
+    steps+=("apt-get update -qq || true")
+    steps+=("DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${packages[*]}")
+fi
+if ! emulator_ready; then
+    steps+=("[ -e /proc/sys/fs/binfmt_misc/register ] || mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc")
+    steps+=("[ ! -e /proc/sys/fs/binfmt_misc/qemu-arm ] || echo -1 >/proc/sys/fs/binfmt_misc/qemu-arm")
+    steps+=("grep -hs '^:' /usr/lib/binfmt.d/qemu-arm.conf /usr/share/qemu/binfmt.d/qemu-arm.conf | head -n 1 >/proc/sys/fs/binfmt_misc/register")
+fi
+
+engine_state() { # ok, denied or down
+    local socket=${DOCKER_HOST:-unix:///var/run/docker.sock}
+    socket=${socket#unix://}
+    if docker version >/dev/null 2>&1 || { ! have docker && [ -w "$socket" ] && pgrep -x dockerd >/dev/null; }; then
+        echo ok
+    elif [ -S "$socket" ] && [ ! -w "$socket" ]; then
+        echo denied
+    else
+        echo down
+    fi
+}
+if [ "$(engine_state)" = down ]; then
+    steps+=("if [ -d /run/systemd/system ]; then systemctl enable --now docker; else pgrep -x dockerd >/dev/null || setsid -f dockerd </dev/null >>/var/log/dockerd.log 2>&1; fi")
+fi
+if [ "$(id -u)" != 0 ] && [ "$(engine_state)" != ok ] && ! id -nG "$(id -un)" | grep -qw docker; then
+    steps+=("usermod -aG docker $(id -un) # this gives that user the power of root")
+fi
+
+if [ ${#steps[@]} -gt 0 ]; then
+    as_root=()
+    if [ "$(id -u)" != 0 ]; then
+        if have sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; }; then
+            as_root=(sudo)
+        else
+            say "this needs root. Have an administrator run this block, then run the command again:"
+            printf '\n' && printf '    %s\n' "${steps[@]}" && printf '\n'
+            exit 3
+        fi
+    fi
+    for step in "${steps[@]}"; do
+        say "running as root: $step"
+        "${as_root[@]}" sh -c "$step" >&2
+    done
+    for _ in $(seq 60); do [ "$(engine_state)" = down ] && sleep 1 || break; done
+fi
+if [ "$(engine_state)" = down ]; then
+    say "Docker did not start. See /var/log/dockerd.log, or 'journalctl -u docker'."
+    exit 3
+fi
+
+extras=$([ "$tests" = --tests ] && echo '[dev,celery]' || true)
+stamp=.venv/installed$tests
+if ! .venv/bin/python -c '' 2>/dev/null; then
+    say "making the Python environment .venv"
+    "$(find_python)" -m venv --clear .venv
+fi
+if ! cmp -s pyproject.toml "$stamp"; then
+    say "installing builder$extras and its Python dependencies into .venv"
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" >&2
+    cp pyproject.toml "$stamp"
+fi

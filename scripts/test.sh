@@ -1,0 +1,6 @@
+#!/bin/bash
+# From a fresh machine to passing tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/setup.sh --tests
+exec scripts/with-docker.sh .venv/bin/python -m pytest "$@"
