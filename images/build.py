@@ -162,4 +162,5 @@ if __name__ == "__main__":
         build(wire.plan())
     finally:
         limits_met()
+        wire.send(ended=True)
     os._exit(0)  # tearing the interpreter down is slow under QEMU, and of no use

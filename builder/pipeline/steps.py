@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from builder import __version__, files
-from builder.errors import Interrupted, MachineError, Refusal
+from builder.errors import DockerError, Interrupted, MachineError, Refusal
 from builder.model import ImportResult, Limits, Lock, Provenance, Record, now
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.log import BuildLog
@@ -139,6 +139,8 @@ class Steps:
             if reply.exit.limit == "stalled":  # QEMU does, now and then, when threads fork
                 self.log.announce("the build hung; starting it once more")
                 reply = run()
+        if reply.exit in (Exit(137), Exit(143)) and not reply.values("ended"):
+            raise DockerError("The build's container was stopped from outside.", "Run it again.")
         if reply.exit.status:
             known = ("out-of-memory", "disk-limit", "process-limit")
             reported = next((cause for cause in known if cause in reply.values("limit")), None)

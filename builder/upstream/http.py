@@ -23,6 +23,7 @@ from builder.text import redact, size
 T = TypeVar("T")
 MAX_RETRY_AFTER = 120
 SLOWEST_RATE = 10_000  # bytes a second; a dripping reply never trips a read time-out
+_BACK_OFF = tenacity.wait_exponential(0.25, max=30) + tenacity.wait_random(0, 0.25)
 _REMEDY = "Check the address, the network and any proxy, then try again."
 
 
@@ -87,7 +88,7 @@ class Http:
         def pause(state: tenacity.RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None
             asked = error.retry_after if isinstance(error, Transient) else 0
-            return max(asked, tenacity.wait_exponential_jitter(0.25, 30, jitter=0.25)(state))
+            return max(asked, _BACK_OFF(state))
 
         def sleep(seconds: float) -> None:
             if self.stopping.wait(seconds):

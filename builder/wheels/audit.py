@@ -168,6 +168,8 @@ def _check_members(members: list[zipfile.ZipInfo], packed: int) -> list[str]:
     total = sum(member.file_size for member in members)
     if total > MAX_UNPACKED or (total > RATIO_FROM and total > packed * MAX_RATIO):
         return [f"it is a zip bomb or too large: {size(packed)} unpack to {size(total)}"]
+    if any(not 0 <= member.header_offset < packed for member in members):
+        return ["its zip directory is damaged"]
     problems, seen = [], set()
     for member in members:
         name, kind = member.orig_filename, stat.S_IFMT(member.external_attr >> 16)

@@ -1,0 +1,59 @@
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from builder.schedule.coordinator import Coordinator
+from tests.support.running import Builder
+from tests.support.upstream import Index
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def index():
+    with Index() as served:
+        yield served
+
+
+@pytest.fixture
+def make_builder(tmp_path):
+    made = []
+
+    def make(name, upstream=None, **values):
+        made.append(Builder(tmp_path / name, upstream, **values))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def builder(make_builder, index):
+    """Reads the index on loopback."""
+    return make_builder("home", index)
+
+
+@pytest.fixture
+def real(make_builder):
+    """Reads the real index."""
+    return make_builder("real")
+
+
+@pytest.fixture
+def coordinator(builder, tmp_path):
+    builder.configure(cache_dir=str(tmp_path / "cache"), upstream_attempts=1)
+    with Coordinator.open(builder.settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """(certificate, key), self-signed for 127.0.0.1."""
+    pair = tmp_path / "cert.pem", tmp_path / "key.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", pair[0], "-keyout", pair[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return pair

@@ -1,0 +1,209 @@
+import hashlib
+import http.client
+import io
+import shutil
+import ssl
+import subprocess
+import sys
+import zipfile
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from builder import files
+from builder.index.server import HTML, JSON, negotiate
+from tests.support.packages import wheel
+from tests.support.published import publish
+from tests.support.running import CACHE, PROJECT, eventually, free_port, listening, on_board
+
+
+@pytest.fixture
+def url(coordinator, builder):
+    package = wheel("my-app", requires=["helper"], metadata="Requires-Python: >=3.9\n")
+    publish(coordinator, package, apt=("libffi8",))
+    return builder.serve("serve", "--list-upstream")
+
+
+@pytest.mark.parametrize(
+    ("accept", "kind"),
+    [
+        ("", "text/html"),
+        ("*/*", "text/html"),
+        (f"{JSON}, {HTML}; q=0.1, text/html; q=0.01", JSON),
+        (f"{JSON};q=0.2, text/html;q=0.9", "text/html"),
+        ("application/vnd.pypi.simple.latest+json", JSON),
+        (f"{JSON};q=0, {HTML}", HTML),
+        ("image/png", None),
+    ],
+)
+def test_negotiation(accept, kind):
+    assert negotiate(accept) == kind
+
+
+def test_the_simple_api(url):
+    reply = httpx.get(
+        f"{url}bookworm/simple/My.App", headers={"Accept": JSON}, follow_redirects=True
+    )
+    assert (reply.headers["Content-Type"], reply.headers["Vary"]) == (JSON, "Accept")
+    page = reply.json()
+    (file,) = page["files"]
+    assert (page["meta"]["api-version"], page["versions"], file["requires-python"]) == (
+        "1.1",
+        ["1.0"],
+        ">=3.9",
+    )
+    assert "dist-info-metadata" not in file
+    again = {"Accept": JSON, "If-None-Match": reply.headers["ETag"]}
+    assert httpx.get(reply.url, headers=again).status_code == 304
+    assert (
+        'data-requires-python="&gt;=3.9"'
+        in httpx.get(reply.url, headers=again | {"Accept": "text/html"}).text
+    )
+
+    address = reply.url.join(file["url"])
+    whole = httpx.get(address)
+    assert hashlib.sha256(whole.content).hexdigest() == file["hashes"]["sha256"]
+    assert httpx.get(address, headers={"Range": "bytes=-10"}).content == whole.content[-10:]
+    assert httpx.get(address, headers={"If-None-Match": whole.headers["ETag"]}).status_code == 304
+    inside = zipfile.ZipFile(io.BytesIO(whole.content)).read("my_app-1.0.dist-info/METADATA")
+    assert httpx.get(f"{address}.metadata").content == inside
+    assert httpx.get(f"{url}bookworm/simple/", headers={"Accept": JSON}).json()["projects"] == [
+        {"name": "my-app"}
+    ]
+    assert httpx.get(f"{url}bookworm/simple/nothing/").status_code == 404
+
+
+def test_health_metrics_and_project_json(url):
+    assert httpx.get(f"{url}health").json()["status"] == "ok"
+    metrics = {m.name: m for m in text_string_to_metric_families(httpx.get(f"{url}metrics").text)}
+    assert metrics["builder_wheels"].samples[0].value == 1
+    (file,) = httpx.get(f"{url}project/My_App/json").json()["releases"]["1.0"]["files"].values()
+    assert (file["builder_abi"], file["apt_dependencies"]) == ("cp311", ["libffi8"])
+    assert httpx.put(f"{url}worker/attempts/x/files/wheel").status_code == 404
+
+
+def test_no_route_reads_outside_the_index(url, builder):
+    files.write(builder.data / "simple/index.html", "SQLite, or any other secret")
+    (builder.data / "index/leak").symlink_to(builder.data / "builder.db")
+    for path in (
+        "/../builder.db",
+        "/%2e%2e/builder.db",
+        "/../simple/",
+        "/%2e%2e/simple/",
+        "/bookworm/simple/..%2f..%2f..%2fbuilder.db",
+        f"/{builder.data}/builder.db",
+        "/project/%2e%2e/json",
+        "/leak",
+        "/logs/%00",
+        "/" + "a" * 5000,
+    ):
+        connection = http.client.HTTPConnection("127.0.0.1", httpx.URL(url).port)
+        connection.request("GET", path)
+        reply = connection.getresponse()
+        assert reply.status in (400, 404), path
+        assert b"SQLite" not in reply.read()
+
+
+def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp_path):
+    index.add(wheel("helper"))
+    index.add(wheel("my-app", "0.5"))
+    tools = CACHE / "installers"
+    if not (tools / "bin/poetry").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", tools], check=True)
+        subprocess.run([tools / "bin/pip", "install", "-qU", "pip", "uv", "poetry"], check=True)
+    simple = f"{url}bookworm/simple/"
+
+    def run(tool, *arguments, **options):
+        env = {
+            "PATH": f"{tools}/bin:/usr/bin",
+            "HOME": str(tmp_path),
+            "POETRY_KEYRING_ENABLED": "false",
+        }
+        done = subprocess.run(
+            [tools / "bin" / tool, *arguments],
+            cwd=tmp_path,
+            env=env,
+            capture_output=True,
+            text=True,
+            **options,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert "helper-1.0 my-app-1.0" in run("pip", "install", "--dry-run", "-i", simple, "my-app")
+    compiled = run("uv", "pip", "compile", "-", "--index-url", simple, input="my-app")
+    assert "my-app==1.0" in compiled and "helper==1.0" in compiled
+    assert "my-app==0.5" in run(
+        "uv", "pip", "compile", "-", "--index-url", simple, input="my-app<1"
+    )
+    (tmp_path / "pyproject.toml").write_text(
+        '[project]\nname = "x"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["my-app"]\n'
+        f'[[tool.poetry.source]]\nname = "ours"\nurl = "{simple}"\n'
+    )
+    run("poetry", "lock")
+    assert "my_app-1.0-py3-none-any.whl" in (tmp_path / "poetry.lock").read_text()
+
+    builder.configure(cache_dir=str(CACHE))
+    script = f"pip --version; pip install --target /tmp/x -i {simple} my-app"
+    said = on_board(builder.image("bookworm", "python3-pip"), script, network="host")
+    assert "pip 23.0.1" in said and "helper-1.0 my-app-1.0" in said
+
+
+def test_the_shipped_nginx_example(coordinator, builder, certificate, tmp_path):
+    publish(coordinator, "a")
+    coordinator.site.refresh_overview()
+    port = free_port()
+    hashed = subprocess.check_output(["openssl", "passwd", "-apr1", "secret"], text=True)
+    (tmp_path / "passwords").write_text(f"pi:{hashed}")
+    site = (PROJECT / "deploy/nginx.conf").read_text()
+    for old, new in {
+        "listen 443": f"listen 127.0.0.1:{port}",
+        "/var/lib/builder": builder.data,
+        "/etc/builder/cert.pem": certificate[0],
+        "/etc/builder/key.pem": certificate[1],
+        "/etc/builder/passwords": tmp_path / "passwords",
+    }.items():
+        assert old in site
+        site = site.replace(old, str(new))
+    temporary = "".join(
+        f"{kind}_temp_path {tmp_path};"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off; {temporary} {site} }}"
+    )
+    nginx = shutil.which("nginx") or "/usr/sbin/nginx"
+    builder.processes.append(
+        subprocess.Popen([nginx, "-e", "stderr", "-c", tmp_path / "nginx.conf"])
+    )
+    eventually(lambda: listening(port), 30)
+    client = httpx.Client(
+        base_url=f"https://127.0.0.1:{port}",
+        verify=ssl.create_default_context(cafile=certificate[0]),
+    )
+    assert client.get("/bookworm/simple/a/").status_code == 401
+    client.auth = ("pi", "secret")
+    assert (
+        client.get("/bookworm/simple/a/", headers={"Accept": JSON}).headers["Content-Type"] == JSON
+    )
+    assert client.get("/project/a/json/").json()["package"] == "a"
+    assert "Recent builds" in client.get("/").text
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--isolated",
+        "download",
+        "--cert",
+        certificate[0],
+        "-d",
+        tmp_path / "got",
+    ]
+    env = {"PATH": "/usr/bin"}
+    subprocess.run(
+        [*command, "-i", f"https://pi:secret@127.0.0.1:{port}/bookworm/simple/", "a"],
+        check=True,
+        env=env,
+    )
+    assert (tmp_path / "got/a-1.0-py3-none-any.whl").exists()

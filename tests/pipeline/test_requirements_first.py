@@ -1,0 +1,53 @@
+import json
+import shutil
+from pathlib import Path
+
+from tests.support.packages import sdist, wheel
+
+
+def test_requirements_are_built_first_and_verify_rebuilds_them(
+    builder, index, make_builder, tmp_path
+):
+    index.add(wheel("early", "1.0"), "2023-01-01T00:00:00Z")
+    index.add(wheel("early", "2.0"), "2025-01-01T00:00:00Z")
+    index.add(sdist("late", requires=["extra"]), "2024-01-20T00:00:00Z")  # needs a later date
+    index.add(wheel("extra"), "2023-01-01T00:00:00Z")
+    code = "import early, late, extra; files['v.py'] = early.VERSION"
+    index.add(sdist("app", code=code, build=["early"], asks=["late"]), "2024-01-01T00:00:00Z")
+    results = builder.build("app", "-j1")
+    assert {name: result["status"] for name, result in results.items()} == {
+        "app": "built",
+        "late": "built",
+    }
+    lock = json.loads(Path(results["app"]["record"]).read_text())["lock"]
+    assert [(one["name"], one["version"], bool(one["lock"])) for one in lock["wheels"]] == [
+        ("early", "1.0", False),
+        ("extra", "1.0", False),
+        ("late", "1.0", True),
+    ]
+    assert lock["as_of"].startswith("2024-01-31")
+
+    shutil.copy(results["app"]["record"], tmp_path / "record.json")
+    stranger = make_builder(
+        "stranger", index, cache_dir=str(builder.partial_cache(lock["wheels"][2]["sha256"]))
+    )
+    assert (
+        "rebuilding the build requirement late"
+        in stranger("verify", tmp_path / "record.json").stderr
+    )
+
+
+def test_cycles_and_hopeless_requirements_build_nothing(builder, index):
+    index.add(sdist("hen", build=["egg"]))
+    index.add(sdist("egg", build=["hen"]))
+    index.add(sdist("slow"))
+    index.add(sdist("middle", build=["nowhere"]))
+    index.add(sdist("top", build=["slow", "middle"]))
+    results = builder.build("hen", "top", "tpo", status=1)
+    assert {name: result["cause"] for name, result in results.items()} == {
+        "hen": "dependency-cycle",
+        "egg": "dependency-cycle",
+        "top": "missing-build-dependency",
+        "tpo": "not-found",
+    }
+    assert "nowhere" in results["top"]["detail"]

@@ -1,0 +1,91 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from builder import targets
+from builder.errors import UsageError
+from builder.resolve import requirements
+
+HASH = "sha256:" + "ab" * 32
+LINES = [
+    "Requests[socks] >= 2.0 , <3",
+    f"cffi==1.17.1 \\\n  --hash={HASH}",
+    'pywin32; sys_platform == "win32"',
+]
+READ = ["requests[socks]<3,>=2.0", "cffi==1.17.1", 'pywin32; sys_platform == "win32"']
+reusing_tmp_path = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def read(tmp_path, text, name="r.txt"):
+    (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return requirements.read(tmp_path / name)
+
+
+@reusing_tmp_path
+@given(
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "  ", "\t# café", " # a comment \\", "\n\n# x"]),
+)
+def test_any_way_of_saving_reads_the_same(tmp_path, encoding, newline, tail):
+    text = "\n".join(line + tail for line in LINES).replace("\n", newline)
+    found = read(tmp_path, text.encode(encoding)).lines
+    assert [str(line.requirement) for line in found] == READ
+    assert found[1].hashes == {HASH}
+
+
+@reusing_tmp_path
+@given(st.text("ab1=<>;[]'\" \\\n#-rec./@:", max_size=30))
+def test_any_text_is_read_or_refused_with_its_line(tmp_path, text):
+    try:
+        assert all(line.origin.startswith(str(tmp_path)) for line in read(tmp_path, text).lines)
+    except UsageError as error:
+        assert "r.txt:" in error.message
+
+
+def test_nesting_constraints_and_index_options(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/base.txt").write_text("b\n-c ../pins.txt\n")
+    (tmp_path / "pins.txt").write_text("b<2\n")
+    found = read(
+        tmp_path, "a\n--requirement=sub\\base.txt\n--extra-index-url https://u:p@example.org/\n"
+    )
+    assert [line.requirement.name for line in found.lines] == ["a", "b"]
+    assert [str(line.requirement) for line in found.constraints] == ["b<2"]
+    assert "r.txt:3: --extra-index-url is not followed" in found.warnings[0]
+
+
+def test_every_unsupported_line_is_named(tmp_path):
+    text = (
+        "ok\n-e .\nx @ git+https://me:secret@example.org/x\n-r r.txt\na --hash=md5:00\n-r gone.txt"
+    )
+    with pytest.raises(UsageError) as caught:
+        read(tmp_path, text)
+    said = caught.value.message.splitlines()
+    expected = ["2: Editable", "3: URL and VCS", "includes itself", "5: 'md5:00'", "6: Cannot read"]
+    assert all(part in line for part, line in zip(expected, said, strict=True))
+    assert "secret" not in caught.value.message
+
+
+def test_pyproject_and_pylock(tmp_path):
+    found = read(tmp_path, '[project]\nname = "x"\ndependencies = ["a>1"]', "pyproject.toml")
+    assert str(found.lines[0].requirement) == "a>1"
+    with pytest.raises(UsageError, match="does not list"):
+        read(tmp_path, '[project]\ndynamic = ["dependencies"]', "pyproject.toml")
+    lock = f"""
+        lock-version = "1.0"
+        default-groups = ["main"]
+        [[packages]]
+        name = "a"
+        version = "1"
+        marker = "'main' in dependency_groups"
+        sdist = {{ hashes = {{ sha256 = "{HASH[7:]}" }} }}
+        [[packages]]
+        name = "b"
+        version = "2"
+        marker = "'dev' in extras"
+    """
+    lines = read(tmp_path, lock, "pylock.toml").lines
+    trixie = targets.shipped()["trixie"]
+    assert [targets.applies(line.requirement.marker, trixie) for line in lines] == [True, False]
+    assert lines[0].hashes == {HASH}

@@ -1,0 +1,124 @@
+import pytest
+
+from builder.config import Private, Watch
+from builder.schedule.coordinator import Coordinator
+from builder.schedule.watcher import Watcher
+from tests.support.packages import sdist, wheel
+from tests.support.published import fail, publish
+from tests.support.upstream import Index
+
+OLD = "2020-01-01T00:00:00Z"
+
+
+@pytest.fixture
+def poll(coordinator):
+    """Poll as a fresh process would; returns what was queued, and empties the queue."""
+
+    def run(*projects, private=None, settings=None, **watch):
+        changes = {"watch": Watch(projects=projects, **watch), "private": private or Private()}
+        with Coordinator.open(coordinator.settings.replace(**changes, **settings or {})) as fresh:
+            Watcher(fresh).poll()
+        rows = coordinator.store.db.all("SELECT name, version FROM queue ORDER BY name, version")
+        coordinator.store.db.run("DELETE FROM queue")
+        return [f"{name} {version}" for name, version in rows]
+
+    return run
+
+
+def test_a_named_project_starts_with_its_latest_release(index, poll, coordinator):
+    for version in ("1.0", "2.0", "3.0", "4.0rc1"):
+        index.add(sdist("a", version), OLD)
+    assert poll("A") == ["a 3.0"]
+    assert poll("a<3") == ["a 2.0"]
+    assert poll("a", backfill=1) == ["a 2.0", "a 3.0"]
+    assert poll("a", exclude=("a==3.0",)) == ["a 2.0"]
+    publish(coordinator, wheel("a", "3.0"))
+    assert poll("a") == []
+    for version in ("1.1", "3.1", "3.2"):
+        index.add(sdist("a", version))
+    assert poll("a") == ["a 1.1", "a 3.1", "a 3.2"]
+    assert "/simple/" not in index.paths()
+
+
+def test_everything_starts_from_now_and_waits_out_a_stale_page(index, poll):
+    index.add(sdist("a", "1.0"), OLD)
+    index.add(sdist("quiet"), OLD)
+    assert poll("*") == []
+    index.add(sdist("a", "2.0"))
+    index.add(sdist("brand-new"), OLD)
+    index.add(sdist("junk-x"))
+    index.fault = lambda path: "stale" if path == "/simple/a/" else None
+    assert poll("*", exclude=("junk-*",)) == ["brand-new 1.0"]
+    index.fault = lambda path: None
+    assert poll("*") == ["a 2.0"]
+    assert "/simple/quiet/" not in index.paths()
+    assert [h["If-None-Match"] for path, h in index.requests if path == "/simple/"][-1]
+
+
+def test_the_feed_is_ahead_of_the_root(index, poll):
+    index.add(sdist("a"), OLD)
+    index.feed, index.frozen_root = [("a", "1.0")], index.root_page()
+    assert poll("*") == []
+    index.feed.append(("A", "2.0"))
+    assert poll("*") == []  # the page has not caught up with the feed
+    index.add(sdist("a", "2.0"))
+    assert poll("*") == ["a 2.0"]
+
+
+def test_globs_and_requirements_files(index, poll, tmp_path):
+    for name in ("ada-one", "ada-two", "other", "listed", "windows"):
+        index.add(sdist(name), OLD)
+    (tmp_path / "r.txt").write_text("listed\nwindows; os_name == 'nt'")
+    assert poll("Ada_*", requirements=(tmp_path / "r.txt",)) == [
+        "ada-one 1.0",
+        "ada-two 1.0",
+        "listed 1.0",
+    ]
+
+
+def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, coordinator):
+    for version in ("1.0", "2.0", "3.0"):
+        index.add(sdist("a", version))
+        publish(coordinator, wheel("a", version))
+    coordinator.store.set_yanked(coordinator.store.wheels("a")[2], "mine", "user")
+
+    def reasons():
+        poll("a")
+        return [one.yanked for one in coordinator.store.wheels("a") if one.path.exists()]
+
+    index.change("a", "1.0", yanked="bad")
+    index.change("a", "2.0")
+    assert reasons() == ["bad", "no longer listed upstream", "mine"]
+    index.change("a", "1.0", yanked=False)
+    assert reasons() == [None, "no longer listed upstream", "mine"]
+    index.fault = lambda path: "stale"
+    assert reasons()[0] is None
+    index.fault = lambda path: 500
+    assert reasons()[0] is None
+
+
+def test_a_failure_is_retried_only_when_its_cause_changes(index, poll, coordinator):
+    index.add(sdist("a"))
+    fail(coordinator, "a", "timeout")
+    limits = coordinator.settings.limits
+    assert poll("a") == poll("a", settings={"limits": limits.replace(memory=1 << 30)}) == []
+    assert poll("a", settings={"limits": limits.replace(time=99999)}) == ["a 1.0"]
+
+
+def test_a_private_name_never_reaches_the_public_index(index, poll, tmp_path):
+    for name in ("ours", "hosted", "corp-x"):
+        index.add(sdist(name, "9.0"))
+    folder = tmp_path / "sdists"
+    folder.mkdir()
+    name, data = sdist("ours")
+    (folder / name).write_bytes(data[:100])
+    with Index() as second:
+        second.add(sdist("hosted"))
+        private = Private(folder=folder, index_url=second.url, names=("corp-*",))
+        assert poll("ours", "corp-x", private=private) == ["hosted 1.0"]
+        (folder / name).write_bytes(data)
+        assert poll(private=private) == ["hosted 1.0", "ours 1.0"]
+        second.fault = lambda path: 500
+        assert poll("hosted", private=private) == []
+    assert poll("ours", "hosted") == ["ours 1.0"]  # the names stay private
+    assert index.paths() == []

@@ -1,0 +1,141 @@
+"""Small real sdists and wheels."""
+
+import base64
+import gzip
+import hashlib
+import inspect
+import io
+import struct
+import tarfile
+import textwrap
+import zipfile
+
+EPOCH = 1_700_000_000
+
+
+def wheel_bytes(name, version, files, tag="py3-none-any", metadata="", record=None):
+    """Also runs inside the sandbox, as part of BACKEND. A file is text, bytes or a ZipInfo."""
+    info = f"{name.replace('-', '_')}-{version}.dist-info"
+    members = {
+        **files,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    stream, rows = io.BytesIO(), []
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as wheel:
+        for path, data in members.items():
+            data = data.encode() if isinstance(data, str) else data
+            wheel.writestr(path, data)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            rows.append(f"{getattr(path, 'filename', path)},sha256={digest},{len(data)}\n")
+        wheel.writestr(f"{info}/RECORD", record or "".join(rows) + f"{info}/RECORD,,\n")
+    return stream.getvalue()
+
+
+def wheel(name, version="1.0", files=None, tag="py3-none-any", requires=(), **options):
+    """(file name, bytes)"""
+    module = name.replace("-", "_")
+    files = {f"{module}.py": f"VERSION = {version!r}\n"} if files is None else files
+    options["metadata"] = options.get("metadata", "") + "".join(
+        f"Requires-Dist: {r}\n" for r in requires
+    )
+    return f"{module}-{version}-{tag}.whl", wheel_bytes(name, version, files, tag, **options)
+
+
+BACKEND = """
+import base64, hashlib, io, os, subprocess, sys, time, zipfile
+{wheel_bytes}
+def get_requires_for_build_wheel(config_settings=None):
+    return {asks!r}
+
+def prepare_metadata_for_build_wheel(directory, config_settings=None):
+    zipfile.ZipFile(io.BytesIO(wheel_bytes({name!r}, {version!r}, {{}}, metadata={metadata!r}))).extractall(directory)
+    return {module!r} + "-" + {version!r} + ".dist-info"
+
+def build_wheel(directory, config_settings=None, metadata_directory=None):
+    name, version, tag = {name!r}, {version!r}, "py3-none-any"
+    files = {{{module!r} + ".py": "VERSION = %r\\n" % version}}
+{code}
+    filename = "%s-%s-%s.whl" % (name.replace("-", "_"), version, tag)
+    with open(os.path.join(directory, filename), "wb") as file:
+        file.write(wheel_bytes(name, version, files, tag, {metadata!r}))
+    return filename
+"""
+
+
+def archive(name, version, files, extra=()):
+    """(file name, bytes). `extra` holds TarInfo members to add as they are."""
+    top, stream = f"{name.replace('-', '_')}-{version}", io.BytesIO()
+    files = {"PKG-INFO": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n", **files}
+    with (
+        gzip.GzipFile(fileobj=stream, mode="wb", mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w") as tar,
+    ):
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{top}/{path}")
+            member.size, member.mtime = len(text.encode()), EPOCH
+            tar.addfile(member, io.BytesIO(text.encode()))
+        for member in extra:
+            tar.addfile(member)
+    return f"{top}.tar.gz", stream.getvalue()
+
+
+def sdist(
+    name, version="1.0", code="", build=(), asks=(), requires=(), metadata="", files=None, extra=()
+):
+    """An sdist whose own backend runs `code`, which may change name, version, tag and files."""
+    backend = BACKEND.format(
+        wheel_bytes=inspect.getsource(wheel_bytes),
+        name=name,
+        module=name.replace("-", "_"),
+        version=version,
+        asks=list(asks),
+        metadata=metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        code=textwrap.indent(textwrap.dedent(code), "    "),
+    )
+    pyproject = f'[build-system]\nrequires = {list(build)!r}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    return archive(
+        name, version, {"pyproject.toml": pyproject, "backend.py": backend, **(files or {})}, extra
+    )
+
+
+def extension(name, body="return PyLong_FromLong(42);", head=""):
+    """C for a module whose `answer()` runs `body`."""
+    return f"""
+        #include <Python.h>
+        {head}
+        static PyObject *answer(PyObject *self, PyObject *args) {{ {body} }}
+        static PyMethodDef methods[] = {{{{"answer", answer, METH_NOARGS, 0}}, {{0}}}};
+        static struct PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}", 0, -1, methods}};
+        PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModule_Create(&module); }}
+    """
+
+
+def c_sdist(name, source, flags=(), code="", before="", optional=False):
+    """Compiles one C file, with no setuptools to wait for."""
+    steps = f"""
+        import sysconfig
+        {before}
+        command = ["gcc", "-shared", "-fPIC", "-O2", "-g", "-I" + sysconfig.get_path("include")]
+        if subprocess.run([*command, "m.c", "-o", "m.so", *{list(flags)!r}], check={not optional}).returncode == 0:
+            files = {{"{name}.so": open("m.so", "rb").read()}}
+            tag = "py3-none-linux_armv7l"
+    """
+    return sdist(name, code=textwrap.dedent(steps) + textwrap.dedent(code), files={"m.c": source})
+
+
+def setuptools_sdist(name, arguments, files, preamble=""):
+    setup = f"{preamble}\nfrom setuptools import setup, Extension\nsetup(name={name!r}, version='1.0', {arguments})\n"
+    return archive(name, "1.0", {"setup.py": setup, **files})
+
+
+def link(name, target, kind=tarfile.SYMTYPE):
+    member = tarfile.TarInfo(name)
+    member.type, member.linkname = kind, target
+    return member
+
+
+def elf_header(machine=40, flags=0x5000400):
+    """A shared object with nothing in it. The defaults are ARM, hard-float."""
+    header = struct.pack("<HHIIIIIHHHHHH", 3, machine, 1, 0, 0, 0, flags, 52, 32, 0, 40, 0, 0)
+    return b"\x7fELF\x01\x01\x01" + bytes(9) + header

@@ -1,0 +1,171 @@
+"""The real command, in a data directory of its own."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import docker
+import tomli_w
+
+from builder import config, files
+from builder.pipeline.inputs import Inputs
+from builder.pipeline.workshop import Workshop
+from builder.store.results import Store
+
+PROJECT = Path(__file__).parents[2]
+# Shared by all tests and kept between runs, as a user's cache is.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "builder-tests"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=600):
+    """The limit only ends a hung test; it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return value
+
+
+def listening(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+class Builder:
+    def __init__(self, home, upstream=None, **settings):
+        self.home, self.data = home, home / "data"
+        home.mkdir(exist_ok=True)
+        self.env = {
+            key: value for key, value in os.environ.items() if not key.startswith("BUILDER_")
+        }
+        self.env["PYTHONPATH"] = str(PROJECT)
+        self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["bookworm"]}
+        self.values["storage"] = {"min_free": "100MiB"}
+        self.processes = []
+        self.configure(**({"upstream_url": upstream.url} if upstream else {}), **settings)
+
+    def configure(self, **settings):
+        self.values |= settings
+        (self.home / "config.toml").write_text(tomli_w.dumps(self.values))
+
+    @property
+    def settings(self):
+        return config.load(self.home / "config.toml", environ={})
+
+    @property
+    def store(self):
+        return Store(self.data)
+
+    def save(self, package):
+        (self.home / package[0]).write_bytes(package[1])
+        return self.home / package[0]
+
+    def __call__(self, *arguments, status=0, env=None, **options):
+        command = [sys.executable, "-m", "builder", *map(str, arguments)]
+        done = subprocess.run(
+            command,
+            cwd=self.home,
+            env=self.env | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=1200,
+            **options,
+        )
+        assert status in (None, done.returncode), done.stdout + done.stderr + self.last_log()
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def build(self, *things, **options):
+        """Results by name. A thing is an argument, or a package to save first."""
+        arguments = [self.save(thing) if isinstance(thing, tuple) else thing for thing in things]
+        return {result["name"]: result for result in self.json("build", *arguments, **options)}
+
+    def partial_cache(self, without):
+        """A cache of links into the shared one, less one file, to spare downloads and unpacking."""
+        cache = self.home / "partial-cache"
+        for path in CACHE.glob("files/*/*"):
+            if path.name != without and path.suffix != ".partial":
+                files.link(path, cache / path.relative_to(CACHE))
+        for name in ("trees", "debian", "locks"):
+            (cache / name).symlink_to(CACHE / name)
+        return cache
+
+    def last_log(self):
+        logs = sorted(self.data.glob("logs/*/*/*"), key=os.path.getmtime)
+        return logs[-1].read_text(errors="replace")[-3000:] if logs else ""
+
+    def start(self, *arguments, program=("-m", "builder"), env=None):
+        with (self.home / "output").open("a") as output:
+            command = [sys.executable, *program, *map(str, arguments)]
+            process = subprocess.Popen(
+                command, cwd=self.home, env=self.env | (env or {}), stdout=output, stderr=output
+            )
+        self.processes.append(process)
+        return process
+
+    def serve(self, *arguments, port=None):
+        port = port or free_port()
+        process = self.start(*arguments, "--port", port)
+        eventually(lambda: listening(port) or process.poll() is not None)
+        assert process.poll() is None, self.output
+        return f"http://127.0.0.1:{port}/"
+
+    @property
+    def output(self):
+        return (self.home / "output").read_text()
+
+    def containers(self, role=None):
+        labels = [f"builder.home={files.key_of(str(self.data.resolve()))}"]
+        labels += [f"builder.role={role}"] if role else []
+        return docker.from_env().api.containers(all=True, filters={"label": labels})
+
+    def image(self, target, *packages):
+        """The target's Python and those Debian packages, and nothing else."""
+        with Workshop(self.settings) as workshop:
+            chosen = workshop.target(target)
+            layers = workshop.layers(chosen, packages)
+            return workshop.images.ensure(chosen, layers, Inputs(workshop, chosen).deb, print)
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        if self.processes:
+            for container in self.containers():
+                with contextlib.suppress(docker.errors.APIError):
+                    docker.from_env().api.remove_container(container["Id"], force=True)
+
+
+def on_board(image, script, mounts=None, network="none", commit=None):
+    """Run a shell script in a throw-away container, and return what it prints."""
+    volumes = {str(path): {"bind": inside, "mode": "ro"} for inside, path in (mounts or {}).items()}
+    container = docker.from_env(timeout=1800).containers.create(
+        image,
+        ["sh", "-ec", script],
+        volumes=volumes,
+        network_mode=network,
+        environment={"QEMU_CPU": "cortex-a7", "G_SLICE": "always-malloc"},
+    )
+    try:
+        container.start()
+        status, output = container.wait()["StatusCode"], container.logs().decode()
+        assert status == 0, output
+        if commit:
+            container.commit(*commit.split(":"))
+        return output
+    finally:
+        container.remove(force=True)

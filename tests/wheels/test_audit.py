@@ -1,0 +1,78 @@
+import zipfile
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from builder import targets
+from builder.errors import Refusal
+from builder.wheels import tagging
+from builder.wheels.audit import audit
+from tests.support.packages import elf_header, wheel
+
+X86 = elf_header(machine=3)
+
+
+def check(tmp_path, package, may_be_empty=False):
+    (tmp_path / "w").write_bytes(package[1])
+    target = targets.shipped()["bookworm"]
+    return audit(tmp_path / "w", package[0], "a", "1.0", target, may_be_empty=may_be_empty)
+
+
+@pytest.mark.parametrize(
+    ("package", "said"),
+    [
+        (wheel("b"), "named for b"),
+        ((wheel("a")[0], wheel("b")[1]), "metadata is for b"),
+        (wheel("a", "2.0"), "not a 1.0"),
+        (("../a-1.0-py3-none-any.whl", wheel("a")[1]), "file name"),
+        (wheel("a", tag="cp313-cp313-linux_armv7l"), "tags"),
+        (wheel("a", tag="py3-none-linux_x86_64"), "tags"),
+        (wheel("a", files={}), "empty"),
+        (wheel("a", files={"../x.py": ""}), "unsafe"),
+        (wheel("a", files={"/x.py": ""}), "unsafe"),
+        (wheel("a", files={"x": "", "x/y": ""}), "both a file and a folder"),
+        (wheel("a", files={"a-1.0.data/purelib/pip-99.dist-info/METADATA": ""}), "2 .dist-info"),
+        (wheel("a", record="a.py,sha256=wrong,1\n"), "RECORD is wrong"),
+        (wheel("a", files={"a/x.so": X86}), "not 32-bit ARM hard-float"),
+        (wheel("a", files={"a/x.cpython-311-x86_64-linux-gnu.so": X86}), "not 32-bit ARM"),
+        (wheel("a", files={"a/x.so": elf_header(flags=0x5000200)}), "soft-float"),
+        (wheel("a", files={"a/x.abi3.so": "text"}), "not an ELF"),
+        (wheel("a", files={"a/x.so": X86[:20]}), "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(tmp_path, package, said):
+    with pytest.raises(Refusal, match=said) as caught:
+        check(tmp_path, package)
+    assert caught.value.cause == "wrong-wheel"
+
+
+def test_labelled_foreign_binaries_and_metapackages_pass_with_a_warning(tmp_path):
+    contents = check(tmp_path, wheel("a", files={"a/x.so": elf_header(), "a/x86/libx.so": X86}))
+    assert list(contents.arm) == ["a/x.so"]
+    assert "a/x86/libx.so" in contents.warnings[0]
+    assert check(tmp_path, wheel("a", files={}, requires=["b"]), may_be_empty=True).warnings
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+@given(st.data())
+def test_damage_is_refused_or_harmless(tmp_path, data):
+    name, sound = wheel("a")
+    expected = check(tmp_path, (name, sound)).files
+    damaged = bytearray(sound)
+    damaged[data.draw(st.integers(0, len(sound) - 1))] ^= data.draw(st.integers(1, 255))
+    try:
+        assert check(tmp_path, (name, bytes(damaged))).files == expected
+    except Refusal as refusal:
+        assert refusal.cause == "wrong-wheel"
+
+
+def test_a_stamped_wheel_is_still_sound(tmp_path):
+    name, data = wheel("a")
+    (tmp_path / "plain").write_bytes(data)
+    tagging.stamp(tmp_path / "plain", tmp_path / "stamped", 3)
+    assert check(
+        tmp_path, (tagging.tagged_name(name, 3), (tmp_path / "stamped").read_bytes())
+    ).files
+    assert b"Build: 3\n" in zipfile.ZipFile(tmp_path / "stamped").read("a-1.0.dist-info/WHEEL")
