@@ -1,7 +1,7 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test setup lint corpus reproducibility accel resolution bench bench-build bench-scale
+.PHONY: quickstart test setup lint corpus reproducibility accel resolution applications bench bench-build bench-scale
 
 quickstart:
 	scripts/quickstart.sh
@@ -19,7 +19,7 @@ lint:
 	$(BIN)/lint-imports
 
 # Each takes options through ARGS, as in `make corpus ARGS=--all`.
-corpus reproducibility accel resolution: setup
+corpus reproducibility accel resolution applications: setup
 	$(RUN) benchmarks.$@ $(ARGS)
 
 bench: bench-build bench-scale

@@ -62,7 +62,7 @@ def test_each_targets_own_pip_installs_markupsafe(real, target):
     script = f"""
         python3 -m pip install -q --no-compile --target /tmp/x -i file:///index/{target}/simple/ markupsafe
         cd /tmp/x && python3 -c 'from markupsafe import _speedups as s; print(s._escape_inner("<"))'
-    """  # noqa: E501
+    """
     assert "&lt;" in on_board(
         real.image(target, "python3-pip"), script, {"/index": real.data / "index"}
     )

@@ -107,7 +107,7 @@ def test_a_rust_crate_is_fetched_by_its_lock(builder):
         "Cargo.toml": '[package]\nname = "r"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\nitoa = "1"\n',
         "Cargo.lock": 'version = 3\n[[package]]\nname = "r"\nversion = "0.1.0"\ndependencies = ["itoa"]\n'
         '[[package]]\nname = "itoa"\nversion = "1.0.11"\n'
-        f'source = "registry+https://example.org/default.io-index"\nchecksum = "{checksum}"\n',
+        f'source = "registry+https://github.com/rust-lang/crates.io-index"\nchecksum = "{checksum}"\n',
         "src/main.rs": 'fn main() { print!("{}", itoa::Buffer::new().format(42)); }',
     }
     code = "files['answer.txt'] = subprocess.check_output(['cargo', 'run', '--locked'])"

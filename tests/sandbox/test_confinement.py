@@ -11,6 +11,9 @@ from tests.support.packages import link, sdist, wheel
 from tests.support.running import eventually
 
 HOG = "hoard = []\nwhile True: hoard.append(b'x' * (20 << 20))"
+FORKER = (
+    "while True: subprocess.Popen(['sleep', '99'], stdout=subprocess.PIPE, stderr=subprocess.PIPE)"
+)
 FILLER = "with open('big', 'wb') as file:\n    while True: file.write(b'x' * (1 << 20))"
 
 
@@ -25,7 +28,7 @@ def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder, tmp_path)
             "out-of-memory": sdist("hog", code=HOG),
             "disk-limit": sdist("filler", code=FILLER),
             "log-limit": sdist("flood", code="while True: print('x' * 999)"),
-            "process-limit": sdist("forker", code="while True: subprocess.Popen(['sleep', '99'])"),
+            "process-limit": sdist("forker", code=FORKER),
             "needs-network": sdist("caller", code=caller),
             "unsafe-sdist": sdist(
                 "escape", extra=[tarfile.TarInfo(f"{tmp_path}/out"), link("escape-1.0/l", "/")]

@@ -40,7 +40,7 @@ def test_a_wheelhouse_installs_offline_and_changes_only_what_changed(builder, in
         cd /house
         python3 -m pip install -q --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
         cd /tmp/x && python3 -c 'import app, deep, fast; print("size", fast.answer())'
-    """  # noqa: E501
+    """
     assert "size 4" in on_board(builder.image("bookworm", "python3-pip"), script, {"/house": house})
 
     before, no_docker = snapshot(house), {"DOCKER_HOST": f"tcp://127.0.0.1:{free_port()}"}

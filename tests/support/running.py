@@ -79,7 +79,7 @@ class Builder:
             env=self.env | (env or {}),
             capture_output=True,
             text=True,
-            timeout=1200,
+            timeout=7200,
             **options,
         )
         assert status in (None, done.returncode), done.stdout + done.stderr + self.last_log()

@@ -1,0 +1,57 @@
+"""Holds accelerated wheels to the same SHA-256 as fully emulated ones."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from builder.model import Record
+from tests.support import packages
+from tests.support.running import Builder
+
+ON_BOOKWORM = (
+    "flexgen==0.1.2",
+    "markupsafe==3.0.2",
+    "ujson==5.10.0",
+    "msgpack==1.1.0",
+    "psutil==6.1.1",
+)
+LTO = packages.setuptools_sdist(
+    "lto",
+    "ext_modules=[Extension('lto', ['m.cpp'], [pybind11.get_include()],"
+    " extra_compile_args=['-flto', '-fvisibility=hidden'], extra_link_args=['-flto'])]",
+    {
+        "pyproject.toml": '[build-system]\nrequires = ["setuptools", "pybind11"]\n',
+        "m.cpp": "#include <pybind11/pybind11.h>\n"
+        'PYBIND11_MODULE(lto, m) { m.def("add", [](int a, int b) { return a + b; }); }\n',
+    },
+    preamble="import pybind11",
+)
+
+
+def main():
+    verdicts = []
+    with tempfile.TemporaryDirectory() as folder:
+        for target in ("bookworm", "bullseye", "trixie"):
+            things = ["kiwisolver==1.4.7", LTO, *(ON_BOOKWORM if target == "bookworm" else ())]
+            fast = Builder(Path(folder, "fast"), targets=[target]).build(*things)
+            slow = Builder(Path(folder, "slow"), targets=[target]).build(*things, "--no-accel")
+            for name in fast:
+                pair = [
+                    Record.model_validate_json(Path(r[name]["record"]).read_text())
+                    for r in (fast, slow)
+                ]
+                assert [bool(record.built.native_tools) for record in pair] == [True, False]
+                verdicts.append(pair[0].sha256 == pair[1].sha256)
+                print(
+                    "same   " if verdicts[-1] else "DIFFERS",
+                    target,
+                    name,
+                    pair[0].sha256[:16],
+                    flush=True,
+                )
+    print(f"{sum(verdicts)} of {len(verdicts)} are the same")
+    return not all(verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

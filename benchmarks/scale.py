@@ -1,0 +1,188 @@
+"""A large upstream, a large index, a large log and a busy coordinator, all on loopback."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from builder.model import Job
+from builder.schedule.coordinator import Coordinator
+from tests.support import packages, published
+from tests.support.rabbit import Rabbit
+from tests.support.running import Builder, eventually
+from tests.support.upstream import Index
+
+# In a process of its own, so that the memory is the poll's alone.
+POLL = """
+import re, time
+from builder import config
+from builder.schedule.coordinator import Coordinator
+from builder.schedule.watcher import Watcher
+with Coordinator.open(config.load()) as coordinator:
+    watcher, started = Watcher(coordinator), time.perf_counter()
+    watcher.poll()
+    seconds = time.perf_counter() - started
+    assert not watcher.problems, watcher.problems
+    peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
+    print(f"{seconds:.2f} s, {peak:.0f} MB, {coordinator.queue.counts()['ready']} queued")
+"""
+EXPLAIN = """
+import re, sys
+from builder.cli import main
+main(["explain", sys.argv[1]])
+print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 // 10**6)
+"""
+# A worker whose build step is replaced. The lock is a real one's size.
+INSTANT_WORKER = """
+import functools, sys
+from builder.cli import main
+from builder.schedule import worker
+from tests.support import packages, published
+layers = functools.cache(lambda w: w.layers(w.target("bookworm"), w.target("bookworm").build_packages))
+def run_job(job, workshop, built, workspace):
+    workspace.log.write_text("a line of log\\n" * 1000)
+    outcome = published.outcome_for(job, packages.wheel(job.name), workspace.wheel)
+    lock = outcome.lock.replace(layers=layers(workshop))
+    return outcome.replace(lock=lock, record=outcome.record.replace(lock=lock))
+worker.run_job = run_job
+sys.exit(main())
+"""
+
+
+def job(name):
+    return Job(name=name, version="1.0", target="bookworm")
+
+
+def polling(scratch):
+    with Index() as index:
+        builder = Builder(scratch / "poll", index, watch={"projects": ["*"]})
+        entries = ",".join(
+            f'{{"_last-serial":{n},"name":"Some_Project-{n}"}}' for n in range(10**6)
+        )
+        for title, new in (("first", 0), ("100 changed", 100), ("unchanged (304)", 0)):
+            for number in range(new):
+                index.add(packages.sdist(f"new{number}"))
+            added = "".join(
+                f',{{"_last-serial":{s},"name":"{n}"}}' for n, s in index.serials.items()
+            )
+            index.frozen_root = f'{{"meta":{{}},"projects":[{entries}{added}]}}'.encode()
+            said = subprocess.check_output(
+                [sys.executable, "-c", POLL], cwd=builder.home, env=builder.env, text=True
+            )
+            print(f"poll of 1,000,000 projects, {title}: {said.strip()}", flush=True)
+
+
+def grow(coordinator, wheels):
+    """Copies of one real row, with a folder for each project and a job for each wheel."""
+    published.publish(coordinator, "seed")
+    db, projects = coordinator.store.db, wheels * 3 // 10
+    coordinator.queue.add(job("seed"))
+    with db.transaction():
+        for table in ("wheels", "builds", "queue"):
+            row = dict(db.one(f"SELECT * FROM {table}"))
+            del row["id"]
+            for number in range(wheels):
+                own = {
+                    "name": f"p{number % projects}",
+                    "version": str(number),
+                    "filename": f"{number}.whl",
+                }
+                db.insert(table, **{key: own.get(key, value) for key, value in row.items()})
+    for number in range(projects):
+        for parent in (
+            "wheels/bookworm",
+            "index/bookworm/simple",
+            "index/project",
+            "logs/bookworm",
+        ):
+            (coordinator.store.root / parent / f"p{number}").mkdir()
+
+
+def publishing(scratch):
+    medians = {}
+    for wheels in (1000, 100_000):
+        with Coordinator.open(Builder(scratch / f"index-{wheels}").settings) as coordinator:
+            grow(coordinator, wheels)
+            os.sync()
+            claims, publications = [], []
+            for number in range(100):
+                started = time.perf_counter()
+                assert coordinator.queue.claim("benchmark", ["bookworm", "trixie"])
+                claims.append(time.perf_counter() - started)
+                name, path = f"new{number}", scratch / "wheel"
+                claim = published.claim(coordinator, job(name))
+                outcome = published.outcome_for(claim.job, packages.wheel(name), path)
+                started = time.perf_counter()
+                assert coordinator.settle(claim, outcome, path)
+                publications.append(time.perf_counter() - started)
+            medians[wheels] = [statistics.median(times) * 1000 for times in (publications, claims)]
+            started = time.perf_counter()
+            coordinator.site.refresh_overview()
+            batched = time.perf_counter() - started
+    for title, small, large in zip(("publish", "claim"), *medians.values(), strict=True):
+        print(
+            f"{title}: {small:.2f} ms with 1,000 wheels, {large:.2f} ms with 100,000 ({large / small:.2f}x)"
+        )
+    print(
+        f"the batched root, search and home pages, with 100,000 wheels: {batched:.2f} s", flush=True
+    )
+
+
+def diagnosing(scratch):
+    builder, line = (
+        Builder(scratch / "explain"),
+        "2026-01-01T00:00:00,000   gcc -O2 -c x.c; warning: config not found\n",
+    )
+    for megabytes in (10, 100):
+        with (builder.home / "log").open("w") as file:
+            for _ in range(megabytes):
+                file.write(line * (10**6 // len(line)))
+        started = time.perf_counter()
+        process = builder.start("log", program=("-c", EXPLAIN))
+        process.wait()
+        print(
+            f"explain {megabytes} MB: {time.perf_counter() - started:.1f} s, {builder.output.split()[-1]} MB",
+            flush=True,
+        )
+
+
+def coordinating(scratch, count=500):
+    with Rabbit(scratch / "rabbit") as rabbit, Index() as index:
+        farm = {"broker_url": rabbit.url, "token": "for-the-benchmark"}
+        builders = [Builder(scratch / name, index, **farm) for name in ("head", "w1", "w2")]
+        try:
+            url, store = builders[0].serve("run"), builders[0].store
+            for worker in builders[1:]:
+                worker.start("worker", "--coordinator", url, program=("-c", INSTANT_WORKER))
+
+            def build(names):
+                with store.db.transaction():
+                    for name in names:
+                        store.queue.add(job(name))
+                eventually(lambda: not store.queue.busy(["bookworm"]))
+
+            build(f"warm{number}" for number in range(20))
+            started = time.perf_counter()
+            build(f"p{number}" for number in range(count))
+            seconds = time.perf_counter() - started
+            assert store.db.value("SELECT count(*) FROM wheels") == count + 20
+            print(
+                f"coordinator: {count / seconds:.1f} jobs a second, with two workers and the broker beside it"
+            )
+        finally:
+            for builder in builders:
+                builder.close()
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (polling, publishing, diagnosing, coordinating):
+            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+                part(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
