@@ -163,4 +163,3 @@ if __name__ == "__main__":
     finally:
         limits_met()
         wire.send(ended=True)
-    os._exit(0)  # tearing the interpreter down is slow under QEMU, and of no use

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 # Everything else that this process or its children print belongs in the log.
 _channel = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)
-os.register_at_fork(after_in_child=_channel.close)
 
 
 def plan() -> Any:

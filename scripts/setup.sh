@@ -11,7 +11,7 @@ packages=()
 say() { echo "setup: $*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
 want() { have "$1" || packages+=("${2:-$1}"); }
-offered() { apt-cache policy "$1" 2>/dev/null | grep -q 'Candidate: [0-9]'; }
+offered() { apt-cache policy "$1" 2>/dev/null | grep 'Candidate: [0-9]' >/dev/null; }
 
 if [ "$(uname -s)" != Linux ] || ! have apt-get; then
     say "builder needs a Debian or Ubuntu host. Use a virtual machine on other systems."
@@ -45,12 +45,12 @@ if [ -z "$(find_python)" ]; then
     esac
 fi
 if ! have dockerd && ! docker version >/dev/null 2>&1; then
-    packages+=(docker.io)
-    # Newer releases package the client apart, and only recommend AppArmor's tools.
-    for extra in docker-cli apparmor; do offered $extra && packages+=($extra); done
+    # Docker only recommends AppArmor's tools, but needs them where the kernel has it on.
+    packages+=(docker.io apparmor)
+    ! offered docker-cli || packages+=(docker-cli)
 fi
-emulator_ready || ls /usr/{lib/binfmt.d,share/qemu/binfmt.d}/qemu-arm.conf 2>/dev/null | grep -q . ||
-    packages+=(qemu-user-static)
+emulator_ready || grep -qs 'F$' /usr/lib/binfmt.d/qemu-arm.conf || packages+=(qemu-user-static)
+want pgrep procps
 want mmdebstrap
 want gpgv
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || packages+=(debian-archive-keyring)

@@ -20,6 +20,7 @@ def check(site: Site, *, repair: bool = False) -> list[Problem]:
     """With `repair`, what is repairable is rewritten as well as reported."""
     store = site.store
     with files.locked(store.root / "run" / "publish"), site.lock():
+        site.catch_up("input", "project", "build", "root")  # pending work is not damage
         problems = list(_check_store(site, repair))
         expected = {site.root / "index.html"}
         for name, content in _everything(site):

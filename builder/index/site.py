@@ -30,7 +30,11 @@ class Site:
         if not self.store.stale("input", "project", "build"):
             return
         with self.lock():
-            stale = self.store.stale("input", "project", "build")
+            self.catch_up("input", "project", "build")
+
+    def catch_up(self, *kinds: str) -> None:
+        """The caller holds the lock."""
+        if stale := self.store.stale(*kinds):
             for _, kind, key in stale:
                 self.write(self.contents(kind, key))
             self.store.mark_fresh(one for one, _, _ in stale)
@@ -41,13 +45,11 @@ class Site:
         if batched and started < self._overview_due:
             return
         with self.lock():
-            stale = self.store.stale("root")
             roots = (self.root / name / "simple/index.html" for name in self.settings.targets)
-            if stale or not all(path.exists() for path in roots):
-                self.write(self.contents("root", ""))
+            if not all(path.exists() for path in roots):
+                self.store.mark_stale("root", "")
+            self.catch_up("root")
             self.write(iter([("index.html", self.pages.home())]))
-            if stale:
-                self.store.mark_fresh(one for one, _, _ in stale)
         self._overview_due = time.monotonic() + max(1, 20 * (time.monotonic() - started))
 
     def lock(self) -> contextlib.AbstractContextManager[bool]:

@@ -13,6 +13,7 @@ from builder.pipeline import diagnose
 from builder.pipeline.diagnose import Finding
 from builder.pipeline.plan import STAND_INS, Built, Planner, Source, needs_of
 from builder.pipeline.steps import BuildFailed, Steps, record_of
+from builder.upstream.contents import Contents
 from builder.wheels.compare import differences
 
 MAX_ROUNDS = 6  # of a backend asking for more requirements
@@ -124,7 +125,7 @@ class Attempts:
                 futile = trial.lock is None and trial.repair and trial.repair.recipe.constraints
                 if futile or (trial.repair and trial.repair.speculative):
                     return before
-            return trials[-1]
+            return self._reconsidered(trials[-1])
         best = max(made, key=lambda t: (not t.findings, len(t.record.sections) if t.record else 0))
         if best.record is None:
             return best
@@ -139,6 +140,21 @@ class Attempts:
             return Trial(failure, best.lock)
         record = record.replace(repairs=tuple(repairs), warnings=warnings, built_twice=twice)
         return dataclasses.replace(best, record=record)
+
+    def _reconsidered(self, trial: Trial) -> Trial:
+        """A file that no Debian package has may be one that was left out of the sdist."""
+        first = next(iter(trial.findings), None)
+        if first is None or first.rule.find not in ("header", "program") or trial.lock is None:
+            return trial
+        name, workshop = first.subject or "", self.steps.workshop
+        quoted = any(f'include "{name}"' in line for line in first.evidence)
+        opened = any(f.position == first.position and f is not first for f in trial.findings)
+        if (quoted or opened) and not Contents(workshop.archive(trial.lock.target)).find(
+            first.rule.find, name
+        ):
+            rule = next(rule for rule in diagnose.rules() if rule.id == "source-file")
+            return dataclasses.replace(trial, verdict=dataclasses.replace(first, rule=rule).verdict)
+        return trial
 
     def _build_again(self, record: Record) -> Verdict | None:
         self.log.announce("building a second time, to compare")

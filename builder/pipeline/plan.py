@@ -25,6 +25,8 @@ from builder.upstream.pages import File
 
 STAND_INS = {"cmake": "cmake", "ninja": "ninja-build", "patchelf": "patchelf"}
 RUST_BACKENDS = {"maturin", "setuptools-rust"}
+# Used only if the sdist leaves no choice: these put a random serial number in an SBOM.
+AVOID = ("maturin!=1.12.*",)
 DATE_STEPS = (0, 30, 90, 180, *(365 * 2**power for power in range(8)))  # days
 ENVIRONMENT = {
     "HOME": "/tmp/build/home",
@@ -166,11 +168,11 @@ class Planner:
         )
 
     def _resolve(
-        self, source: Source, recipe: Recipe, asked: Sequence[str]
+        self, source: Source, recipe: Recipe, asked: Sequence[str], avoid: Sequence[str] = AVOID
     ) -> tuple[list[Candidate], datetime | None]:
         requires, backend, _ = source.contents.build_system()
         needs = needs_of([*requires, *recipe.requires, *asked], self.target)
-        constraints = needs_of(recipe.constraints, self.target)
+        constraints = needs_of([*recipe.constraints, *avoid], self.target)
         start = source.date and max(
             source.date, datetime.combine(self.target.released, time(), UTC)
         )
@@ -198,6 +200,8 @@ class Planner:
                 problem = error
             if as_of is None or as_of > now():
                 break
+        if any(need.name == problem.needs[0].name for need in needs_of(avoid, self.target)):
+            return self._resolve(source, recipe, asked, ())
         raise Refusal(
             "missing-build-dependency",
             f"A build requirement cannot be had: {problem.reason}.",

@@ -68,7 +68,7 @@ def _candidates(trial: Trial, lock: Lock, source: Source, steps: Steps) -> Itera
             yield Repair(f"set {words} ({rule.id})", rule.recipe, rule.speculative)
     if trial.verdict.cause == "unknown" and not trial.findings and source.date and lock.as_of:
         day = source.date.date()
-        if (lock.as_of.date() - day).days > 365:
+        if lock.wheels and (lock.as_of.date() - day).days > 365:
             yield Repair(f"use the build requirements of {day}", Recipe(as_of=day), True)
 
 

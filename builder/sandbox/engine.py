@@ -145,8 +145,10 @@ class Engine:
                 "CapDrop": ["ALL"],
                 "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
             }
-        # The container keeps a deadline of its own, in case this process dies.
-        deadline = ["/usr/bin/timeout", "-s", "KILL", str(math.ceil(limits.time) + GRACE)]
+        # The container keeps a deadline of its own, in case this process dies. The shell stays
+        # as process 1, because `timeout` would hang there when passing on a child's signal.
+        seconds = math.ceil(limits.time) + GRACE
+        deadline = ["/bin/sh", "-c", f'timeout -s KILL {seconds} "$@"; exit $?', "sh"]
         personality = ["linux32"] if host.runs_arm_itself() else []
         environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_QEMU, **run.environment}
         return {
@@ -186,11 +188,12 @@ class Engine:
             return Exit(137, reached.cause)
         finally:
             ended.set()
-            with contextlib.suppress(OSError):
-                stream.close()
+            # The stream's own close() leaves this open, and Python 3.13 then complains.
+            with contextlib.suppress(OSError, ValueError):
+                stream._response.close()
         self._check_stopped()
         status = int(api.wait(name)["StatusCode"])
-        if status and b"/usr/bin/timeout: exec format error" in head.lower():
+        if status and b"/bin/sh: exec format error" in head.lower():
             raise DockerError("This machine cannot run ARMv7 programs.", host.EMULATOR_REMEDY)
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
             return Exit(status, "out-of-memory")

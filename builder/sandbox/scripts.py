@@ -17,8 +17,8 @@ from builder.text import one_line
 from builder.upstream.cache import Cache
 
 MAX_MESSAGES = 4 << 20
-# -I would also drop PYTHONHASHSEED, and leaves the script's directory off the path.
-_START = "import sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read())"
+# It ends with _exit, since tearing an interpreter down is slow under QEMU.
+_START = "import os, sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read()); os._exit(0)"
 
 
 @dataclass

@@ -66,6 +66,8 @@ class Coordinator:
         with Workshop(settings) as workshop:
             coordinator = cls(workshop, observer)
             coordinator.recover()
+            if coordinator.store.stale("root") and not workshop.owner.others_alive():
+                coordinator.site.refresh_overview()
             yield coordinator
 
     def recover(self) -> None:

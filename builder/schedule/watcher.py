@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import sqlite3
 import time
@@ -182,21 +183,17 @@ class Watcher:
 
     def _baseline(self, project: Project, pending: sqlite3.Row | None, *, named: bool) -> set[str]:
         """The releases that count as old."""
-        sdists = [file for file in project.files if file.is_sdist and file.url]
-        listed = {str(file.version) for file in project.files if file.url}
+        listed = [file for file in project.files if file.url]
         if pending and pending["is_new"]:
             return set()
-        if named:
-            return listed
-        since = self.db.get("everything.since", 0)
-        fresh = {f for f in project.files if f.uploaded and f.uploaded.timestamp() >= since}
-        new = {str(file.version) for file in fresh if file.is_sdist}
-        if not fresh and sdists:  # the dates do not say what changed, so take the last sdist
-            last = max(
-                sdists, key=lambda f: (f.uploaded.timestamp() if f.uploaded else 0, f.version)
-            )
-            new = {str(last.version)}
-        return {str(file.version) for file in sdists} - new
+        since = math.inf if named else self.db.get("everything.since", 0)
+        new = [file for file in listed if file.uploaded and file.uploaded.timestamp() >= since]
+        sdists = [file for file in listed if file.is_sdist]
+        if sdists and not (new or named):  # the dates do not say what changed: take the last sdist
+            new = [
+                max(sdists, key=lambda f: (f.uploaded.timestamp() if f.uploaded else 0, f.version))
+            ]
+        return set(map(_mark, listed)) - set(map(_mark, new))
 
     def _wanted(
         self, project: Project, spec: Requirement, name: str, latest: int, baseline: set[str]
@@ -212,9 +209,12 @@ class Watcher:
             [f for f in relevant if releases.usable(f, target)], spec.specifier
         )
         count = latest + self.settings.watch.backfill
-        chosen = (usable or every)[:count]
-        chosen += [release for release in every if str(release[0].version) not in baseline]
-        return [releases.best_sdist(release) or release[0] for release in chosen]
+
+        def source(release: list[File]) -> File:
+            return releases.best_sdist(release) or release[0]
+
+        new = (file for file in map(source, every) if _mark(file) not in baseline)
+        return [*map(source, (usable or every)[:count]), *new]
 
     def _enqueue(self, file: File, target: str, spec: Requirement) -> None:
         watch = self.settings.watch
@@ -258,6 +258,11 @@ class Watcher:
                 self.store.set_yanked(wheel, reason, "upstream")
                 self.yanks.append(f"{'unyanked' if reason is None else 'yanked'} {wheel.filename}")
                 log.info("%s (%s), as upstream did", self.yanks[-1], wheel.target)
+
+
+def _mark(file: File) -> str:
+    """An sdist that is added to an old release of wheels is news."""
+    return f"{file.version}" if file.is_sdist else f"{file.version} wheel"
 
 
 def _caught_up(project: Project, pending: sqlite3.Row) -> bool:

@@ -116,7 +116,8 @@ class Queue:
         self, owner: str, targets: Iterable[str], only: Collection[int] | None = None
     ) -> Claim | None:
         now = time.time()
-        among = "" if only is None else f"AND id IN ({','.join(map(str, only))})"
+        # What only a command wants is left to it: its settings and local sdists are its own.
+        among = "AND durable" if only is None else f"AND id IN ({','.join(map(str, only))})"
         with self.db.transaction():
             self.db.run(
                 "UPDATE queue SET state = 'ready', since = ?1"

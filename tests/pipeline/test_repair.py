@@ -67,10 +67,12 @@ def test_an_undeclared_requirement_but_never_the_projects_own_module(builder, in
         index.add(wheel(name))
     results = builder.build(
         sdist("forgetful", code="import helper_lib"),
+        c_sdist("holey", '#include "left_out_of_the_sdist.h"'),
         sdist("careless", code="import version", files={"src/version.py": ""}),
         status=1,
     )
     assert recipe_of(results["forgetful"])["requires"] == ["helper-lib"]
+    assert results["holey"]["cause"] == "missing-source-file"
     assert results["careless"]["status"] == "failed"
     assert "/simple/version/" not in index.paths()
 

@@ -63,7 +63,9 @@ class QueueMachine(RuleBasedStateMachine):
 
     @rule()
     def claim(self):
-        if claim := self.queue.claim("daemon", TARGETS):
+        if claim := self.queue.claim(
+            "daemon", TARGETS, self.queue.db.column("SELECT id FROM queue")
+        ):
             assert claim.job not in [one.job for one in self.claims]
             self.claims.append(claim)
 
