@@ -150,6 +150,8 @@ class Order:
             release = {"name": name, "version": version and str(version), "target": self.target}
             # Without file names and line numbers, the plan is the same however a file is laid out.
             askers = [link.partition(" (")[0] for link in chain]
+            for line in (*self.listed.lines, *self.listed.constraints) if detail else ():
+                detail = str(detail).replace(f" ({line.origin})", "")
             rows.append({"action": action, **release, "needed_by": askers, "detail": detail})
 
         for one in self.unbuildable:

@@ -36,7 +36,10 @@ class Worker:
         app = broker.application(settings.broker_url or "", self.targets)
         self._greet()
         self.workshop.clear_orphans()
-        app.task(name=broker.TASK)(lambda token: self.work(token))
+
+        @app.task(name=broker.TASK)
+        def build(token: object) -> None:
+            self.work(token)
 
         from celery import signals
 

@@ -27,7 +27,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(condition, seconds=600):
+def eventually(condition, seconds=400):
     """The limit only ends a hung test; it measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
