@@ -16,6 +16,8 @@ from builder.text import printable, redact
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        if not logging.getLogger("builder").isEnabledFor(logging.DEBUG):
+            record.exc_info = None  # libraries attach tracebacks to routine trouble
         return printable(redact(super().format(record)))
 
 

@@ -101,7 +101,7 @@ class Watcher:
             self.upstream.http, self.upstream.url, etag, snapshot, watching.pattern
         )
         if found:
-            if not found.has_serials and watching.everything and not same:
+            if found.snapshot and not found.has_serials and watching.everything and not same:
                 log.warning(
                     "upstream's list has no serials, so `*` sees only its feed and new names"
                 )

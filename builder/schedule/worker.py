@@ -50,7 +50,7 @@ class Worker:
 
         signals.worker_ready.connect(stay_awake)
         signals.setup_logging.connect(lambda **_: None, weak=False)
-        warnings.filterwarnings("ignore", r"(?s).*superuser privileges")
+        warnings.filterwarnings("ignore", r"(?s).*(superuser privileges|on_connection_loss)")
         threading.Thread(target=self._beat, daemon=True).start()
         quiet = dict.fromkeys(
             ("quiet", "without_gossip", "without_mingle", "without_heartbeat"), True

@@ -11,6 +11,7 @@ from tests.support.running import eventually, free_port
 # Runs the command, and dies by SIGKILL just after one step of a publication.
 DIE_AFTER = """
 import importlib, os, sys
+import builder.files
 module, owner, step = sys.argv.pop(1).split(":")
 holder = getattr(importlib.import_module(module), owner)
 original = getattr(holder, step)
@@ -77,7 +78,7 @@ def test_kills_and_a_faulty_upstream_lose_nothing(builder, index):
         if kill % 5 == 0:
             release()
         process = builder.start(*command)
-        time.sleep(chance.uniform(0.3, 5))
+        time.sleep(chance.uniform(0.3, 8))
         process.kill()
         process.wait()
     for step in STEPS:

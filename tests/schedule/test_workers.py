@@ -145,7 +145,13 @@ def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, t
         drainer.terminate()
         assert drainer.wait(300) == 0
         assert len(builder.store.wheels("slow")) == 4
+
+        builder.processes[-1].terminate()
+        assert builder.processes[-1].wait(120) == 0
+        index.add(sdist("app", "2.0"))
+        assert [one["version"] for one in builder.json("sweep", "--port", port)] == ["2.0"]
+        assert any("app 2.0 (bookworm): building" in w.output for w in workers.values())
     assert builder.store.db.column("SELECT DISTINCT status FROM builds") == ["built"]
-    assert builder.store.db.value("SELECT count(*) FROM builds") == 6
+    assert builder.store.db.value("SELECT count(*) FROM builds") == 7
     assert builder.json("check") == []
     assert not any(worker.containers() for worker in workers.values())
