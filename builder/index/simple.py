@@ -26,7 +26,8 @@ def _moment(moment: datetime) -> str:
 
 
 def our_entry(wheel: Wheel) -> Entry:
-    # Not also under `dist-info-metadata`: a table there breaks bookworm's pip.
+    # Never under the older name `dist-info-metadata`. In JSON that crashes bookworm's pip, and in
+    # HTML it makes that pip reject MarkupSafe when asked for markupsafe.
     return {
         "filename": wheel.filename,
         "url": quote(wheel.filename),
@@ -74,7 +75,7 @@ def project_html(name: str, entries: Sequence[Entry]) -> str:
             attributes["data-requires-python"] = python
         if metadata := entry["core-metadata"]:
             value = "true" if metadata is True else _hash_text(metadata)
-            attributes["data-core-metadata"] = attributes["data-dist-info-metadata"] = value
+            attributes["data-core-metadata"] = value
         if yanked := entry["yanked"]:
             attributes["data-yanked"] = "" if yanked is True else yanked
         text = " ".join(f'{key}="{escape(printable(value))}"' for key, value in attributes.items())
