@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
+
 from builder.model import Job
 from builder.schedule.coordinator import Coordinator
 from tests.support import packages, published
@@ -73,6 +75,26 @@ def polling(scratch):
                 [sys.executable, "-c", POLL], cwd=builder.home, env=builder.env, text=True
             )
             print(f"poll of 1,000,000 projects, {title}: {said.strip()}", flush=True)
+
+
+def latency(scratch, interval=2):
+    with Index() as index:
+        builder = Builder(scratch / "latency", index)
+        builder.build(packages.sdist("warm"))
+        try:
+            url, beyond = builder.serve("run", "--watch", "app", "--interval", interval), []
+            for number in range(3):
+                # Just after a poll, which is the worst moment.
+                polls = len(index.requests)
+                eventually(lambda polls=polls: len(index.requests) > polls)
+                index.add(packages.sdist("app", f"{number}.0"))
+                started, wheel = time.perf_counter(), f"app-{number}.0-py3"
+                eventually(lambda wheel=wheel: wheel in httpx.get(f"{url}bookworm/simple/app/").text)
+                seconds = time.perf_counter() - started
+                beyond.append(seconds - interval - builder.store.builds_where("1 ORDER BY id")[-1].seconds)
+        finally:
+            builder.close()
+    print(f"a new sdist is served {max(beyond):.2f} s after the interval plus its build time")
 
 
 def grow(coordinator, wheels):
@@ -179,7 +201,7 @@ def coordinating(scratch, count=500):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        for part in (polling, publishing, diagnosing, coordinating):
+        for part in (polling, latency, publishing, diagnosing, coordinating):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(Path(folder))
 

@@ -25,6 +25,7 @@ _BRIEF = {
 class Progress(Observer):
     def __init__(self, *, verbose: bool = False) -> None:
         self.verbose = verbose
+        self.terminal = sys.stderr.isatty()  # asked now, as a live display wraps stderr
         self._live: Any = None
         self._rows: dict[str, Any] = {}
         self._guard = threading.Lock()
@@ -59,7 +60,7 @@ class Progress(Observer):
     def show(self, title: str, text: str) -> None:
         line = f"{title}: {'building' if text == 'build' else text}"
         with self._guard:
-            if not sys.stderr.isatty():
+            if not self.terminal:
                 if self.verbose or text not in _BRIEF:
                     console.tell(line)
             elif title in self._rows:

@@ -22,7 +22,6 @@ from builder.upstream.cache import Cache, in_parallel
 REPOSITORY = "builder-armv7l"
 Layers = Sequence[Sequence[Deb]]
 Progress = Callable[[str], None]
-_ROLES = ("runtime", "build", "extra")
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,15 @@ class Image:
 
 
 def tag_of(target: Target, layers: Layers) -> str:
-    """The second layer holds the compilers. A layer with no .debs is its parent."""
+    """A layer with no .debs is its parent."""
     if not layers:
         return target.image_id or ""
     if not layers[-1]:
         return tag_of(target, layers[:-1])
     key = files.key_of(tag_of(target, layers[:-1]), sorted(deb.sha256 for deb in layers[-1]))
-    return f"{REPOSITORY}:{target.name}-{_ROLES[min(len(layers), 3) - 1]}-{key}"
+    compilers = any(deb.name == "build-essential" for deb in layers[-1])
+    role = "runtime" if len(layers) == 1 else "build" if compilers else "extra"
+    return f"{REPOSITORY}:{target.name}-{role}-{key}"
 
 
 class Images:
