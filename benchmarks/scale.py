@@ -89,9 +89,13 @@ def latency(scratch, interval=2):
                 eventually(lambda polls=polls: len(index.requests) > polls)
                 index.add(packages.sdist("app", f"{number}.0"))
                 started, wheel = time.perf_counter(), f"app-{number}.0-py3"
-                eventually(lambda wheel=wheel: wheel in httpx.get(f"{url}bookworm/simple/app/").text)
+                eventually(
+                    lambda wheel=wheel: wheel in httpx.get(f"{url}bookworm/simple/app/").text
+                )
                 seconds = time.perf_counter() - started
-                beyond.append(seconds - interval - builder.store.builds_where("1 ORDER BY id")[-1].seconds)
+                beyond.append(
+                    seconds - interval - builder.store.builds_where("1 ORDER BY id")[-1].seconds
+                )
         finally:
             builder.close()
     print(f"a new sdist is served {max(beyond):.2f} s after the interval plus its build time")

@@ -69,7 +69,11 @@ def check(item: Any, libraries: Any) -> Any:
         return "ok", ""
     detail = f"{type(failure).__name__}: {failure}".replace(SITE + "/", "")
     unresolved = isinstance(failure, ImportError) and UNRESOLVED.search(detail)
-    broken = path and (unresolved or isinstance(failure, (SystemError, SyntaxError)))
+    # Careless C turns a refusal, or a missing dependency, into one of these two SystemErrors.
+    refusal = re.search("unreported exception|with an (error|exception) set", detail)
+    broken = path and (
+        unresolved or (isinstance(failure, (SystemError, SyntaxError)) and not refusal)
+    )
     return "broken" if broken else "noted", detail
 
 
