@@ -194,4 +194,6 @@ def fulfil(request: Request, orders: Sequence[Order]) -> None:
     jobs = [job for order in orders for job in order.jobs]
     while jobs := [*jobs, *(job for order in orders for job in order.resolve())]:
         request.build(jobs)
+        if all(request.results[key_of(job)].get("reused") for job in jobs):
+            return  # nothing was learnt
         jobs = []

@@ -1,6 +1,7 @@
 """Project pages of the simple API, in JSON or HTML, as the indexes in the wild write them."""
 
 import contextlib
+import functools
 import json
 import re
 from dataclasses import dataclass, field
@@ -8,12 +9,16 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urldefrag, urljoin
 
-from packaging.tags import Tag
+from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar", ".zip")
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+! -]{0,229}")
+_HEX = re.compile("[0-9a-f]+")
+# A page can list ten thousand wheels, which repeat a few releases and tags.
+_wheel_name = functools.lru_cache(256)(parse_wheel_filename)
+_tags = functools.lru_cache(2048)(parse_tag)
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ def _hash_pair(text: str) -> dict[str, str]:
 def _hashes(value: object) -> dict[str, str]:
     pairs = value.items() if isinstance(value, dict) else ()
     hashes = {str(name).lower(): str(digest).lower() for name, digest in pairs}
-    return {name: digest for name, digest in hashes.items() if re.fullmatch("[0-9a-f]+", digest)}
+    return {name: digest for name, digest in hashes.items() if _HEX.fullmatch(digest)}
 
 
 def _file(name: str, entry: dict[str, Any], base: str, private: bool) -> File | None:
@@ -130,7 +135,9 @@ def _file(name: str, entry: dict[str, Any], base: str, private: bool) -> File | 
     version: Version | None
     try:
         if filename.endswith(".whl"):
-            owner, version, build, tags = parse_wheel_filename(filename)
+            release, *tag = filename.removesuffix(".whl").rsplit("-", 3)
+            owner, version, build, _ = _wheel_name(f"{release}-py3-none-any.whl")
+            tags = _tags("-".join(tag))
             if owner != name:
                 return None
         else:
