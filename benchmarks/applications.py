@@ -97,7 +97,9 @@ def farm(builder):
             for one in workers:
                 one.configure(cache_dir=str(one.home / "cache"))
                 one.start("worker", "--coordinator", url)
-            eventually(lambda: len(head.store.builds_where("latest")) >= len(alone), 3600)
+            eventually(
+                lambda: {b.name for b in head.store.builds_where("latest")} >= alone.keys(), 3600
+            )
         finally:
             for one in (head, *workers):
                 one.close()

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from builder.cli import console, results
 from builder.cli.progress import Progress
-from builder.errors import Refusal, UsageError
+from builder.errors import BuilderError, MachineError, Refusal, UsageError
 from builder.resolve import releases, requirements
 from builder.resolve.requirements import Requirements
 from builder.schedule.coordinator import Coordinator
@@ -60,8 +60,10 @@ def main(arguments: argparse.Namespace) -> int:
             if result["status"] != "skipped" or not houses:
                 results.show(result, None if houses else coordinator.site.root)
     for house, problem in zip(houses.values(), problems, strict=True):
-        (console.tell if arguments.json else console.say)(problem or _usage(house))
-    return max(results.exit_status(asked), any(problems))
+        (console.tell if arguments.json else console.say)(
+            f"{problem.message} {problem.remedy}".strip() if problem else _usage(house)
+        )
+    return max([results.exit_status(asked), *(one.exit_status for one in problems if one)])
 
 
 def _read(arguments: argparse.Namespace) -> tuple[list[Requirement], Requirements]:
@@ -113,12 +115,14 @@ def _needed_by(chain: list[str]) -> str:
     return f"[needed by {' -> '.join(chain)}]" if chain[1:] else "[asked for]"
 
 
-def _fill(house: Wheelhouse, order: Order, own: list[Result], progress: Progress) -> str | None:
+def _fill(
+    house: Wheelhouse, order: Order, own: list[Result], progress: Progress
+) -> BuilderError | None:
     """Returns what is wrong with the wheelhouse, if anything."""
     entries, workshop = order.entries(), order.request.workshop
     names = [entry.name for entry in entries]
     if twice := next((name for name in names if names.count(name) > 1), None):
-        return f"A wheelhouse installs one version of each project, and {twice} is named twice."
+        return UsageError(f"{twice} is named twice, and a wheelhouse installs one version.")
     missing = sorted({result["name"] for result in own if results.exit_status([result])})
     house.write(entries, missing)
     for result in own:
@@ -127,12 +131,12 @@ def _fill(house: Wheelhouse, order: Order, own: list[Result], progress: Progress
                 result |= {"wheel": str(house.path / entry.filename), "sha256": entry.sha256}
                 result["apt_runtime"] = list(entry.apt)
     if missing:
-        return f"{house.path} is incomplete: it lacks {', '.join(missing)}."
+        return BuilderError(f"{house.path} is incomplete: it lacks {', '.join(missing)}.")
     try:
         show = functools.partial(progress.show, order.target)
         house.test(workshop, workshop.target(order.target), entries, show, whole=order.with_deps)
-    except Refusal as refusal:
-        return refusal.message
+    except (Refusal, MachineError) as error:
+        return error
     return None
 
 
