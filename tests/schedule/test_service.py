@@ -88,7 +88,9 @@ def test_kills_and_a_faulty_upstream_lose_nothing(builder, index):
             builder.output
         )
 
+    starts = builder.output.count("watching for")
     process = builder.start(*command)
+    eventually(lambda: builder.output.count("watching for") > starts)  # it now handles SIGTERM
     eventually(lambda: len(published(builder)) >= len(expected) and not builder.containers())
     process.terminate()
     assert process.wait(120) == 0
