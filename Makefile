@@ -1,13 +1,18 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test setup lint corpus reproducibility accel resolution applications bench bench-build bench-scale
+.PHONY: quickstart test test-fast setup lint compatibility corpus reproducibility accel resolution applications bench bench-build bench-scale
 
 quickstart:
 	scripts/quickstart.sh
 
 test:
 	scripts/test.sh
+
+# The tests that need neither Docker nor a network.
+test-fast:
+	@test -x $(BIN)/pytest || scripts/setup.sh --tests
+	$(BIN)/pytest -m "not slow" $(ARGS)
 
 setup:
 	scripts/setup.sh --tests
@@ -19,7 +24,7 @@ lint:
 	$(BIN)/lint-imports
 
 # Each takes options through ARGS, as in `make corpus ARGS=--all`.
-corpus reproducibility accel resolution applications: setup
+compatibility corpus reproducibility accel resolution applications: setup
 	$(RUN) benchmarks.$@ $(ARGS)
 
 bench: bench-build bench-scale

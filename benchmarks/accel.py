@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from builder.model import Record
+from builder.model.record import Record
 from tests.support import packages
 from tests.support.running import Builder
 

@@ -104,7 +104,9 @@ def farm(builder):
             for one in (head, *workers):
                 one.close()
     same = [
-        n for n, r in alone.items() if [w.sha256 for w in head.store.wheels(n)] == [r["sha256"]]
+        n
+        for n, r in alone.items()
+        if [w.sha256 for w in head.store.wheels.of_project(n)] == [r["sha256"]]
     ]
     print(f"{len(same)} of {len(alone)} wheels are the same on the farm as on one machine")
     assert len(same) == len(alone)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import corpus
-from builder.model import Record
+from builder.model.record import Record
 
 PROJECT = Path(__file__).parent.parent
 WITH_ZLIB_NG = (

@@ -10,9 +10,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builder.config import cores
+from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.workshop import Workshop
-from builder.sandbox.environments import Environments
+from builder.sandbox.environments import Interpreter
 from tests.support.running import Builder, on_board
 
 SETS = (
@@ -32,13 +32,13 @@ SETS = (
 def main():
     with tempfile.TemporaryDirectory() as folder:
         builder = Builder(Path(folder, "home"))
-        with Workshop(builder.settings) as workshop:
-            target = workshop.target("bookworm")
-            inputs = Inputs(workshop, target)
-            image = workshop.images.ensure(
-                target, workshop.layers(target, target.build_packages), inputs.deb, print
+        with open_context(builder.settings) as context:
+            target = context.targets.get("bookworm")
+            inputs = Inputs(context, target)
+            image = context.images.ensure(
+                target, context.targets.layers(target, target.build_packages), inputs.deb, print
             )
-            pip = Environments(workshop.scripts, target, image, inputs.artifact).pip()
+            pip = context.environments.pip(Interpreter(target, image), inputs.artifact)
 
         def compare(words):
             path = Path(folder, f"{SETS.index(words)}.txt")

@@ -1,4 +1,4 @@
-"""A large upstream, a large index, a large log and a busy coordinator, all on loopback."""
+"""A large upstream, a large index, a large log and a busy services, all on loopback."""
 
 import os
 import statistics
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import httpx
 
-from builder.model import Job
-from builder.schedule.coordinator import Coordinator
+from builder.jobs.services import open_services
+from builder.model.job import Job
 from tests.support import packages, published
 from tests.support.rabbit import Rabbit
 from tests.support.running import Builder, eventually
@@ -21,15 +21,15 @@ from tests.support.upstream import Index
 POLL = """
 import re, time
 from builder import config
-from builder.schedule.coordinator import Coordinator
+from builder.jobs.services import open_services
 from builder.schedule.watcher import Watcher
-with Coordinator.open(config.load()) as coordinator:
-    watcher, started = Watcher(coordinator), time.perf_counter()
-    watcher.poll()
+with open_services(config.load()) as services:
+    watcher, started = Watcher(services), time.perf_counter()
+    report = watcher.poll()
     seconds = time.perf_counter() - started
-    assert not watcher.problems, watcher.problems
+    assert not report.problems, report.problems
     peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
-    print(f"{seconds:.2f} s, {peak:.0f} MB, {coordinator.queue.counts()['ready']} queued")
+    print(f"{seconds:.2f} s, {peak:.0f} MB, {services.store.queue.counts()['ready']} queued")
 """
 EXPLAIN = """
 import re, sys
@@ -41,13 +41,14 @@ print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) *
 INSTANT_WORKER = """
 import functools, sys
 from builder.cli import main
-from builder.schedule import worker
+from builder.farm import worker
+from builder.model.lock import Layers
 from tests.support import packages, published
-layers = functools.cache(lambda w: w.layers(w.target("bookworm"), w.target("bookworm").build_packages))
-def run_job(job, workshop, built, workspace):
+layers = functools.cache(lambda t: Layers.of(t.layers(t.get("bookworm"), t.get("bookworm").build_packages)))
+def run_job(job, context, built, workspace):
     workspace.log.write_text("a line of log\\n" * 1000)
     outcome = published.outcome_for(job, packages.wheel(job.name), workspace.wheel)
-    lock = outcome.lock.replace(layers=layers(workshop))
+    lock = outcome.lock.replace(layers=layers(context.targets))
     return outcome.replace(lock=lock, record=outcome.record.replace(lock=lock))
 worker.run_job = run_job
 sys.exit(main())
@@ -94,18 +95,18 @@ def latency(scratch, interval=2):
                 )
                 seconds = time.perf_counter() - started
                 beyond.append(
-                    seconds - interval - builder.store.builds_where("1 ORDER BY id")[-1].seconds
+                    seconds - interval - builder.store.builds.latest_of_project("app")[-1].seconds
                 )
         finally:
             builder.close()
     print(f"a new sdist is served {max(beyond):.2f} s after the interval plus its build time")
 
 
-def grow(coordinator, wheels):
+def grow(services, wheels):
     """Copies of one real row, with a folder for each project and a job for each wheel."""
-    published.publish(coordinator, "seed")
-    db, projects = coordinator.store.db, wheels * 3 // 10
-    coordinator.queue.add(job("seed"))
+    published.publish(services, "seed")
+    db, projects = services.store.db, wheels * 3 // 10
+    services.store.queue.add(job("seed"))
     with db.transaction():
         for table in ("wheels", "builds", "queue"):
             row = dict(db.one(f"SELECT * FROM {table}"))
@@ -124,29 +125,29 @@ def grow(coordinator, wheels):
             "index/project",
             "logs/bookworm",
         ):
-            (coordinator.store.root / parent / f"p{number}").mkdir()
+            (services.store.root / parent / f"p{number}").mkdir()
 
 
 def publishing(scratch):
     medians = {}
     for wheels in (1000, 100_000):
-        with Coordinator.open(Builder(scratch / f"index-{wheels}").settings) as coordinator:
-            grow(coordinator, wheels)
+        with open_services(Builder(scratch / f"index-{wheels}").settings) as services:
+            grow(services, wheels)
             os.sync()
             claims, publications = [], []
             for number in range(100):
                 started = time.perf_counter()
-                assert coordinator.queue.claim("benchmark", ["bookworm", "trixie"])
+                assert services.store.queue.claim("benchmark", ["bookworm", "trixie"])
                 claims.append(time.perf_counter() - started)
                 name, path = f"new{number}", scratch / "wheel"
-                claim = published.claim(coordinator, job(name))
+                claim = published.claim(services, job(name))
                 outcome = published.outcome_for(claim.job, packages.wheel(name), path)
                 started = time.perf_counter()
-                assert coordinator.settle(claim, outcome, path)
+                assert services.coordinator.settle(claim, outcome, path)
                 publications.append(time.perf_counter() - started)
             medians[wheels] = [statistics.median(times) * 1000 for times in (publications, claims)]
             started = time.perf_counter()
-            coordinator.site.refresh_overview()
+            services.site.refresh_overview()
             batched = time.perf_counter() - started
     for title, small, large in zip(("publish", "claim"), *medians.values(), strict=True):
         print(

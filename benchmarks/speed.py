@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 
 from builder import files
-from builder.model import Record
+from builder.model.record import Record
+from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.workshop import Workshop
 from builder.sandbox.engine import Run
-from builder.sandbox.environments import Environments
+from builder.sandbox.environments import Interpreter
 from builder.sandbox.images import tag_of
 from tests.support.running import Builder
 
@@ -45,11 +45,11 @@ def pip_wheel(lock, links, out):
 
 def plain_times(builder, lock, scratch):
     links = files.make_dirs(scratch / f"links-{lock.sdist.name}")
-    with Workshop(builder.settings) as workshop:
-        inputs, image = Inputs(workshop, lock.target), tag_of(lock.target, lock.layers)
+    with open_context(builder.settings) as context:
+        inputs, image = Inputs(context, lock.target), tag_of(lock.target, lock.layers.all)
         for artifact in (lock.sdist, *lock.wheels):
             files.link(inputs.artifact(artifact), links / artifact.filename)
-        pip = Environments(workshop.scripts, lock.target, image, inputs.artifact).pip()
+        pip = context.environments.pip(Interpreter(lock.target, image), inputs.artifact)
 
         def emulated():
             command = [
@@ -58,7 +58,7 @@ def plain_times(builder, lock, scratch):
                 *pip_wheel(lock, "/links", "/tmp/out"),
             ]
             run = Run(image, command, {"/pip": pip, "/links": links}, {"HOME": "/tmp"})
-            assert workshop.engine.run(run, sys.stderr.buffer.write).status == 0
+            assert context.engine.run(run, sys.stderr.buffer.write).status == 0
 
         def host():
             command = [sys.executable, "-m", "pip", *pip_wheel(lock, links, scratch / "out")]
@@ -82,7 +82,7 @@ def main():
             ours = time.perf_counter() - started
             assert status == 0, fresh.output
             peak = max(peak, usage.ru_maxrss)
-            timings = fresh.store.builds_where("1")[0].details().timings
+            timings = fresh.store.builds.get(1).details().timings
             phases.update(timings | {"start and publish": ours - sum(timings.values())})
             rows.append((result["name"], ours, *plain_times(warm, lock, scratch)))
         helping = min(timed(warm, "--help") for _ in range(5))

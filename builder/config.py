@@ -11,10 +11,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
-from builder import targets
+from builder import files
 from builder.errors import UsageError
 from builder.files import read_toml
-from builder.model import Bytes, Limits, Seconds, Strict, TargetName
+from builder.model.base import Bytes, Seconds, Strict, TargetName
+from builder.model.recipe import Limits
+from builder.model.target import shipped_targets
 
 
 def _http_url(url: str) -> str:
@@ -29,7 +31,7 @@ def _http_url(url: str) -> str:
 
 
 def _as_list(value: object) -> object:
-    """One value stands for a list; commas separate, except inside `a>=1,<2` and `a[x,y]`."""
+    """Split text at commas, except those inside `a>=1,<2` and `a[x,y]`."""
     if not isinstance(value, str):
         return value
     return [item.strip() for item in re.split(r",(?!\s*[<>=!~]|[^\[]*\])", value) if item.strip()]
@@ -45,6 +47,7 @@ def _home(variable: str, fallback: str) -> Path:
 
 
 def cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0))
 
 
@@ -91,6 +94,8 @@ class OwnTarget(Strict):
 
 
 class Settings(Strict):
+    """Every setting. config.toml describes each one."""
+
     data_dir: Location = Field(default_factory=lambda: _home("XDG_DATA_HOME", ".local/share"))
     cache_dir: Location = Field(default_factory=lambda: _home("XDG_CACHE_HOME", ".cache"))
     targets: Words = Field(default=("trixie",), min_length=1)
@@ -121,7 +126,7 @@ class Settings(Strict):
 
     @property
     def target_names(self) -> list[str]:
-        return list(dict.fromkeys([*targets.shipped(), *self.target]))
+        return list(dict.fromkeys([*shipped_targets(), *self.target]))
 
 
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -136,7 +141,7 @@ _RESERVED = {"builds", "inputs", "logs", "project", "static", "health", "metrics
 
 
 def names() -> list[str]:
-    """Every setting, as `key` or `section.key`."""
+    """List every setting, as `key` or `section.key`."""
     plain = [name for name in Settings.model_fields if name not in (*_SECTIONS, "target")]
     return plain + [
         f"{name}.{key}" for name, model in _SECTIONS.items() for key in model.model_fields
@@ -148,6 +153,7 @@ def load(
     flags: Mapping[str, object] | None = None,
     environ: Mapping[str, str] = os.environ,
 ) -> Settings:
+    """Read the settings. `flags` maps the names of settings to values from the command line."""
     if path is None and Path("config.toml").is_file():
         path = Path("config.toml")
     values: dict[str, Any] = {}
@@ -162,8 +168,8 @@ def load(
             section, _, key = name.rpartition(".")
             (values.setdefault(section, {}) if section else values)[key] = value
     settings = validated(Settings, values, "the flags or BUILDER_* variables", Path.cwd())
-    for name in settings.target.keys() & {*_RESERVED, *targets.shipped()}:
-        raise UsageError(f"The target name {name!r} is taken.", "Choose another.")
+    if taken := settings.target.keys() & {*_RESERVED, *shipped_targets()}:
+        raise UsageError(f"The target name {min(taken)!r} is taken.", "Choose another.")
     chosen = tuple(dict.fromkeys(name.strip().lower() for name in settings.targets))
     for name in chosen:
         if name not in settings.target_names:
@@ -174,7 +180,7 @@ def load(
 
 
 def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
-    """`Data-Dir` reads as `data_dir`."""
+    """Normalise keys, so that `Data-Dir` reads as `data_dir`."""
     plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for section in _SECTIONS:
         if isinstance(plain.get(section), dict):
@@ -186,7 +192,10 @@ M = typing.TypeVar("M", bound=BaseModel)
 
 
 def validated(model: type[M], values: object, source: str, base: Path) -> M:
-    """Report every problem at once. Values are left out, since they may be secrets."""
+    """Validate what a person wrote, and report every problem at once.
+
+    The message leaves values out, since they may be secrets.
+    """
     try:
         return model.model_validate(values, context={"base": base.absolute()})
     except ValidationError as error:
@@ -202,3 +211,19 @@ def validated(model: type[M], values: object, source: str, base: Path) -> M:
         raise UsageError(
             f"Bad value in {source}: {'; '.join(problems)}.", "Correct it and run again."
         ) from None
+
+
+def make_directories(settings: Settings) -> None:
+    """Create the data and cache directories, and make sure that they can be written to."""
+    for name, path in (("data", settings.data_dir), ("cache", settings.cache_dir)):
+        try:
+            files.make_dirs(path)
+        except OSError as error:
+            problem = error.strerror
+        else:
+            problem = "" if path.is_dir() and os.access(path, os.W_OK) else "Not writable"
+        if problem:
+            raise UsageError(
+                f"Cannot use {path} as the {name} directory: {problem}.",
+                f"Set BUILDER_{name.upper()}_DIR to a folder that you can write to.",
+            )

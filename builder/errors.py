@@ -1,8 +1,15 @@
 """Errors that carry an exit status and a remedy. The command line catches them once."""
 
+from builder.model.causes import Cause, Status
+
 
 class BuilderError(Exception):
+    """The base of all our errors. A job that meets one ends with its status and cause."""
+
     exit_status = 1
+    status = Status.ERROR
+    cause = Cause.MACHINE
+    subject: str | None = None
 
     def __init__(self, message: str, remedy: str = "") -> None:
         super().__init__(message)
@@ -20,22 +27,21 @@ class MachineError(BuilderError):
     """Our side is not usable. A job that meets one ends as `error` and is tried again."""
 
     exit_status = 3
-    cause = "machine"
 
 
 class DockerError(MachineError):
-    cause = "docker"
+    cause = Cause.DOCKER
 
 
 class Interrupted(MachineError):
-    cause = "interrupted"
+    cause = Cause.INTERRUPTED
 
     def __init__(self) -> None:
         super().__init__("The build was interrupted.", "Run it again.")
 
 
 class UpstreamError(MachineError):
-    cause = "upstream"
+    cause = Cause.UPSTREAM
 
 
 class NotFound(UpstreamError):
@@ -43,7 +49,7 @@ class NotFound(UpstreamError):
 
 
 class HashMismatch(UpstreamError):
-    cause = "hash-mismatch"
+    cause = Cause.HASH_MISMATCH
 
 
 class Refusal(BuilderError):
@@ -51,12 +57,12 @@ class Refusal(BuilderError):
 
     def __init__(
         self,
-        cause: str,
+        cause: Cause,
         message: str,
         remedy: str = "",
         *,
         subject: str | None = None,
-        status: str = "failed",
+        status: Status = Status.FAILED,
     ) -> None:
         super().__init__(message, remedy)
         self.cause = cause

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import hashlib
-import json
 import os
 import secrets
 import shutil
@@ -23,17 +22,19 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def key_of(*parts: object) -> str:
-    """A short stable name for JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
 
 
 def by_hash(root: Path, digest: str) -> Path:
+    """The place of a file in a folder that is laid out by hash."""
     return root / digest[:2] / digest
 
 
 def make_dirs(path: Path) -> Path:
-    """Whatever the umask: containers and web servers read these as other users."""
+    """Make a folder that all can read, whatever the umask, as containers and web servers must."""
     if not path.is_dir():
         make_dirs(path.parent)
         with contextlib.suppress(FileExistsError):
@@ -43,12 +44,13 @@ def make_dirs(path: Path) -> Path:
 
 
 def partial(path: Path) -> Path:
+    """A hidden, unused name beside `path`, for a file that is not whole yet."""
     return make_dirs(path.parent) / f".{secrets.token_hex(6)}.partial"
 
 
 @contextlib.contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the whole new one."""
+    """Write a file atomically: readers see the old one or the whole new one."""
     temporary = partial(path)
     try:
         with temporary.open("wb") as file:
@@ -67,6 +69,7 @@ def write(path: Path, data: bytes | str, *, durable: bool = False) -> None:
 
 
 def sync(path: Path) -> None:
+    """Flush a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -90,6 +93,7 @@ def link(source: Path, destination: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a tree, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -119,7 +123,7 @@ def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[b
 
 
 def read_text(path: Path, limit: int = MAX_INPUT) -> str:
-    """A file that a user wrote."""
+    """Read a file that a person wrote."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -131,9 +135,13 @@ def read_text(path: Path, limit: int = MAX_INPUT) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file that a person wrote."""
     try:
-        return tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}.", 'Correct it; text needs "straight quotes".'
         ) from None
+    if "\N{REPLACEMENT CHARACTER}" in str(table):  # in a comment it would do no harm
+        raise UsageError(f"{path} has a value that is not UTF-8.", "Save the file as UTF-8.")
+    return table

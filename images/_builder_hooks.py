@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class Sorted:
-    """An instance, not a function: old pathlib stores these as class attributes."""
+    """Wraps a function that lists a folder, to put its result in order.
+
+    It is an instance, not a function, because old pathlib stores these as class attributes.
+    """
 
     def __init__(self, function: Any, arrange: Any) -> None:
         self.function, self.arrange = function, arrange
@@ -28,6 +31,8 @@ class Sorted:
 
 
 class Entries:
+    """A sorted stand-in for the iterator of os.scandir."""
+
     def __init__(self, scan: Any) -> None:
         self.scan = scan  # stays open: entries of a descriptor scan refer to it
         self.entries = iter(sorted(scan, key=lambda entry: entry.name))
@@ -48,6 +53,7 @@ class Entries:
 
 
 def fix_temporary_names(tempfile: Any) -> None:
+    """Make tempfile count instead of drawing names at random."""
     import itertools
     import zlib
 
@@ -58,7 +64,7 @@ def fix_temporary_names(tempfile: Any) -> None:
 
 
 def run_together(commands: Any, jobs: int, error: Any) -> None:
-    """One thread only: forking from threads can hang QEMU."""
+    """Run commands `jobs` at a time, from one thread: forking from threads can hang QEMU."""
     import subprocess
     import time
 
@@ -134,11 +140,15 @@ class AfterImport:
         return spec
 
 
+def pose_as(machine: str) -> None:
+    """Report the target's machine even where a 64-bit kernel runs its code natively."""
+    real = os.uname()
+    if real.machine != machine:
+        os.uname = lambda: type(real)((*real[:4], machine))
+
+
 os.listdir = Sorted(os.listdir, sorted)
 os.scandir = Sorted(os.scandir, Entries)
 sys.meta_path.insert(0, AfterImport())
 if "tempfile" in sys.modules:
     fix_temporary_names(sys.modules["tempfile"])
-if os.uname().machine != "armv7l":  # a 64-bit ARM kernel running this code natively
-    _uname = type(os.uname())((*os.uname()[:4], "armv7l"))
-    os.uname = lambda: _uname

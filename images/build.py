@@ -1,5 +1,7 @@
 """Runs in the sandbox: unpack the sdist, ask its backend for requirements, run `pip wheel`."""
 
+from __future__ import annotations
+
 import contextlib
 import glob
 import importlib
@@ -17,10 +19,15 @@ import warm
 import wire
 from shims import ROOT
 
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.plans import BuildPlan
+
 PYTHON = "/env/bin/python"
 
 
 def check(status: int) -> None:
+    """Exit as a failed child did."""
     if status:
         sys.exit(status if status > 0 else 128 - status)
 
@@ -29,7 +36,7 @@ def run(*command: str, **options: Any) -> None:
     check(subprocess.run(command, **options).returncode)
 
 
-def unpack(plan: Any) -> None:
+def unpack(plan: BuildPlan) -> None:
     if plan["zip"]:
         import zipfile
 
@@ -62,6 +69,7 @@ def vendor_crates(crates: Any) -> None:
 
 
 def regenerate_cython() -> None:
+    """Translate again each .pyx file whose C was shipped in the sdist."""
     for directory, _, names in os.walk("."):
         for name in sorted(names):
             stem, extension = os.path.splitext(os.path.join(directory, name))
@@ -74,7 +82,7 @@ def regenerate_cython() -> None:
 
 
 def limits_met() -> None:
-    """Docker's own OOMKilled flag is unreliable, so ask the kernel's counters."""
+    """Report the limits that were met, from the kernel's counters; Docker's flag is unreliable."""
     counters = {
         "out-of-memory": ("oom_kill", "memory.events", "memory/memory.oom_control"),
         "process-limit": ("max", "pids.events", "pids/pids.events"),
@@ -89,7 +97,8 @@ def limits_met() -> None:
         wire.send(limit="disk-limit")
 
 
-def backend(plan: Any) -> Any:
+def backend(plan: BuildPlan) -> Any:
+    """Import the project's build backend."""
     sys.path[:0] = [os.path.abspath(path) for path in plan["backend_path"]]
     sys.argv[:] = ["setup.py"]
     module, _, attributes = plan["backend"].partition(":")
@@ -99,15 +108,15 @@ def backend(plan: Any) -> Any:
     return found
 
 
-def ask_requirements(plan: Any) -> None:
+def ask_requirements(plan: BuildPlan) -> None:
     hook = getattr(backend(plan), "get_requires_for_build_wheel", None)
     requires = [str(item) for item in hook(plan["config_settings"] or None)] if hook else []
     with open(f"{ROOT}/requires.json", "w") as file:
         json.dump(requires, file)
 
 
-def ask_metadata(plan: Any) -> None:
-    """pip cannot stop after the metadata. A backend that cannot either builds its whole wheel."""
+def ask_metadata(plan: BuildPlan) -> None:
+    """Have the backend write only the metadata, or its whole wheel if it cannot."""
     found, settings = backend(plan), plan["config_settings"] or None
     if hasattr(found, "prepare_metadata_for_build_wheel"):
         found.prepare_metadata_for_build_wheel(f"{ROOT}/out", settings)
@@ -116,7 +125,7 @@ def ask_metadata(plan: Any) -> None:
         shutil.unpack_archive(f"{ROOT}/out/{name}", f"{ROOT}/out", "zip")
 
 
-def pip_arguments(plan: Any) -> Any:
+def pip_arguments(plan: BuildPlan) -> Any:
     arguments = ["wheel", "--verbose", "--no-binary", plan["name"], "--no-deps"]
     arguments += ["--no-build-isolation", "--no-index", "--no-cache-dir"]
     for key, values in plan["config_settings"].items():
@@ -125,7 +134,7 @@ def pip_arguments(plan: Any) -> Any:
     return [*arguments, "--wheel-dir", f"{ROOT}/out", "."]
 
 
-def build(plan: Any) -> None:
+def build(plan: BuildPlan) -> None:
     os.umask(0o022)
     for name in ("src", "bin", "home", "out"):
         os.makedirs(f"{ROOT}/{name}")

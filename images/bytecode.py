@@ -1,5 +1,7 @@
 """Byte-compiles an unpacked wheel with the target's Python. None of the wheel's code runs."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import py_compile
@@ -8,9 +10,13 @@ import zipfile
 
 import wire
 
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.plans import BytecodePlan
+
 
 def main() -> None:
-    plan = wire.plan()
+    plan: BytecodePlan = wire.plan()
     warnings.simplefilter("ignore")
     names, jobs = plan["sources"], plan["jobs"]
     children = []

@@ -1,5 +1,7 @@
 """Reports the compilers' include paths and predefined macros, emulated and native."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import subprocess
@@ -7,6 +9,10 @@ from typing import Any
 
 import shims
 import wire
+
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.plans import ShimPlan
 
 
 def describe(language: str) -> Any:
@@ -20,7 +26,7 @@ def describe(language: str) -> Any:
     }
 
 
-def through_shims(plan: Any, **settings: str) -> Any:
+def through_shims(plan: ShimPlan, **settings: str) -> Any:
     shutil.rmtree(shims.ROOT, ignore_errors=True)
     os.makedirs(f"{shims.ROOT}/bin")
     shims.install({**plan, "shim": {**plan["shim"], **settings}})

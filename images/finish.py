@@ -18,6 +18,8 @@ TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
     from typing import IO, Any
 
+    from builder.sandbox.plans import FinishPlan
+
 
 def add(wheel: zipfile.ZipFile, name: str, source: IO[bytes], mode: int, epoch: int) -> Any:
     member = zipfile.ZipInfo(name, time.gmtime(epoch)[:6])
@@ -41,7 +43,7 @@ def stripped(source: IO[bytes]) -> IO[bytes]:
     return open("/tmp/elf", "rb")
 
 
-def normalise(plan: Any) -> None:
+def normalise(plan: FinishPlan) -> None:
     info, epoch = plan["dist_info"] + "/", plan["epoch"]
     record = info + "RECORD"
     rows = []
@@ -63,11 +65,11 @@ def normalise(plan: Any) -> None:
         add(wheel, record, io.BytesIO(text.getvalue().encode()), 0o644, epoch)
 
 
-def owners(libraries: Any) -> Any:
-    """The package of each library, looked up through alternatives such as libblas.so.3."""
+def owners(libraries: list[str], triplet: str) -> dict[str, str]:
+    """Find the package of each library, also through alternatives such as libblas.so.3."""
     wanted = {}
     for library in libraries:
-        for directory in ("/usr/lib/arm-linux-gnueabihf", "/lib/arm-linux-gnueabihf", "/usr/lib"):
+        for directory in (f"/usr/lib/{triplet}", f"/lib/{triplet}", "/usr/lib"):
             path = os.path.realpath(f"{directory}/{library}")
             if os.path.exists(path):
                 wanted[library] = path.removeprefix("/usr").encode() + b"\n"
@@ -75,7 +77,9 @@ def owners(libraries: Any) -> Any:
         else:  # in a private directory, reached through an rpath
             wanted[library] = f"/{library}\n".encode()
     found: dict[str, str] = {}
-    for listing in sorted(glob.glob("/var/lib/dpkg/info/*.list")) if wanted else ():
+    if not wanted:
+        return found
+    for listing in sorted(glob.glob("/var/lib/dpkg/info/*.list")):
         with open(listing, "rb") as file:
             paths = file.read()
         for library, ending in wanted.items():
@@ -85,7 +89,7 @@ def owners(libraries: Any) -> Any:
 
 
 if __name__ == "__main__":
-    plan = wire.plan()
+    plan: FinishPlan = wire.plan()
     normalise(plan)
-    wire.send(owners=owners(plan["libraries"]))
+    wire.send(owners=owners(plan["libraries"], plan["triplet"]))
     wire.send_file("/tmp/wheel")

@@ -17,6 +17,8 @@ TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
     from typing import Any
 
+    from builder.sandbox.plans import ImportItem, ImportPlan
+
 SITE = "/tmp/site"
 SECONDS = 180
 UNRESOLVED = re.compile(
@@ -52,7 +54,7 @@ def link_error(path: str, companions: Any) -> str:
     return problem
 
 
-def check(item: Any, libraries: Any) -> Any:
+def check(item: ImportItem, libraries: Any) -> Any:
     module, path = item["module"], item["path"]
     failure = None
     if module:
@@ -78,9 +80,10 @@ def check(item: Any, libraries: Any) -> Any:
 
 
 def main() -> None:
-    plan = wire.plan()
+    plan: ImportPlan = wire.plan()
     unpack()
     items = plan["items"]
+    libraries = [item["path"] for item in items if not item["module"]]
     done = 0
     while done < len(items):
         # Results go through a file, so that a child which dies loses only its current module.
@@ -92,7 +95,7 @@ def main() -> None:
             with open("/tmp/results", "w") as results:
                 for item in items[done:]:
                     signal.alarm(SECONDS)
-                    result, detail = check(item, plan["libraries"])
+                    result, detail = check(item, libraries)
                     print(json.dumps([result, detail[:500]]), file=results, flush=True)
             os._exit(0)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

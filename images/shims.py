@@ -1,9 +1,14 @@
 """Puts shim.sh where GCC will find it, with this build's settings beside it."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import shutil
-from typing import Any
+
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.plans import ShimPlan
 
 ROOT = "/tmp/build"
 
@@ -14,9 +19,9 @@ def script(path: str, text: str) -> None:
     os.chmod(path, 0o755)
 
 
-def install(plan: Any) -> None:
+def install(plan: ShimPlan) -> None:
     # Under this suffix only the target's own GCC version finds them.
-    suffix = f"arm-linux-gnueabihf/{plan['gcc']}"
+    suffix = f"{plan['triplet']}/{plan['gcc']}"
     directory = f"{ROOT}/cc/{suffix}"
     os.makedirs(directory)
     homes = [f"/usr/{lib}/gcc/{suffix}" for lib in ("libexec", "lib")]

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from hypothesis import settings
 
-from builder.schedule.coordinator import Coordinator
+from builder.jobs.services import open_services
 from tests.support.running import Builder
 from tests.support.upstream import Index
 
@@ -43,9 +43,9 @@ def real(make_builder):
 
 
 @pytest.fixture
-def coordinator(builder, tmp_path):
+def services(builder, tmp_path):
     builder.configure(cache_dir=str(tmp_path / "cache"), upstream_attempts=1)
-    with Coordinator.open(builder.settings) as opened:
+    with open_services(builder.settings) as opened:
         yield opened
 
 

@@ -63,3 +63,8 @@ def test_the_shipped_file_shows_every_setting_and_changes_none(tmp_path):
 @given(st.text())
 def test_printable_text_holds_no_control_character(anything):
     assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f]", text.printable(anything))
+
+
+def test_a_value_that_is_not_utf_8_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="not UTF-8"):
+        load(tmp_path, 'data_dir = "café"', None, "cp1252")

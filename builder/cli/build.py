@@ -1,20 +1,28 @@
+"""`builder build`"""
+
 import argparse
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from builder.cli import console, results
 from builder.cli.progress import Progress
-from builder.errors import BuilderError, MachineError, Refusal, UsageError
+from builder.errors import BuilderError, UsageError
+from builder.jobs.request import BuildRequest
+from builder.jobs.services import open_services
+from builder.model.causes import Status
+from builder.model.result import Result
+from builder.pipeline.runtime import Action
 from builder.resolve import releases, requirements
 from builder.resolve.requirements import Requirements
-from builder.schedule.coordinator import Coordinator
-from builder.schedule.order import Order, fulfil
-from builder.schedule.request import Request, Result
-from builder.schedule.wheelhouse import Wheelhouse
 from builder.upstream.pages import SDIST_SUFFIXES
+from builder.wheelhouse.dry_run import PlannedStep, plan_steps
+from builder.wheelhouse.fill import fill_wheelhouse
+from builder.wheelhouse.folder import Wheelhouse
+from builder.wheelhouse.target_build import TargetBuild, Wanted, build_all
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -29,44 +37,49 @@ def main(arguments: argparse.Namespace) -> int:
 
     with (
         Progress(verbose="verbose" in arguments) as progress,
-        Coordinator.open(settings, progress) as coordinator,
+        open_services(settings, progress, listed.sdists) as services,
     ):
-        request = Request(coordinator, force=arguments.force)
-        coordinator.private.scan()
-        for file in map(request.add_local, listed.sdists):
-            named.append(Requirement(f"{file.name}=={file.version}"))
-        orders = [
-            Order(request, name, named, listed, arguments.with_deps) for name in settings.targets
+        context = services.context
+        services.private_folder.scan()
+        named += [Requirement(f"{file.name}=={file.version}") for file in context.index.local]
+        wanted = Wanted(named, listed, arguments.with_deps)
+        request = BuildRequest(services, force=arguments.force)
+        builds = [
+            TargetBuild(context, services.store, request, wanted, name) for name in settings.targets
         ]
-        for order in orders:
-            order.choose_named()
         if arguments.dry_run:
-            return _dry_run(orders, progress, as_json=arguments.json)
-        fulfil(request, orders)
-        by_order = [order.results() for order in orders]
-        problems = [
-            _fill(houses[order.target], order, own, progress)
-            for order, own in zip(orders, by_order, strict=True)
-            if houses
-        ]
+            steps = [one for b in builds for one in plan_steps(services, request, b, progress)]
+            progress.close()
+            _show_plan(steps, as_json=arguments.json)
+            unusable = results.exit_status([one for b in builds for one in b.unbuildable]) == 3
+            return 3 if unusable else int(any(one.action == Action.IMPOSSIBLE for one in steps))
+        build_all(request, builds)
+        asked, problems = list[Result](), dict[Path, BuilderError | None]()
+        for build in builds:
+            if house := houses.get(build.target):
+                show = functools.partial(progress.show, build.target)
+                filled = fill_wheelhouse(context, house, build, show)
+                asked += filled.results
+                problems[house.path] = filled.problem
+            else:
+                asked += build.results()
 
-    asked = [result for own in by_order for result in own]
-    keys = {(result["target"], result["name"], result["version"]) for result in asked}
-    on_the_way = [result for key, result in request.results.items() if key not in keys]
+    shown = {(result.target, result.name, result.version) for result in asked}
+    on_the_way = [result for release, result in request.results.items() if release not in shown]
     if arguments.json:
-        console.dump([*asked, *on_the_way])
+        results.dump([*asked, *on_the_way])
     else:
         for result in (*on_the_way, *asked):
-            if result["status"] != "skipped" or not houses:
-                results.show(result, None if houses else coordinator.site.root)
-    for house, problem in zip(houses.values(), problems, strict=True):
-        (console.tell if arguments.json else console.say)(
-            f"{problem.message} {problem.remedy}".strip() if problem else _usage(house)
-        )
-    return max([results.exit_status(asked), *(one.exit_status for one in problems if one)])
+            if result.status != Status.SKIPPED or not houses:
+                results.show(result, None if houses else services.site.root)
+    say = console.tell if arguments.json else console.say
+    for path, problem in problems.items():
+        say(f"{problem.message} {problem.remedy}".strip() if problem else _usage(path))
+    return max([results.exit_status(asked), *(p.exit_status for p in problems.values() if p)])
 
 
 def _read(arguments: argparse.Namespace) -> tuple[list[Requirement], Requirements]:
+    """Sort the arguments into specs and sdists, and read the files that they name."""
     if not (arguments.specs or arguments.requirement):
         raise UsageError("There is nothing to build.", "Try: builder build flexgen==0.1.2")
     named, listed = [], Requirements()
@@ -90,59 +103,22 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Requirement], Requirement
     return named, listed
 
 
-def _dry_run(orders: list[Order], progress: Progress, *, as_json: bool) -> int:
-    for order in orders:
-        order.resolve(dry_run=True)
-    rows = [row for order in orders for row in order.plan()]
-    progress.close()
+def _show_plan(steps: Sequence[PlannedStep], *, as_json: bool) -> None:
     if as_json:
-        console.dump(rows)
-    else:
-        console.table(
-            (
-                row["action"],
-                f"{row['name']} {row['version'] or ''}",
-                row["target"],
-                " ".join(filter(None, (_needed_by(row["needed_by"]), row["detail"]))),
-            )
-            for row in rows
-        )
-    unusable = any(one.verdict.status == "error" for order in orders for one in order.unbuildable)
-    return 3 if unusable else int(any(row["action"] == "impossible" for row in rows))
+        console.dump([step.model_dump(mode="json") for step in steps])
+        return
+    rows = []
+    for step in steps:
+        chain = step.needed_by
+        why = f"[needed by {' -> '.join(chain)}]" if chain[1:] else "[asked for]"
+        release = f"{step.name} {step.version or ''}"
+        rows.append((step.action, release, step.target, f"{why} {step.detail or ''}"))
+    console.table(rows)
 
 
-def _needed_by(chain: list[str]) -> str:
-    return f"[needed by {' -> '.join(chain)}]" if chain[1:] else "[asked for]"
-
-
-def _fill(
-    house: Wheelhouse, order: Order, own: list[Result], progress: Progress
-) -> BuilderError | None:
-    """Returns what is wrong with the wheelhouse, if anything."""
-    entries, workshop = order.entries(), order.request.workshop
-    names = [entry.name for entry in entries]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        return UsageError(f"{twice} is named twice, and a wheelhouse installs one version.")
-    missing = sorted({result["name"] for result in own if results.exit_status([result])})
-    house.write(entries, missing)
-    for result in own:
-        for entry in entries:
-            if (entry.name, result["status"]) == (result["name"], "skipped"):
-                result |= {"wheel": str(house.path / entry.filename), "sha256": entry.sha256}
-                result["apt_runtime"] = list(entry.apt)
-    if missing:
-        return BuilderError(f"{house.path} is incomplete: it lacks {', '.join(missing)}.")
-    try:
-        show = functools.partial(progress.show, order.target)
-        house.test(workshop, workshop.target(order.target), entries, show, whole=order.with_deps)
-    except (Refusal, MachineError) as error:
-        return error
-    return None
-
-
-def _usage(house: Wheelhouse) -> str:
+def _usage(house: Path) -> str:
     return (
-        f"{house.path} installs offline. Copy it to the board, and run there, inside it:\n"
+        f"{house} installs offline. Copy it to the board, and run there, inside it:\n"
         "  xargs -r sudo apt-get install -y < apt-packages.txt\n"
         "  pip install --no-index --find-links . --require-hashes -r requirements.txt"
     )

@@ -1,14 +1,16 @@
+"""`builder check`"""
+
 import argparse
 import dataclasses
 
 from builder.cli import console
 from builder.index.check import check
-from builder.schedule.coordinator import Coordinator
+from builder.jobs.services import open_services
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with Coordinator.open(console.settings(arguments)) as coordinator:
-        problems = check(coordinator.site, repair=arguments.repair)
+    with open_services(console.settings(arguments)) as services:
+        problems = check(services.store, services.site, repair=arguments.repair)
     left = [one for one in problems if not (arguments.repair and one.repairable)]
     if arguments.json:
         console.dump([dataclasses.asdict(one) | {"repaired": one not in left} for one in problems])

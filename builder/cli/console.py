@@ -22,6 +22,7 @@ class _Formatter(logging.Formatter):
 
 
 def prepare(*, verbose: bool, command: str) -> None:
+    """Set up logging and signals for a command."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -39,13 +40,14 @@ def prepare(*, verbose: bool, command: str) -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Once only: a second Ctrl-C must not cut the removal of containers short."""
+    """Raise KeyboardInterrupt once; a second Ctrl-C must not cut the clean-up short."""
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, lambda *_: None)
     raise KeyboardInterrupt
 
 
 def stop_on_signal() -> threading.Event:
+    """Return an event that SIGINT and SIGTERM set, for commands that stop gracefully."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # From a thread, as the handler may interrupt this one while it holds the event's lock.
@@ -54,6 +56,7 @@ def stop_on_signal() -> threading.Event:
 
 
 def settings(arguments: argparse.Namespace) -> config.Settings:
+    """Read the settings, with this command's flags on top."""
     flags = {key[4:]: value for key, value in vars(arguments).items() if key.startswith("set:")}
     if flags.get("targets"):
         flags["targets"] = ",".join(flags["targets"])
@@ -61,15 +64,17 @@ def settings(arguments: argparse.Namespace) -> config.Settings:
 
 
 def named_targets(arguments: argparse.Namespace, loaded: config.Settings) -> Sequence[str] | None:
-    """For commands that look things up: without --target, every target counts."""
+    """Return the targets given with --target, or None, which means every target."""
     return loaded.targets if getattr(arguments, "set:targets", None) else None
 
 
 def say(text: str = "") -> None:
+    """Print a line of the result, on stdout."""
     print(printable(text))
 
 
 def tell(text: str) -> None:
+    """Print a line about the work, on stderr."""
     print(printable(text), file=sys.stderr, flush=True)
 
 

@@ -1,3 +1,5 @@
+"""`builder explain`"""
+
 import argparse
 import os
 import shutil
@@ -6,12 +8,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from builder.cli import console, results
+from builder.cli import console
+from builder.diagnose.explain import Explanation, explain
 from builder.errors import UsageError
-from builder.model import Verdict
+from builder.model.job import Verdict
 from builder.pipeline import recipes
-from builder.pipeline.explain import Explanation, explain
-from builder.store.results import Store
+from builder.store.search import find_builds
+from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,8 +30,8 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         settings = console.settings(arguments)
         store, targets = Store(settings.data_dir), console.named_targets(arguments, settings)
-        build = results.stored_builds(store, subject, targets)[-1]
-        outcome, wheel = build.details(), store.wheel_of(build)
+        build = find_builds(store, subject, targets)[-1]
+        outcome, wheel = build.details(), store.wheels.get(build.wheel)
         if arguments.recipe:
             if outcome.lock is None:
                 raise UsageError(f"{subject} never got as far as a build, so it has no recipe.")

@@ -1,14 +1,16 @@
+"""`builder gc`"""
+
 import argparse
 
 from builder.cli import console
-from builder.schedule.coordinator import Coordinator
-from builder.schedule.upkeep import collect_garbage
+from builder.jobs.gc import collect_garbage
+from builder.jobs.services import open_services
 from builder.text import size
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with Coordinator.open(console.settings(arguments)) as coordinator:
-        freed = collect_garbage(coordinator)
+    with open_services(console.settings(arguments)) as services:
+        freed = collect_garbage(services.context, services.store, services.site)
     console.say(
         f"Freed {size(freed.cache)} of cache, {size(freed.images)} of images "
         f"and {size(freed.logs)} of logs."

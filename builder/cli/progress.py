@@ -5,9 +5,9 @@ import threading
 from typing import Any, Self
 
 from builder.cli import console
-from builder.model import Job
-from builder.schedule.coordinator import Observer
-from builder.store.rows import Build
+from builder.jobs.observer import Observer
+from builder.model.job import Job
+from builder.store.builds import Build
 
 # Phases that are short or that repeat; a log of plain lines is better without them.
 _BRIEF = {
@@ -23,6 +23,8 @@ _BRIEF = {
 
 
 class Progress(Observer):
+    """Shows what each job is doing."""
+
     def __init__(self, *, verbose: bool = False) -> None:
         self.verbose = verbose
         self.terminal = sys.stderr.isatty()  # asked now, as a live display wraps stderr

@@ -1,44 +1,50 @@
+"""`builder status`"""
+
 import argparse
+from collections.abc import Iterable
 
 from builder.cli import console
 from builder.store import reports
-from builder.store.results import Store
+from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
     store = Store(console.settings(arguments).data_dir)
-    status = reports.overview(store) | reports.failures(store)
+    overview, index = reports.overview(store), store.root / "index"
+    failures, missing = reports.failures(store), reports.missing_things(store)
     if arguments.json:
-        console.dump(status | {"index": str(store.root / "index")})
+        more = {
+            "failures": [one.model_dump(mode="json") for one in failures],
+            "blockers": [one.model_dump(mode="json") for one in missing],
+            "index": str(index),
+        }
+        console.dump(overview.model_dump(mode="json") | more)
         return 0
 
-    def counts(values: dict[str, int]) -> str:
-        return ", ".join(f"{count} {key}" for key, count in values.items() if count) or "none"
-
-    console.say(f"Wheels:  {status['wheels']} in {store.root / 'index'}")
-    console.say(f"Results: {counts(status['results'])}")
-    console.say(f"Queued:  {counts(status['queue'])}")
-    if status["paused"]:
-        console.say(f"Paused:  {status['paused']}")
+    console.say(f"Wheels:  {overview.wheels} in {index}")
+    console.say(f"Results: {_counts(overview.results.items())}")
+    console.say(f"Queued:  {_counts(overview.queue.items())}")
+    if overview.paused:
+        console.say(f"Paused:  {overview.paused}")
     sections: dict[str, list[tuple[object, ...]]] = {
         "Queue": [
-            (f"{j['name']} {j['version']}", j["target"], j["state"], j["worker"])
-            for j in status["jobs"][:10]
+            (f"{job.name} {job.version}", job.target, job.state, job.worker)
+            for job in overview.jobs[:10]
         ],
         "Workers": [
-            (w["name"], ",".join(w["targets"]), ", ".join(w["jobs"]) or "idle")
-            for w in status["workers"]
+            (worker.name, ",".join(worker.targets), ", ".join(worker.jobs) or "idle")
+            for worker in overview.workers
         ],
         "Recent builds": [
-            (f"{b['name']} {b['version']}", b["target"], b["status"], b["cause"])
-            for b in status["recent"][:10]
+            (f"{build.name} {build.version}", build.target, build.status, build.cause)
+            for build in overview.recent[:10]
         ],
         "Failures by cause": [
-            (f["count"], f"{f['status']}/{f['cause']}", ", ".join(f["releases"][:3]))
-            for f in status["failures"]
+            (group.count, f"{group.status}/{group.cause}", ", ".join(group.releases[:3]))
+            for group in failures
         ],
         "Missing things that block most builds": [
-            (b["count"], b["subject"], b["cause"]) for b in status["blockers"]
+            (thing.count, thing.subject, thing.cause) for thing in missing
         ],
     }
     for title, rows in sections.items():
@@ -46,3 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
             console.say(f"\n{title}")
             console.table(rows, "  ")
     return 0
+
+
+def _counts(pairs: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{count} {key}" for key, count in pairs if count) or "none"

@@ -1,17 +1,18 @@
+"""`builder yank` and `builder unyank`"""
+
 import argparse
 
-from builder.cli import console, results
+from builder.cli import console
 from builder.errors import UsageError
 from builder.index.site import Site
-from builder.store.results import Store
+from builder.store.search import find_wheels
+from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
     store, verb = Store(settings.data_dir), arguments.command
-    wheels = results.stored_wheels(
-        store, arguments.spec, console.named_targets(arguments, settings)
-    )
+    wheels = find_wheels(store, arguments.spec, console.named_targets(arguments, settings))
     versions = list(dict.fromkeys(wheel.version for wheel in wheels))
     if len(versions) > 1 and not set(arguments.spec) & set("<>="):
         raise UsageError(
@@ -19,7 +20,7 @@ def main(arguments: argparse.Namespace) -> int:
             f"Name one with ==, or write '{arguments.spec}>=0' to {verb} them all.",
         )
     for wheel in wheels:
-        store.set_yanked(wheel, arguments.reason if verb == "yank" else None, "user")
+        store.wheels.set_yanked(wheel, arguments.reason if verb == "yank" else None, "user")
     Site(store, settings).refresh()
     for wheel in wheels:
         console.say(f"{verb}ed {wheel.filename} ({wheel.target})")

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
-from builder.index.site import Content, Site
-from builder.store.results import Store
+from builder.index.site import Site
+from builder.store.publish import publishing
+from builder.store.stale import Page
+from builder.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -16,14 +18,13 @@ class Problem:
     repairable: bool = True
 
 
-def check(site: Site, *, repair: bool = False) -> list[Problem]:
+def check(store: Store, site: Site, *, repair: bool = False) -> list[Problem]:
     """With `repair`, what is repairable is rewritten as well as reported."""
-    store = site.store
-    with files.locked(store.root / "run" / "publish"), site.lock():
-        site.catch_up("input", "project", "build", "root")  # pending work is not damage
-        problems = list(_check_store(site, repair))
+    with publishing(store), site.lock():
+        site.catch_up(*Page)  # pending work is not damage
+        problems = list(_check_store(store, site, repair))
         expected = {site.root / "index.html"}
-        for name, content in _everything(site):
+        for name, content in site.everything():
             path = site.root / name
             if content is not None:
                 expected.add(path)
@@ -31,7 +32,7 @@ def check(site: Site, *, repair: bool = False) -> list[Problem]:
                 problems.append(Problem(f"index/{name}", what))
                 if repair:
                     files.remove(path)
-                    site.write(iter([(name, content)]))
+                    site.write([(name, content)])
         for path in sorted(site.root.rglob("*")):
             stray = path not in expected and (path.is_symlink() or not path.is_dir())
             other_target = path.parent.name == "simple" and path.stem == "index"
@@ -50,17 +51,16 @@ def check(site: Site, *, repair: bool = False) -> list[Problem]:
 
 def _stored(store: Store) -> Iterator[tuple[Path, str, str]]:
     """Each stored file, its hash, and its place in the index."""
-    for wheel in list(store.wheels_where("1")):
+    for wheel in store.wheels.all():
         for path, digest in wheel.files.items():
             yield path, digest, f"{wheel.target}/simple/{wheel.name}/{path.name}"
-    for digest in store.db.column("SELECT sha256 FROM inputs"):
-        path = store.input_path(digest)
+    for digest in store.inputs.digests():
+        path = store.inputs.path(digest)
         yield path, digest, str(path.relative_to(store.root))
 
 
-def _check_store(site: Site, repair: bool) -> Iterator[Problem]:
-    store = site.store
-    if (verdict := store.db.value("PRAGMA quick_check")) != "ok":
+def _check_store(store: Store, site: Site, repair: bool) -> Iterator[Problem]:
+    if verdict := store.damage():
         yield Problem("builder.db", f"is damaged ({verdict}); restore a backup", False)
     for path, digest, published in _stored(store):
         if path.is_file() and files.sha256(path) == digest:
@@ -72,19 +72,6 @@ def _check_store(site: Site, repair: bool) -> Iterator[Problem]:
         yield Problem(str(path.relative_to(store.root)), what + advice, sound)
         if repair and sound:
             files.link(copy, path)
-
-
-def _everything(site: Site) -> Iterator[Content]:
-    db = site.store.db
-    keys = {
-        "input": db.column("SELECT sha256 FROM inputs"),
-        "project": db.column("SELECT DISTINCT name FROM builds"),
-        "build": db.column("SELECT id FROM builds"),
-    }
-    started = keys["build"] or site.root.exists()
-    for kind, names in (keys | {"root": [""] if started else []}).items():
-        for key in names:
-            yield from site.contents(kind, str(key))
 
 
 def _mismatch(path: Path, content: Path | str) -> str | None:

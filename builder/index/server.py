@@ -3,13 +3,8 @@
 import contextlib
 import hashlib
 import re
-import socket
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import uvicorn
 from packaging.utils import canonicalize_name
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -19,11 +14,12 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from builder.errors import BuilderError, MachineError
+from builder.config import Settings
+from builder.errors import BuilderError
 from builder.index import metrics, simple
-from builder.index.site import Site
+from builder.store.store import Store
 from builder.text import redact
-from builder.upstream.client import Upstream
+from builder.upstream.index import PackageIndex
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
@@ -32,7 +28,7 @@ _TYPES = {".whl": "application/octet-stream", ".metadata": _TEXT, ".txt": _TEXT}
 
 
 def negotiate(accept: str) -> str | None:
-    """The best of our three types by q-value. Wildcards get HTML, which every client reads."""
+    """Choose one of our three types by q-value. Wildcards get HTML, which every client reads."""
     weights: dict[str, float] = {}
     for part in (accept.strip() or "*/*").lower().split(",")[:50]:
         kind, _, parameters = part.partition(";")
@@ -50,7 +46,7 @@ def negotiate(accept: str) -> str | None:
 
 
 class Files(StaticFiles):
-    """Starlette refuses any path or link that leads outside the directory."""
+    """Serves the files. Starlette refuses any path or link that leads outside the directory."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         if "\0" in path or len(path) > 600 or re.search(r"(^|/)\.[^/]", path):
@@ -68,9 +64,12 @@ class Files(StaticFiles):
         return response
 
 
-class Pages:
-    def __init__(self, site: Site, upstream: Upstream) -> None:
-        self.site, self.upstream = site, upstream
+class Handlers:
+    """The routes that are more than a file."""
+
+    def __init__(self, settings: Settings, store: Store, index: PackageIndex) -> None:
+        self._settings, self._store, self._index = settings, store, index
+        self._root = store.root / "index"
 
     def simple(self, request: Request) -> Response:
         target, typed = request.path_params["target"], request.path_params.get("name", "")
@@ -84,7 +83,7 @@ class Pages:
         kind = negotiate(request.query_params.get("format") or request.headers.get("Accept", ""))
         if kind is None:
             raise HTTPException(406, f"Ask for {JSON} or text/html.")
-        if name and self.site.settings.serve.list_upstream:
+        if name and self._settings.serve.list_upstream:
             return _page(request, self._merged(target, name, kind).encode(), kind)
         page = "index.json" if kind == JSON else "index.html"
         return _page(request, self._read(target, "simple", name, page), kind)
@@ -95,19 +94,19 @@ class Pages:
 
     def _read(self, *parts: str) -> bytes:
         with contextlib.suppress(OSError, ValueError):
-            path = self.site.root.joinpath(*parts).resolve()
-            if path.is_relative_to(self.site.root.resolve()):
+            path = self._root.joinpath(*parts).resolve()
+            if path.is_relative_to(self._root.resolve()):
                 return path.read_bytes()
         raise HTTPException(404)
 
     def _merged(self, target: str, name: str, kind: str) -> str:
         self._read(target, "simple", "index.json")
-        wheels = self.site.store.wheels(name, target)
+        wheels = self._store.wheels.of_project(name, target)
         ours = {wheel.filename for wheel in wheels}
         try:
             # Wheels from local sdists must not be outbid by a stranger's higher version.
             own_name = any(wheel.private for wheel in wheels)
-            listed = () if own_name else self.upstream.project(name).files
+            listed = () if own_name else self._index.project(name).files
         except BuilderError as error:
             # Half a page would make installers settle on the wrong version.
             raise HTTPException(502, redact(error.message)) from None
@@ -121,16 +120,16 @@ class Pages:
         return simple.project_json(name, entries, versions)
 
     def health(self, request: Request) -> Response:
-        db = self.site.store.db
+        state = self._store.state
         try:
-            paused, polled = db.get("paused"), db.get("last_poll")
+            paused, polled = state.get("paused"), state.get("last_poll")
         except BuilderError as error:
             return JSONResponse({"status": "error", "detail": error.message}, 503)
-        state = "paused" if paused else "ok"
-        return JSONResponse({"status": state, "detail": paused, "last_poll": polled})
+        status = "paused" if paused else "ok"
+        return JSONResponse({"status": status, "detail": paused, "last_poll": polled})
 
     def metrics(self, request: Request) -> Response:
-        return PlainTextResponse(metrics.render(self.site.store), media_type=metrics.MEDIA_TYPE)
+        return PlainTextResponse(metrics.render(self._store), media_type=metrics.MEDIA_TYPE)
 
 
 def _page(request: Request, body: bytes, kind: str) -> Response:
@@ -141,20 +140,22 @@ def _page(request: Request, body: bytes, kind: str) -> Response:
     return Response(body, headers=headers, media_type=kind)
 
 
-def application(site: Site, upstream: Upstream, extra: Sequence[BaseRoute] = ()) -> Starlette:
-    pages = Pages(site, upstream)
+def application(
+    settings: Settings, store: Store, index: PackageIndex, extra: Sequence[BaseRoute] = ()
+) -> Starlette:
+    handlers = Handlers(settings, store, index)
     return Starlette(
         routes=[
             *extra,
-            Route("/health", pages.health),
-            Route("/metrics", pages.metrics),
-            Route("/project/{name}/json", pages.project_json),
-            Route("/project/{name}/json/", pages.project_json),
-            Route("/{target}/simple/", pages.simple),
-            Route("/{target}/simple/{name}/", pages.simple),
+            Route("/health", handlers.health),
+            Route("/metrics", handlers.metrics),
+            Route("/project/{name}/json", handlers.project_json),
+            Route("/project/{name}/json/", handlers.project_json),
+            Route("/{target}/simple/", handlers.simple),
+            Route("/{target}/simple/{name}/", handlers.simple),
             Route("/{target}/simple/{name}", _add_slash),
             Route("/worker/{rest:path}", _no_route, methods=["GET", "POST", "PUT"]),
-            Mount("/", Files(directory=site.root, html=True, check_dir=False)),
+            Mount("/", Files(directory=store.root / "index", html=True, check_dir=False)),
         ]
     )
 
@@ -168,30 +169,3 @@ def _add_slash(request: Request) -> Response:
 
 def _no_route(request: Request) -> Response:
     raise HTTPException(404)
-
-
-@contextlib.contextmanager
-def serving(app: Any, host: str, port: int) -> Iterator[str]:
-    """Serve from a thread, and yield the address."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=512)
-    except OSError as error:
-        raise MachineError(
-            f"Cannot listen on {host} port {port}: {error.strerror}.",
-            "Choose another --port or --host.",
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    options = uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=3)
-    server = uvicorn.Server(options)
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    thread.start()
-    try:
-        while thread.is_alive() and not server.started:
-            time.sleep(0.01)
-        yield address
-    finally:
-        server.should_exit = True
-        thread.join(10)
-        listener.close()

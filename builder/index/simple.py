@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from builder.store.rows import Wheel
+from builder.store.wheels import Wheel
 from builder.text import one_line, printable
 from builder.upstream.pages import File
 
-Entry = dict[str, Any]
+FileEntry = dict[str, Any]
 _HEAD = (
     '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
     '<meta name="pypi:repository-version" content="1.1"><title>{}</title></head><body>\n'
@@ -25,7 +25,7 @@ def _moment(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def our_entry(wheel: Wheel) -> Entry:
+def our_entry(wheel: Wheel) -> FileEntry:
     # Never under the older name `dist-info-metadata`. In JSON that crashes bookworm's pip, and in
     # HTML it makes that pip reject MarkupSafe when asked for markupsafe.
     return {
@@ -40,7 +40,7 @@ def our_entry(wheel: Wheel) -> Entry:
     }
 
 
-def upstream_entry(file: File) -> Entry:
+def upstream_entry(file: File) -> FileEntry:
     entry = {
         "filename": file.filename,
         "url": file.url,
@@ -54,7 +54,7 @@ def upstream_entry(file: File) -> Entry:
     return {key: value for key, value in entry.items() if value is not None}
 
 
-def project_json(name: str, entries: Sequence[Entry], versions: Iterable[str]) -> str:
+def project_json(name: str, entries: Sequence[FileEntry], versions: Iterable[str]) -> str:
     # Version 1.1 promises a size for every file, which some upstreams do not give.
     api = "1.1" if all("size" in entry for entry in entries) else "1.0"
     ordered = sorted(set(versions), key=Version)
@@ -67,7 +67,7 @@ def _hash_text(hashes: dict[str, str]) -> str:
     return f"{name}={hashes[name]}" if name else ""
 
 
-def project_html(name: str, entries: Sequence[Entry]) -> str:
+def project_html(name: str, entries: Sequence[FileEntry]) -> str:
     lines = [_HEAD.format(f"Links for {escape(name)}")]
     for entry in entries:
         attributes = {"href": f"{entry['url']}#{_hash_text(entry['hashes'])}".removesuffix("#")}

@@ -1,182 +1,170 @@
-"""One attempt at a job: plan, build, check, and read the log if it went wrong."""
+"""One attempt at a job: plan, compile, normalise, test, and choose a repair if it went wrong."""
 
-import dataclasses
 import itertools
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 from builder import files
+from builder.diagnose.repairs import Evidence, Repairer
+from builder.diagnose.rules import Finding
+from builder.diagnose.scan import dropped_extension, scan_log
 from builder.errors import NotFound, Refusal
-from builder.model import Job, Lock, Recipe, Record, Verdict
-from builder.pipeline import diagnose
-from builder.pipeline.diagnose import Finding
-from builder.pipeline.plan import STAND_INS, Built, Planner, Source, needs_of
-from builder.pipeline.steps import BuildFailed, Steps, record_of
-from builder.upstream.contents import Contents
-from builder.wheels.compare import differences
+from builder.keys import key_of
+from builder.model.causes import Cause, Status
+from builder.model.job import Attempt, Checkpoint, Needs, Verdict
+from builder.model.lock import Lock
+from builder.model.recipe import Recipe
+from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
+from builder.pipeline.import_test import run_import_test
+from builder.pipeline.normalise import normalise
+from builder.pipeline.plan import Planner, satisfies
+from builder.pipeline.session import Session
+from builder.pipeline.source import Source
 
 MAX_ROUNDS = 6  # of a backend asking for more requirements
 
 
-@dataclass(frozen=True)
-class Repair:
-    description: str
-    recipe: Recipe
-    speculative: bool = False  # if it does not help, the earlier diagnosis stands
+class WheelBuilder:
+    """Makes the attempts at one sdist. Each wheel that they make is left in the cache."""
 
-
-@dataclass(frozen=True)
-class Trial:
-    verdict: Verdict
-    lock: Lock | None = None
-    record: Record | None = None
-    path: Path | None = None
-    findings: tuple[Finding, ...] = ()  # beside a wheel: the signs that it lacks an extension
-    repair: Repair | None = None
-    seconds: float = 0
-
-
-class _MoreRequirements(Exception):
-    pass
-
-
-class Attempts:
     def __init__(
-        self, job: Job, source: Source, steps: Steps, built: Built, metadata_only: bool
+        self,
+        session: Session,
+        source: Source,
+        recipe: Recipe,
+        planner: Planner,
+        repairer: Repairer,
+        *,
+        metadata_to: Path | None = None,
     ) -> None:
-        self.source, self.steps, self.log = source, steps, steps.log
-        self.planner = Planner(steps.workshop, steps.inputs, built, job)
-        self.metadata_only = metadata_only
-        self.asked: list[str] = []
-        self.count = 0
+        """With `metadata_to`, no wheel is built, and the METADATA alone is written there."""
+        self._session, self._source, self._recipe = session, source, recipe
+        self._planner, self._repairer, self._metadata_to = planner, repairer, metadata_to
+        self._context, self._log = session.context, session.log
 
-    def run(self, recipe: Recipe, repair: Repair | None = None) -> Trial:
-        self.count += 1
+    def resume(self, saved: Checkpoint | None) -> Checkpoint:
+        """Go on from `saved` if it still holds, and otherwise start from nothing."""
+        basis = key_of(self._source.artifact.sha256, self._recipe.key)
+        if saved and saved.basis == basis:
+            made = (attempt.record for attempt in saved.attempts if attempt.record)
+            if all(self._context.cache.find(record.untagged_sha256) for record in made):
+                return saved
+        return Checkpoint(basis=basis)
+
+    def attempt(self, state: Checkpoint) -> Checkpoint | Needs:
+        """Make the next attempt, and return the state after it."""
+        number, repair = len(state.attempts) + 1, state.next_repair
         if repair:
-            self.log.announce(f"attempt {self.count}: {repair.description}")
+            self._log.announce(f"attempt {number}: {repair.description}")
         else:
-            self.log.note(f"attempt {self.count}")
+            self._log.note(f"attempt {number}")
         started = time.monotonic()
         try:
-            trial = self._until_satisfied(recipe)
+            result = self._until_satisfied(state)
         except NotFound:
             # Mirrors drop old versions, so the package lists may have gone stale.
-            if not self.steps.workshop.archive(self.planner.target).update():
+            if not self._context.debian.archive(self._session.target.suite).update():
                 raise
-            trial = self._until_satisfied(recipe)
-        self.log.note(f"attempt {self.count} ended: {trial.verdict.detail or 'built'}")
-        return dataclasses.replace(trial, repair=repair, seconds=time.monotonic() - started)
+            result = self._until_satisfied(state)
+        if isinstance(result, Needs):
+            return result
+        state, attempt, evidence = result
+        self._log.note(f"attempt {number} ended: {attempt.verdict.detail or 'built'}")
+        attempt = attempt.replace(repair=repair, seconds=time.monotonic() - started)
+        with self._log.phase("look up"):
+            may_repair = number <= self._context.settings.repairs
+            repair = self._repairer.propose(attempt, evidence) if may_repair else None
+            if repair is None:
+                attempt = attempt.replace(verdict=self._repairer.reconsider(attempt, evidence))
+        return state.replace(attempts=(*state.attempts, attempt), next_repair=repair)
 
-    def _until_satisfied(self, recipe: Recipe) -> Trial:
+    def _until_satisfied(self, state: Checkpoint) -> tuple[Checkpoint, Attempt, Evidence] | Needs:
+        """Plan and compile, again each time that the backend asks for more requirements."""
         for _ in range(MAX_ROUNDS):
+            lock = None
             try:
-                with self.log.phase("resolve"):
-                    lock = self.planner.plan(self.source, recipe, self.asked)
+                with self._log.phase("resolve"):
+                    recipe = state.repaired(self._recipe)
+                    plan = self._planner.plan(self._source, recipe, state.asked)
+                if isinstance(plan, Needs):
+                    return plan.replace(checkpoint=state)
+                lock = plan
+                compilation = self._compile(lock, state.asked)
             except Refusal as refusal:
-                return Trial(Verdict.of(refusal))
-            used = ", ".join(f"{wheel.name} {wheel.version}" for wheel in lock.wheels) or "none"
-            self.log.note(f"build requirements as of {lock.as_of or 'today (undated)'}: {used}")
-            try:
-                return self._build(lock)
-            except _MoreRequirements:
-                self.log.note(f"the backend asks for {', '.join(self.asked)}")
+                return state, Attempt(verdict=Verdict.of(refusal), lock=lock), Evidence()
+            if not compilation.unmet:
+                return state, *self._judge(lock, compilation)
+            state = state.replace(asked=tuple(dict.fromkeys(state.asked + compilation.unmet)))
+            self._log.note(f"the backend asks for {', '.join(state.asked)}")
         detail = f"Its backend still asked for new requirements after {MAX_ROUNDS} rounds."
-        return Trial(Verdict.of(Refusal("missing-build-dependency", detail)))
+        verdict = Verdict.of(Refusal(Cause.MISSING_BUILD_DEPENDENCY, detail))
+        return state, Attempt(verdict=verdict), Evidence()
 
-    def _build(self, lock: Lock) -> Trial:
-        steps, start, sdist = self.steps, self.log.position, self.source.contents
-
-        def on_requires(lines: list[str]) -> None:
-            new = [line for line in lines if line not in self.asked]
-            if not _satisfies(lock, new):
-                self.asked += new
-                raise _MoreRequirements
-
-        def findings() -> tuple[Finding, ...]:
-            return diagnose.scan(self.log.path, start).findings
-
-        try:
-            if self.metadata_only:
-                path = files.partial(steps.scratch / "metadata")
-                steps.sandbox(lock, sdist, path, on_requires, metadata_only=True)
-                return Trial(Verdict(status="built"), lock, path=path)
-            product = steps.produce(lock, sdist, on_requires)
-            signs = diagnose.dropped_extension(findings(), has_compiled=bool(product.contents.arm))
-            record = record_of(lock, product, steps.load(lock, product))
-            return Trial(Verdict(status="built"), lock, record, product.path, signs)
-        except Refusal as refusal:
-            found = findings() if refusal.cause == "import-error" else ()
-            linking = tuple(finding for finding in found if finding.rule.after_import)
-            return Trial(Verdict.of(refusal), lock, findings=linking)
-        except BuildFailed as failure:
-            scan = diagnose.scan(self.log.path, start)
-            verdict, limit = scan.verdict(), failure.exit.limit
-            if limit or verdict.cause == "disk-limit":
-                verdict = Verdict.of(steps.limit_refusal(limit or "disk-limit"))
-                return Trial(verdict.replace(evidence=scan.tail), lock)
-            return Trial(verdict, lock, findings=scan.findings)
-
-    def conclude(self, trials: list[Trial]) -> Trial:
-        """The trial to publish, or else the one whose failure to report."""
-        made = [trial for trial in trials if trial.path]
-        if not made:
-            for before, trial in itertools.pairwise(trials):
-                futile = trial.lock is None and trial.repair and trial.repair.recipe.constraints
-                if futile or (trial.repair and trial.repair.speculative):
-                    return before
-            return self._reconsidered(trials[-1])
-        best = max(made, key=lambda t: (not t.findings, len(t.record.sections) if t.record else 0))
-        if best.record is None:
-            return best
-        record = best.record
-        repairs = (t.repair.description for t in trials[: trials.index(best) + 1] if t.repair)
-        warnings = record.warnings
-        if best.findings:
-            reason = best.findings[0].verdict.detail
-            warnings = (f"A compiled extension was left out of this wheel. {reason}", *warnings)
-        twice = self.steps.workshop.settings.build_twice
-        if twice and (failure := self._build_again(record)):
-            return Trial(failure, best.lock)
-        record = record.replace(repairs=tuple(repairs), warnings=warnings, built_twice=twice)
-        return dataclasses.replace(best, record=record)
-
-    def _reconsidered(self, trial: Trial) -> Trial:
-        """A file that no Debian package has may be one that was left out of the sdist."""
-        first = next(iter(trial.findings), None)
-        if first is None or first.rule.find not in ("header", "program") or trial.lock is None:
-            return trial
-        name, workshop = first.subject or "", self.steps.workshop
-        quoted = any(f'include "{name}"' in line for line in first.evidence)
-        opened = any(f.position == first.position and f is not first for f in trial.findings)
-        if (quoted or opened) and not Contents(workshop.archive(trial.lock.target)).find(
-            first.rule.find, name
-        ):
-            rule = next(rule for rule in diagnose.rules() if rule.id == "source-file")
-            return dataclasses.replace(trial, verdict=dataclasses.replace(first, rule=rule).verdict)
-        return trial
-
-    def _build_again(self, record: Record) -> Verdict | None:
-        self.log.announce("building a second time, to compare")
-        try:
-            product = self.steps.produce(record.lock, self.source.contents)
-            if files.sha256(product.path) == record.sha256:
-                return None
-            problem = "; ".join(map(str, differences(record, product.contents)[:10]))
-        except BuildFailed:
-            problem = "the second one failed"
-        remedy = "Remove the cause with a recipe, or turn build_twice off."
-        return Verdict.of(Refusal("not-reproducible", f"Two builds differ: {problem}.", remedy))
-
-
-def _satisfies(lock: Lock, lines: list[str]) -> bool:
-    versions = {wheel.name: wheel.version for wheel in lock.wheels}
-    return all(
-        STAND_INS.get(need.name) in lock.recipe.apt
-        or (
-            need.name in versions
-            and not need.extras
-            and need.specifier.contains(versions[need.name], prereleases=True)
+    def _compile(self, lock: Lock, asked: Sequence[str]) -> Compilation:
+        used = ", ".join(f"{wheel.name} {wheel.version}" for wheel in lock.wheels) or "none"
+        self._log.note(f"build requirements as of {lock.as_of or 'today (undated)'}: {used}")
+        return compile_sdist(
+            self._session,
+            lock,
+            self._source.contents,
+            is_met=lambda lines: satisfies(lock, [one for one in lines if one not in asked]),
+            metadata_only=self._metadata_to is not None,
         )
-        for need in needs_of(lines, lock.target)
-    )
+
+    def _judge(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, Evidence]:
+        if compilation.exit.status:
+            verdict, findings = diagnose_failure(self._session, compilation)
+            attempt = Attempt(verdict=verdict, lock=lock)
+        elif self._metadata_to:
+            files.link(compilation.path, self._metadata_to)
+            attempt, findings = Attempt(verdict=Verdict(status=Status.BUILT), lock=lock), ()
+        else:
+            attempt, findings = self._finish(lock, compilation)
+        return attempt, Evidence(findings, compilation.jobs, bool(compilation.native_tools))
+
+    def _finish(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, tuple[Finding, ...]]:
+        """Normalise and test the wheel of a build that succeeded."""
+        try:
+            wheel = normalise(self._session, lock, self._source.contents, compilation)
+        except Refusal as refusal:
+            return Attempt(verdict=Verdict.of(refusal), lock=lock), ()
+        findings = scan_log(self._log.path, compilation.log_start).findings
+        dropped = dropped_extension(findings, has_compiled=bool(wheel.contents.binaries))
+        test_start = self._log.position
+        try:
+            record = run_import_test(self._session, wheel)
+        except Refusal as refusal:
+            findings = scan_log(self._log.path, test_start).findings
+            linking = tuple(finding for finding in findings if finding.rule.after_import)
+            return Attempt(verdict=Verdict.of(refusal), lock=lock), linking + dropped
+        self._context.cache.add(wheel.path)
+        lost = dropped[0].verdict.detail if dropped else None
+        verdict = Verdict(status=Status.BUILT)
+        return Attempt(verdict=verdict, lock=lock, record=record, lost_extension=lost), dropped
+
+
+def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
+    """Choose the attempt to publish, with its record completed, or else the failure to report."""
+    made = [(attempt, attempt.record) for attempt in attempts if attempt.record]
+    if not made:
+        return _telling_failure(attempts)
+    best, record = max(made, key=lambda pair: (not pair[0].lost_extension, len(pair[1].sections)))
+    leading_to_it = attempts[: attempts.index(best) + 1]
+    repairs = tuple(attempt.repair.description for attempt in leading_to_it if attempt.repair)
+    warnings = record.warnings
+    if best.lost_extension:
+        warning = f"A compiled extension was left out of this wheel. {best.lost_extension}"
+        warnings = (warning, *warnings)
+    return best.replace(record=record.replace(repairs=repairs, warnings=warnings))
+
+
+def _telling_failure(attempts: Sequence[Attempt]) -> Attempt:
+    """The last failure, unless it only shows that a guess at a repair was wrong."""
+    if attempts[-1].verdict.status != Status.BUILT:
+        for before, attempt in itertools.pairwise(attempts):
+            repair = attempt.repair
+            unresolvable = repair and repair.recipe.constraints and attempt.lock is None
+            if unresolvable or (repair and repair.speculative):
+                return before
+    return attempts[-1]

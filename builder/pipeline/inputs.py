@@ -3,13 +3,18 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from builder import files
-from builder.errors import MachineError, NotFound, UpstreamError
-from builder.model import Artifact, Crate, Deb, Lock, LockedWheel, Target
-from builder.pipeline.workshop import Workshop
+from builder.errors import HashMismatch, MachineError, NotFound, UpstreamError
+from builder.keys import key_of
+from builder.model.causes import Cause
+from builder.model.inputs import Artifact, Crate, Deb
+from builder.model.lock import Layer, Lock, LockedWheel
+from builder.model.target import Target
+from builder.pipeline.context import BuildContext
 from builder.sandbox.engine import Run
 from builder.upstream.crates import Registry
 
@@ -18,67 +23,79 @@ _ASK_CARGO = "cargo init -q --vcs none x && cd x && echo 'a = \"1\"' >>Cargo.tom
 
 
 class MissingInput(NotFound):
-    cause = "missing-input"
+    cause = Cause.MISSING_INPUT
+
+
+@dataclass(frozen=True)
+class ServedInputs:
+    """The `inputs/` folder of an index, over HTTP."""
+
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+InputsFolder = Path | ServedInputs
 
 
 class Inputs:
-    def __init__(self, workshop: Workshop, target: Target, kept: Sequence[Path | str] = ()) -> None:
-        """`kept` lists `inputs/` directories, as paths or addresses."""
-        self.workshop, self.target = workshop, target
-        self.cache = workshop.cache
-        self.kept = [workshop.settings.data_dir / "inputs", *kept]
+    """Fetches the inputs of one target's locks, and makes images of them."""
+
+    def __init__(
+        self, context: BuildContext, target: Target, kept: Sequence[InputsFolder] = ()
+    ) -> None:
+        """`kept` lists more places to look than the data directory's own `inputs/`."""
+        self._context, self._target = context, target
+        self._kept = [context.settings.data_dir / "inputs", *kept]
+
+    def image(self, layers: Sequence[Layer], progress: Callable[[str], None]) -> str:
+        """Make the image of these layers if need be, and return its tag."""
+        return self._context.images.ensure(self._target, layers, self.deb, progress)
 
     def deb(self, deb: Deb) -> Path:
-        download = functools.partial(self.workshop.archive(self.target).download, deb)
-        return self._get(deb.sha256, f"the Debian package {deb.name} {deb.version}", download)
+        archive = self._context.debian.archive(self._target.suite)
+        title = f"the Debian package {deb.name} {deb.version}"
+        return self._get(deb.sha256, title, lambda: archive.download(deb))
 
     def artifact(self, artifact: Artifact) -> Path:
         def download() -> Path:
             if isinstance(artifact, LockedWheel) and artifact.lock:
                 raise NotFound("it was built from source")
-            return self.workshop.upstream.locate(artifact, or_default=artifact == self.target.pip)
+            return self._context.index.locate(artifact, or_default=artifact == self._target.pip)
 
         return self._get(artifact.sha256, artifact.filename, download)
 
     def crates(self, crates: Sequence[Crate], image: str) -> Path:
-        """A directory of the crates, each named by its hash."""
-        registry = functools.cache(lambda: Registry(self.cache, self._registry_url(image)))
+        """Make a folder of the crates, each named by its hash. `image` must have cargo."""
+        registry = functools.cache(lambda: Registry(self._context.http, self._registry_url(image)))
+
+        def fetch(crate: Crate) -> Path:
+            title = f"the crate {crate.name} {crate.version}"
+            return self._get(crate.sha256, title, lambda: registry().download(crate))
 
         def make(root: Path) -> None:
             for crate in crates:
-                path = self._get(
-                    crate.sha256,
-                    f"the crate {crate.name} {crate.version}",
-                    functools.partial(lambda crate: registry().download(crate), crate),
-                )
-                files.link(path, root / crate.sha256)
+                files.link(fetch(crate), root / crate.sha256)
 
-        return self.cache.tree(f"crates-{files.key_of([one.sha256 for one in crates])}", make)
+        return self._context.cache.tree(f"crates-{key_of([one.sha256 for one in crates])}", make)
 
-    def to_keep(self, lock: Lock) -> list[tuple[str, Callable[[], Path]]]:
-        """The inputs that nobody else promises to keep, each with a way to get it."""
+    def to_keep(self, lock: Lock) -> dict[str, Callable[[], Path]]:
+        """Map each input that nobody else promises to keep, by hash, to a way to get it."""
         own: list[Artifact] = [wheel for wheel in lock.wheels if wheel.private or wheel.lock]
-        own += [lock.sdist] if lock.sdist.private else []
-        return [
-            *((deb.sha256, functools.partial(self.deb, deb)) for deb in lock.debs),
-            *((one.sha256, functools.partial(self.artifact, one)) for one in own),
-        ]
+        if lock.sdist.private:
+            own.append(lock.sdist)
+        return {
+            **{deb.sha256: functools.partial(self.deb, deb) for deb in lock.debs},
+            **{one.sha256: functools.partial(self.artifact, one) for one in own},
+        }
 
     def _get(self, digest: str, title: str, download: Callable[[], Path]) -> Path:
-        if path := self.cache.find(digest):
+        if path := self._context.cache.find(digest) or self._from_folders(digest):
             return path
-        for place in self.kept:
-            if isinstance(place, Path):
-                with contextlib.suppress(OSError, UpstreamError):
-                    return self.cache.add(files.by_hash(place, digest), digest)
         try:
             return download()
         except UpstreamError as error:
-            for place in self.kept:
-                if isinstance(place, str):
-                    with contextlib.suppress(UpstreamError):
-                        url = f"{place}{digest[:2]}/{digest}"
-                        return self.cache.download(url, {"sha256": digest})
+            if path := self._from_indexes(digest):
+                return path
             if not isinstance(error, NotFound):
                 raise
             raise MissingInput(
@@ -86,14 +103,28 @@ class Inputs:
                 "Give `--inputs` the inputs/ folder of the index that published the record.",
             ) from None
 
+    def _from_folders(self, digest: str) -> Path | None:
+        for place in self._kept:
+            if isinstance(place, Path):
+                with contextlib.suppress(OSError, HashMismatch):
+                    return self._context.cache.add(files.by_hash(place, digest), digest)
+        return None
+
+    def _from_indexes(self, digest: str) -> Path | None:
+        for place in self._kept:
+            if isinstance(place, ServedInputs):
+                with contextlib.suppress(UpstreamError):
+                    url = f"{place.url}{digest[:2]}/{digest}"
+                    return self._context.http.download(url, {"sha256": digest}, place.headers)
+        return None
+
     def _registry_url(self, image: str) -> str:
-        if url := self.workshop.settings.crates_url:
-            return self.cache.http.public(url)
+        if url := self._context.settings.crates_url:
+            return self._context.http.public(url)
         output = bytearray()
         environment = {"HOME": "/tmp", "CARGO_NET_RETRY": "0"}
-        self.workshop.engine.run(
-            Run(image, ["sh", "-c", _ASK_CARGO], {}, environment), output.extend
-        )
+        run = Run(image, ["sh", "-c", _ASK_CARGO], environment=environment)
+        self._context.engine.run(run, output.extend)
         if match := re.search(rb"resolve host: ([\w.-]+)", output):
             return f"https://{match[1].decode()}/"
         raise MachineError("cargo did not name its default registry.", "Set crates_url.")

@@ -1,7 +1,6 @@
-"""Job to Outcome. Nothing here touches the database or the index."""
+"""From a job to its outcome. Nothing here touches the database or the index."""
 
 import contextlib
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder import __version__, files
+from builder.diagnose.repairs import Repairer
 from builder.errors import BuilderError, MachineError, Refusal
-from builder.model import Attempt, Job, Needs, Outcome, Verdict
-from builder.pipeline import repair
-from builder.pipeline.attempt import Attempts, Trial
-from builder.pipeline.inputs import Inputs
+from builder.model.causes import Cause, Status
+from builder.model.job import Checkpoint, Job, Needs, Outcome, Verdict
+from builder.pipeline.attempt import WheelBuilder, best_attempt
+from builder.pipeline.built import Built
+from builder.pipeline.context import BuildContext
+from builder.pipeline.inputs import Inputs, InputsFolder
 from builder.pipeline.log import BuildLog
-from builder.pipeline.plan import Built, Waiting, find_source
-from builder.pipeline.steps import Steps
-from builder.pipeline.workshop import Workshop
+from builder.pipeline.plan import Planner
+from builder.pipeline.rebuild import check_reproducible
+from builder.pipeline.session import Session
+from builder.pipeline.source import find_source
 
 
 @dataclass(frozen=True)
@@ -27,80 +30,93 @@ class Workspace:
     log: Path
     wheel: Path
     progress: Callable[[str], None] = lambda text: None
-    kept: Sequence[Path | str] = ()
+    kept: Sequence[InputsFolder] = ()
+    metadata_only: bool = False  # leave the METADATA alone at `wheel`, and build nothing
 
 
-def run_job(
-    job: Job, workshop: Workshop, built: Built, workspace: Workspace, *, metadata_only: bool = False
-) -> Outcome | Needs:
-    """With `metadata_only`, the file left at `workspace.wheel` is the METADATA alone."""
-    started = time.monotonic()
-    trials: list[Trial] = []
-    with _session(job, workshop, workspace) as (log, scratch):
+def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace) -> Outcome | Needs:
+    """Build and test one release, or name the releases that must be built first."""
+    started, state, lock = time.monotonic(), Checkpoint(basis=""), None
+    with _open_log(job, context, workspace) as (log, scratch):
         try:
-            recipe, limits = workshop.recipes.for_job(job)
-            inputs = Inputs(workshop, workshop.target(job.target), workspace.kept)
-            with log.phase("fetch"):
-                source = find_source(job, workshop, inputs, limits.disk)
-            steps = Steps(workshop, inputs, log, limits, scratch, job.accel)
-            attempts = Attempts(job, source, steps, built, metadata_only)
+            session, builder = _prepare(job, context, built, workspace, log, scratch)
 
-            trials.append(attempts.run(recipe))
-            while len(trials) <= workshop.settings.repairs and (
-                mend := repair.propose(trials[-1], source, steps)
-            ):
-                recipe = recipe.merge(mend.recipe)
-                trials.append(attempts.run(recipe, mend))
+            state = builder.resume(job.checkpoint)
+            while state.needs_attempt:  # each one after the first tries a repair
+                step = builder.attempt(state)
+                if isinstance(step, Needs):
+                    return _waiting(step, log)
+                state = step
 
-            best = attempts.conclude(trials)
-            if best.path:
-                files.link(best.path, workspace.wheel)
-        except Waiting as waiting:
-            log.note("waiting for " + ", ".join(map(str, waiting.jobs)))
-            return Needs(jobs=waiting.jobs)
+            best = best_attempt(state.attempts)
+            verdict, lock, record = best.verdict, best.lock, best.record
+            if record and context.settings.build_twice:
+                record = check_reproducible(session, record)
+            if record:
+                files.link(context.cache.path(record.untagged_sha256), workspace.wheel)
         except Exception as error:
-            best = Trial(_verdict_of(error, log))
+            verdict, record = _verdict_of(error, log), None
 
-        log.result(job, best.verdict)
+        log.result(job, verdict)
         return Outcome(
-            job=job,
-            verdict=best.verdict,
-            attempts=tuple(_summary(trial) for trial in trials),
-            lock=best.lock,
-            record=best.record,
+            job=job.replace(checkpoint=None),
+            verdict=verdict,
+            attempts=tuple(attempt.summary for attempt in state.attempts),
+            lock=lock,
+            record=record,
             seconds=time.monotonic() - started,
             timings=log.timings,
         )
 
 
 @contextlib.contextmanager
-def _session(job: Job, workshop: Workshop, workspace: Workspace) -> Iterator[tuple[BuildLog, Path]]:
-    workshop.jobs_running.add(threading.get_ident())
-    try:
-        with (
-            contextlib.closing(BuildLog(workspace.log, workspace.progress)) as log,
-            workshop.owner.scratch() as scratch,
-        ):
-            log.note(f"version {__version__} starts on {job}")
-            yield log, scratch
-    finally:
-        workshop.jobs_running.discard(threading.get_ident())
+def _open_log(
+    job: Job, context: BuildContext, workspace: Workspace
+) -> Iterator[tuple[BuildLog, Path]]:
+    """Count the job as running, and give it a log and a scratch folder."""
+    with (
+        context.machine.running_job(),
+        contextlib.closing(BuildLog(workspace.log, workspace.progress)) as log,
+        context.process.scratch() as scratch,
+    ):
+        log.note(f"version {__version__} starts on {job}")
+        yield log, scratch
 
 
-def _summary(trial: Trial) -> Attempt:
-    mend = trial.repair.description if trial.repair else None
-    return Attempt(verdict=trial.verdict, seconds=trial.seconds, repair=mend)
+def _prepare(
+    job: Job,
+    context: BuildContext,
+    built: Built,
+    workspace: Workspace,
+    log: BuildLog,
+    scratch: Path,
+) -> tuple[Session, WheelBuilder]:
+    """Fetch the sdist, and put together the parts that build it."""
+    recipe, limits = context.recipes.for_job(job)
+    target = context.targets.get(job.target)
+    inputs = Inputs(context, target, workspace.kept)
+    session = Session(context, target, inputs, log, limits, scratch, job.accel)
+    with log.phase("fetch"):
+        source = find_source(job, target, context.index, inputs, limits.disk)
+    planner = Planner(context, target, inputs, built, job)
+    repairer = Repairer(source.contents.paths, source.date, context.debian, context.targets)
+    metadata_to = workspace.wheel if workspace.metadata_only else None
+    builder = WheelBuilder(session, source, recipe, planner, repairer, metadata_to=metadata_to)
+    return session, builder
+
+
+def _waiting(needs: Needs, log: BuildLog) -> Needs:
+    log.note("waiting for " + ", ".join(map(str, needs.jobs)))
+    return needs
 
 
 def _verdict_of(error: Exception, log: BuildLog) -> Verdict:
-    if isinstance(error, Refusal | MachineError):
-        return Verdict.of(error)
     if isinstance(error, BuilderError):
-        return Verdict.of(MachineError(error.message, error.remedy))
+        return Verdict.of(error)
     if isinstance(error, OSError):
         return Verdict.of(MachineError(f"{error}.", "Check the disk and its permissions."))
     # A bug of ours must not take the daemon, or the other jobs, down with it.
     for line in traceback.format_exc().splitlines():
         log.note(line)
-    remedy = "Please report it, with the log."
-    return Verdict.of(Refusal("tool-crash", f"builder failed: {error!r}", remedy, status="error"))
+    detail, remedy = f"builder failed: {error!r}", "Please report it, with the log."
+    return Verdict.of(Refusal(Cause.TOOL_CRASH, detail, remedy, status=Status.ERROR))

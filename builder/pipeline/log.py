@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from builder import files
-from builder.model import Job, Verdict, now
+from builder.model.base import now
+from builder.model.causes import Cause
+from builder.model.job import Job, Verdict
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact
 
@@ -17,10 +19,10 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
 class BuildLog:
-    def __init__(self, path: Path, progress: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, progress: Callable[[str], None] = lambda text: None) -> None:
         files.make_dirs(path.parent)
         self.path = path
-        self.progress = progress
+        self._progress = progress
         self.timings: dict[str, float] = defaultdict(float)
         self._file = path.open("ab", buffering=0)
         self._mid_line = False
@@ -42,21 +44,22 @@ class BuildLog:
         return opening + body
 
     def note(self, text: str) -> None:
-        """A line of our own."""
+        """Write a line of our own."""
         line = f"builder: {one_line(redact(text), 4000)}\n".encode()
         self._file.write(self._stamped(b"\n" * self._mid_line + line))
 
     def announce(self, text: str) -> None:
+        """Write a line of our own, and show it as progress too."""
         self.note(text)
-        self.progress(one_line(redact(text)))
+        self._progress(one_line(redact(text)))
 
     def result(self, job: Job, verdict: Verdict) -> None:
-        """The last line of a log, which `builder explain` takes at its word."""
+        """Write the last line of a log, which `builder explain` takes at its word."""
         summary = f"/{verdict.cause}: {verdict.detail}" if verdict.cause else ""
         self.note(f"result for {job.name} {job.version}: {verdict.status}{summary}")
 
     def sink(self, limit: int) -> Sink:
-        """Takes a container's output, and stops the container at `limit` bytes of log."""
+        """Take a container's output, and stop the container at `limit` bytes of log."""
         end = self.position + limit
 
         def write(chunk: bytes) -> None:
@@ -64,13 +67,14 @@ class BuildLog:
             self._file.write(data[: max(room, 0)])
             if len(data) > room:
                 self._mid_line = True
-                raise LimitReached("log-limit")
+                raise LimitReached(Cause.LOG_LIMIT)
 
         return write
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        self.progress(name)
+        """Show a phase as progress, and add its time to `timings`."""
+        self._progress(name)
         started = time.monotonic()
         try:
             yield

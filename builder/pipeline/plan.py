@@ -1,25 +1,29 @@
-"""From a release and a recipe to a lock. All of it happens on the host."""
+"""From an sdist and a recipe to a lock. All of it happens on the host."""
 
+import functools
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from builder import targets
-from builder.errors import Refusal, UpstreamError
-from builder.model import Artifact, Job, Lock, LockedWheel, Recipe, Record, Target, Verdict, now
+from builder.errors import Refusal
+from builder.model.base import now
+from builder.model.causes import Cause, Status
+from builder.model.job import Job, Needs, Verdict
+from builder.model.lock import Layers, Lock, LockedWheel
+from builder.model.procedure import CURRENT_PROCEDURE
+from builder.model.recipe import Recipe
+from builder.model.target import Target
+from builder.pipeline.built import Built, BuiltWheel, built_from
+from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.workshop import Workshop
-from builder.resolve import metadata, releases, sdist
+from builder.pipeline.source import Source, artifact_of, find_source, job_for
+from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
-from builder.resolve.provider import Candidate, Need, Provider, Unresolvable
-from builder.resolve.sdist import Sdist
-from builder.upstream.cache import in_parallel
+from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.threads import in_parallel
 from builder.upstream.crates import locked_crates
 from builder.upstream.pages import File
 
@@ -43,226 +47,173 @@ ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class BuiltWheel:
-    record: Record
-    path: Path  # without a build tag
-
-
-class Built(Protocol):
-    """A read-only view of what has been built so far."""
-
-    def lookup(
-        self, target: str, name: str, version: str, sdist_sha256: str | None
-    ) -> BuiltWheel | Verdict | None:
-        """The wheel, or why there is none, or None if it is still to be tried."""
-
-
-class Waiting(Exception):
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        self.jobs = tuple(jobs)
-
-
-@dataclass(frozen=True)
-class Source:
-    artifact: Artifact
-    contents: Sdist
-    date: datetime | None  # None when the index gives no upload times
-
-
-def artifact_of(file: File, digest: str) -> Artifact:
-    name, version, filename = file.name, str(file.version), file.filename
-    return Artifact(
-        name=name, version=version, filename=filename, sha256=digest, private=file.private
-    )
-
-
-def job_for(file: File, target: str) -> Job:
-    local = None if file.url else artifact_of(file, file.hashes["sha256"])
-    return Job(name=file.name, version=str(file.version), target=target, sdist=local)
-
-
-def find_source(job: Job, workshop: Workshop, inputs: Inputs, max_size: int) -> Source:
-    target, upstream = inputs.target, workshop.upstream
-    if job.sdist:
-        artifact, contents = job.sdist, sdist.inspect(inputs.artifact(job.sdist), max_size)
-        date: datetime | None = datetime.fromtimestamp(contents.epoch, UTC)
-    else:
-        listed = upstream.project(job.name).release(job.version)
-        if not releases.best_sdist(listed):
-            listed = upstream.project(job.name, fresh=True).release(job.version)
-        if not listed:
-            raise UpstreamError(f"Upstream does not list {job.name} {job.version} at present.")
-        wheel = releases.best_wheel((file for file in listed if file.yanked is None), target)
-        if wheel and job.skip_upstream_wheel and not wheel.private:
-            detail = f"Upstream already has {wheel.filename}, which {target.name} can install."
-            raise Refusal("upstream-wheel", detail, status="skipped")
-        file = releases.best_sdist(listed)
-        if file is None:
-            remedy = f"Install upstream's {wheel.filename}." if wheel else "Ask for an sdist."
-            detail = f"{job.name} {job.version} has no sdist to build from."
-            raise Refusal("no-sdist", detail, remedy, status="unsupported")
-        _check_python(job, file.requires_python, target)
-        path = upstream.download(file)
-        artifact, contents = artifact_of(file, path.name), sdist.inspect(path, max_size)
-        date = file.uploaded if file.url else datetime.fromtimestamp(contents.epoch, UTC)
-    _check_python(job, metadata.parse(contents.pkg_info).requires_python, target)
-    project = contents.tables.get("project")
-    if isinstance(project, dict) and isinstance(stated := project.get("requires-python"), str):
-        _check_python(job, stated, target)
-    return Source(artifact, contents, date)
-
-
-def _check_python(job: Job, requires_python: str | None, target: Target) -> None:
-    if not targets.accepts(requires_python, target.python_version):
-        raise Refusal(
-            "requires-python",
-            f"{job.name} {job.version} requires Python {requires_python}, "
-            f"and {target.name} has {target.python_version}.",
-            "Choose another target or another version.",
-            status="unsupported",
-        )
-
-
-def needs_of(lines: Sequence[str], target: Target) -> list[Need]:
-    needs = []
+def dependencies_of(lines: Sequence[str], target: Target) -> list[Dependency]:
+    """Parse build requirements, and keep those that apply to the target."""
+    found = []
     for line in lines:
         try:
             requirement = Requirement(re.sub(r"\s+#.*", "", line).strip())
         except (ValueError, RecursionError):
-            raise Refusal(
-                "bad-sdist", f"Its build requirement {line[:200]!r} is malformed."
-            ) from None
-        if targets.applies(requirement.marker, target):
-            needs.append(Need.of(requirement))
-    return needs
+            detail = f"Its build requirement {line[:200]!r} is malformed."
+            raise Refusal(Cause.BAD_SDIST, detail) from None
+        if target.applies(requirement.marker):
+            found.append(Dependency.of(requirement))
+    return found
+
+
+def satisfies(lock: Lock, lines: Sequence[str]) -> bool:
+    """Whether a lock already holds these build requirements."""
+    versions = lock.wheel_versions
+    return all(
+        STAND_INS.get(wanted.name) in lock.recipe.apt
+        or (
+            wanted.name in versions
+            and not wanted.extras
+            and wanted.specifier.contains(versions[wanted.name], prereleases=True)
+        )
+        for wanted in dependencies_of(lines, lock.target)
+    )
 
 
 class Planner:
-    def __init__(self, workshop: Workshop, inputs: Inputs, built: Built, job: Job) -> None:
-        self.workshop, self.inputs, self.built, self.job = workshop, inputs, built, job
-        self.target = inputs.target
+    """Makes the locks of one job."""
 
-    def plan(self, source: Source, recipe: Recipe, asked: Sequence[str]) -> Lock:
-        """`asked` holds what the backend reported at run time. Raises Waiting or Refusal."""
-        target = self.target
+    def __init__(
+        self, context: BuildContext, target: Target, inputs: Inputs, built: Built, job: Job
+    ) -> None:
+        self._context, self._target, self._inputs = context, target, inputs
+        self._built, self._job = built, job
+
+    def plan(self, source: Source, recipe: Recipe, asked: Sequence[str]) -> Lock | Needs:
+        """Lock every input, or name the requirements to build first. Raises Refusal.
+
+        `asked` holds the requirements that the backend reported at run time.
+        """
+        target = self._target
         chosen, as_of = self._resolve(source, recipe, asked)
-        wheels = self._wheels([one.file for one in chosen if one.file])
-        apt = {*recipe.apt, *(STAND_INS[one.name] for one in chosen if one.file is None)}
+        listed = [one.file for one in chosen if one.file]
+        sdists = {file: self._ours(file) for file in listed if file.is_sdist}
+        for file, ours in sdists.items():
+            if isinstance(ours, Verdict):
+                raise _blocked_by(file, ours)
+        if unbuilt := [file for file, ours in sdists.items() if ours is None]:
+            self._look_ahead(unbuilt, {self._job.name})
+            jobs = (job_for(file, target.name) for file in unbuilt)
+            return Needs(jobs=tuple(job.replace(accel=self._job.accel) for job in jobs))
+        wheels = in_parallel(lambda file: self._locked(file, sdists.get(file)), listed)
+
+        apt = sorted({*recipe.apt, *(STAND_INS[one.name] for one in chosen if one.file is None)})
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in source.contents.paths)
         rust = recipe.rust or (has_cargo and any(one.name in RUST_BACKENDS for one in chosen))
         # Rust has a layer of its own, which every Rust project then shares.
-        sets = [target.build_packages, target.rust_packages if rust else (), tuple(sorted(apt))]
+        package_sets = filter(
+            None, [target.build_packages, target.rust_packages if rust else (), apt]
+        )
         epoch = source.contents.epoch
         return Lock(
+            procedure=CURRENT_PROCEDURE,
             target=target,
             sdist=source.artifact,
             epoch=epoch,
             as_of=as_of,
-            layers=self.workshop.layers(target, *filter(None, sets)),
-            wheels=wheels,
+            layers=Layers.of(self._context.targets.layers(target, *package_sets)),
+            wheels=tuple(sorted(wheels, key=lambda wheel: wheel.name)),
             crates=locked_crates(source.contents.cargo_locks) if rust else (),
-            recipe=recipe.replace(apt=tuple(sorted(apt)), rust=rust),
+            recipe=recipe.replace(apt=tuple(apt), rust=rust),
             environment=ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)} | recipe.environment,
-            strip=self.workshop.settings.strip,
+            strip=self._context.settings.strip,
         )
 
     def _resolve(
         self, source: Source, recipe: Recipe, asked: Sequence[str], avoid: Sequence[str] = AVOID
     ) -> tuple[list[Candidate], datetime | None]:
+        """Resolve the build requirements for the earliest date that has an answer."""
+        target = self._target
         requires, backend, _ = source.contents.build_system()
-        needs = needs_of([*requires, *recipe.requires, *asked], self.target)
-        constraints = needs_of([*recipe.constraints, *avoid], self.target)
-        start = source.date and max(
-            source.date, datetime.combine(self.target.released, time(), UTC)
-        )
-        if recipe.as_of:
-            start = datetime.combine(recipe.as_of, time.max, UTC)
-        stand_ins = {name: self._debian_version(package) for name, package in STAND_INS.items()}
-        for days in DATE_STEPS:
-            as_of = start and start + timedelta(days)
+        wanted = dependencies_of([*requires, *recipe.requires, *asked], target)
+        stand_ins = {
+            name: functools.partial(self._debian_version, package)
+            for name, package in STAND_INS.items()
+        }
+        for as_of in self._dates(source, recipe):
             provider = Provider(
-                self.workshop.upstream,
-                self.target,
+                self._context.index,
+                target,
                 self._metadata,
-                constraints=constraints,
+                constraints=dependencies_of([*recipe.constraints, *avoid], target),
                 as_of=as_of,
                 stand_ins=stand_ins,
             )
             try:
-                chosen = provider.resolve(needs)
+                chosen = provider.resolve(wanted)
                 # These will ask for `wheel`; adding it now saves a container.
                 old = any(c.name == "setuptools" and c.version < Version("70.1") for c in chosen)
-                if old and backend.startswith("setuptools") and self.job.name != "wheel":
-                    chosen = provider.resolve([*needs, *needs_of(["wheel"], self.target)])
+                if old and backend.startswith("setuptools") and self._job.name != "wheel":
+                    chosen = provider.resolve([*wanted, *dependencies_of(["wheel"], target)])
                 return chosen, as_of
             except Unresolvable as error:
                 problem = error
-            if as_of is None or as_of > now():
-                break
-        if any(need.name == problem.needs[0].name for need in needs_of(avoid, self.target)):
+        culprit = problem.needs[0].name
+        if any(one.name == culprit for one in dependencies_of(avoid, target)):
             return self._resolve(source, recipe, asked, ())
         raise Refusal(
-            "missing-build-dependency",
+            Cause.MISSING_BUILD_DEPENDENCY,
             f"A build requirement cannot be had: {problem.reason}.",
             "Supply it as a private sdist, or patch the requirement out with a recipe.",
-            subject=problem.needs[0].name,
+            subject=culprit,
         )
 
-    def _debian_version(self, package: str) -> Callable[[], Version]:
-        def version() -> Version:
-            debs = self.workshop.archive(self.target).resolve([package])
-            text = next(deb.version for deb in debs if deb.name == package)
-            return Version(re.split(r"[^\d.]", text.rpartition(":")[2])[0].strip("."))
+    def _dates(self, source: Source, recipe: Recipe) -> Iterator[datetime | None]:
+        """List the dates to resolve for: the sdist's or the target's, then ever later ones."""
+        if recipe.as_of:
+            start = datetime.combine(recipe.as_of, datetime.max.time(), UTC)
+        elif source.date:
+            released = datetime.combine(self._target.released, datetime.min.time(), UTC)
+            start = max(source.date, released)
+        else:
+            yield None
+            return
+        for days in DATE_STEPS:
+            yield start + timedelta(days)
+            if start + timedelta(days) > now():
+                return
 
-        return version
+    def _debian_version(self, package: str) -> Version:
+        debs = self._context.debian.archive(self._target.suite).resolve([package])
+        text = next(deb.version for deb in debs if deb.name == package)
+        return Version(re.split(r"[^\d.]", text.rpartition(":")[2])[0].strip("."))
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
-        digest = file.hashes.get("sha256")
-        return self.built.lookup(self.target.name, file.name, str(file.version), digest)
+        return built_from(file, self._target, self._built)
 
     def _metadata(self, file: File) -> Metadata:
         if file.is_sdist and isinstance(ours := self._ours(file), BuiltWheel):
-            return metadata.parse(metadata.wheel_metadata(ours.path))
-        found = metadata.of_file(self.workshop.upstream, file)
+            return ours.metadata()
+        found = metadata.of_file(file, self._context.index, self._context.cache)
         # Assume nothing until it is built: a guess could rule out the right answer.
         return found if found.reliable else Metadata((), found.requires_python, False)
 
-    def _wheels(self, chosen: list[File]) -> tuple[LockedWheel, ...]:
-        wheels, unbuilt = [], []
-        for file in chosen:
-            ours = self._ours(file) if file.is_sdist else None
-            if isinstance(ours, Verdict):
-                raise _blocked_by(file, ours)
-            if ours:
-                record = ours.record
-                self.workshop.cache.add(ours.path, record.untagged_sha256)
-                made = artifact_of(file, record.untagged_sha256).model_dump()
-                made["filename"] = record.untagged_filename
-                wheels.append(LockedWheel(**made, lock=record.lock))
-            elif file.is_sdist:
-                unbuilt.append(file)
-        if unbuilt:
-            self._look_ahead(unbuilt, {self.job.name})
-            jobs = (job_for(file, self.target.name) for file in unbuilt)
-            raise Waiting([job.replace(accel=self.job.accel) for job in jobs])
-        ready = [file for file in chosen if not file.is_sdist]
-        for file, path in zip(
-            ready, in_parallel(self.workshop.upstream.download, ready), strict=True
-        ):
-            wheels.append(LockedWheel(**artifact_of(file, path.name).model_dump()))
-        return tuple(sorted(wheels, key=lambda wheel: wheel.name))
+    def _locked(self, file: File, ours: BuiltWheel | Verdict | None) -> LockedWheel:
+        """Put a build requirement in the cache, and describe it for the lock."""
+        if not isinstance(ours, BuiltWheel):
+            path = self._context.index.download(file)
+            return LockedWheel(**artifact_of(file, path.name).model_dump())
+        record = ours.record
+        self._context.cache.add(ours.path, record.untagged_sha256)
+        made = artifact_of(file, record.untagged_sha256).replace(filename=record.untagged_filename)
+        return LockedWheel(**made.model_dump(), lock=record.lock)
 
     def _look_ahead(self, unbuilt: list[File], seen: set[str]) -> None:
         """Fail now, not after hours of building the others, if one of these never can be."""
+        context, target = self._context, self._target
         for file in unbuilt:
             if file.name in seen:
                 continue
             seen.add(file.name)
-            job = job_for(file, self.target.name)
-            recipe, limits = self.workshop.recipes.for_job(job)
+            job = job_for(file, target.name)
+            recipe, limits = context.recipes.for_job(job)
             try:
-                source = find_source(job, self.workshop, self.inputs, limits.disk)
+                source = find_source(job, target, context.index, self._inputs, limits.disk)
                 chosen, _ = self._resolve(source, recipe, ())
             except Refusal as refusal:
                 raise _blocked_by(file, Verdict.of(refusal)) from None
@@ -271,11 +222,15 @@ class Planner:
 
 
 def _blocked_by(file: File, verdict: Verdict) -> Refusal:
-    passed_on = verdict.status == "error" or verdict.cause == "dependency-cycle"
+    """Fail for want of a requirement. An error of ours, or a cycle, keeps its own cause."""
+    is_error = verdict.status == Status.ERROR
+    cause = Cause.MISSING_BUILD_DEPENDENCY
+    if verdict.cause and (is_error or verdict.cause == Cause.DEPENDENCY_CYCLE):
+        cause = verdict.cause
     return Refusal(
-        (verdict.cause or "unknown") if passed_on else "missing-build-dependency",
+        cause,
         f"The build requirement {file.name} {file.version} could not be built: {verdict.detail}",
         f"See `builder explain {file.name}=={file.version}`.",
         subject=file.name,
-        status="error" if verdict.status == "error" else "failed",
+        status=Status.ERROR if is_error else Status.FAILED,
     )

@@ -11,12 +11,16 @@ from pydantic import AfterValidator
 from builder import files
 from builder.config import Settings, Words, validated
 from builder.errors import UsageError
-from builder.model import Job, Limits, Lock, Recipe
+from builder.model.job import Job
+from builder.model.lock import Lock
+from builder.model.recipe import Limits, Recipe
 
 SHIPPED = Path(__file__).with_name("recipes.d")
 
 
-class Entry(Recipe):
+class RecipeEntry(Recipe):
+    """One table of a recipe file: a recipe, and where it applies."""
+
     versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
     targets: Words = ()
     patch_files: tuple[str, ...] = ()
@@ -25,8 +29,9 @@ class Entry(Recipe):
 class Recipes:
     def __init__(self, settings: Settings) -> None:
         self.limits = settings.limits
-        self.entries: dict[str, list[Entry]] = defaultdict(list)
-        for place in ([SHIPPED] if settings.shipped_recipes else []) + list(settings.recipes):
+        self.entries: dict[str, list[RecipeEntry]] = defaultdict(list)
+        shipped = [SHIPPED] if settings.shipped_recipes else []
+        for place in (*shipped, *settings.recipes):
             if not place.exists():
                 raise UsageError(f"There are no recipes at {place}.", "Correct `recipes`.")
             for path in sorted(place.iterdir()) if place.is_dir() else [place]:
@@ -34,6 +39,7 @@ class Recipes:
                     self.entries[canonicalize_name(path.stem)] += _read(path)
 
     def for_job(self, job: Job) -> tuple[Recipe, Limits]:
+        """Merge the entries that apply to a job."""
         recipe, limits = Recipe(), self.limits
         if job.recipe is not None:
             return job.recipe, job.limits or limits
@@ -47,15 +53,17 @@ class Recipes:
         return recipe, limits
 
 
-def _read(path: Path) -> list[Entry]:
-    """Top-level keys make one entry; each [[recipe]] table makes another."""
+def _read(path: Path) -> list[RecipeEntry]:
+    """Read a recipe file. Top-level keys make one entry, and each [[recipe]] table another."""
     data = files.read_toml(path)
     listed = data.pop("recipe", [])
+    tables = [data] if data else []
+    tables += listed if isinstance(listed, list) else [listed]
     entries = []
-    for table in [*([data] if data else []), *(listed if isinstance(listed, list) else [listed])]:
+    for table in tables:
         if isinstance(table, dict):
             table = {key.lower().replace("-", "_"): value for key, value in table.items()}
-        entry = validated(Entry, table, str(path), path.parent)
+        entry = validated(RecipeEntry, table, str(path), path.parent)
         if entry.patch_files:
             texts = tuple(files.read_text(path.parent / name) for name in entry.patch_files)
             entry = entry.replace(patches=entry.patches + texts)
@@ -64,7 +72,7 @@ def _read(path: Path) -> list[Entry]:
 
 
 def export(lock: Lock) -> str:
-    """A lock's recipe, repairs included, as the text of a recipe file."""
+    """Write a lock's recipe, repairs included, as the text of a recipe file."""
     import tomli_w
 
     table: dict[str, Any] = {"versions": f"=={lock.sdist.version}", "targets": [lock.target.name]}

@@ -11,9 +11,12 @@ from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 
 from builder import files
-from builder.errors import NotFound, Refusal
+from builder.errors import Refusal
+from builder.keys import key_of
+from builder.model.causes import Cause
 from builder.resolve import sdist
-from builder.upstream.client import Upstream
+from builder.upstream.cache import Cache
+from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 
 MAX_METADATA = 16 << 20
@@ -28,6 +31,7 @@ class Metadata:
 
 
 def parse(data: bytes, *, from_sdist: bool = False) -> Metadata:
+    """Parse core metadata, leaving out any requirement that is malformed."""
     raw = parse_email(data)[0]
     requires = []
     for line in raw.get("requires_dist", []):
@@ -43,6 +47,7 @@ def parse(data: bytes, *, from_sdist: bool = False) -> Metadata:
 
 
 def wheel_metadata(path: Path) -> bytes:
+    """Read a wheel's METADATA file."""
     try:
         with zipfile.ZipFile(path) as wheel:
             for name in wheel.namelist():
@@ -51,23 +56,18 @@ def wheel_metadata(path: Path) -> bytes:
                         return file.read(MAX_METADATA)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         pass
-    raise Refusal("wrong-wheel", "It is not a wheel with readable metadata.")
+    raise Refusal(Cause.WRONG_WHEEL, "It is not a wheel with readable metadata.")
 
 
-def of_file(upstream: Upstream, file: File) -> Metadata:
-    """Raises Refusal for a file that is unreadable."""
-    key = files.key_of(file.hashes or file.url, "metadata")
-    saved = upstream.cache.root / "pages" / key
+def of_file(file: File, index: PackageIndex, cache: Cache) -> Metadata:
+    """Fetch what a file of an index states. Raises Refusal if the file is unreadable."""
+    saved = cache.note(key_of(file.hashes or file.url, "metadata"))
     with contextlib.suppress(FileNotFoundError):
         return parse(saved.read_bytes(), from_sdist=file.is_sdist)
-    data = None
     if file.is_sdist:
-        data = sdist.inspect(upstream.download(file), _MAX_SDIST).pkg_info
-    elif file.metadata is not None:
-        with contextlib.suppress(NotFound):
-            data = upstream.cache.download(file.url + ".metadata", file.metadata).read_bytes()
-    if data is None:
-        data = wheel_metadata(upstream.download(file))
+        data = sdist.inspect(index.download(file), _MAX_SDIST).pkg_info
+    else:
+        data = index.core_metadata(file) or wheel_metadata(index.download(file))
     if file.hashes:
         files.write(saved, data)
     return parse(data, from_sdist=file.is_sdist)

@@ -1,6 +1,6 @@
 """The resolvelib provider for a target, for build and runtime requirements alike."""
 
-import contextlib
+import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +13,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from builder import targets
 from builder.errors import Refusal
-from builder.model import Target
+from builder.model.target import ARCH, Target
 from builder.resolve import releases
 from builder.resolve.metadata import Metadata
-from builder.upstream.cache import in_parallel
-from builder.upstream.client import Upstream
+from builder.threads import in_parallel
+from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 
 MAX_ROUNDS = 20_000
@@ -27,7 +26,9 @@ Key = tuple[str, frozenset[str]]
 
 
 @dataclass(frozen=True)
-class Need:
+class Dependency:
+    """A requirement that applies to the target, and who asks for it."""
+
     name: str
     specifier: SpecifierSet
     extras: frozenset[str] = frozenset()
@@ -38,7 +39,7 @@ class Need:
     @classmethod
     def of(
         cls, requirement: Requirement, chain: tuple[str, ...] = (), hashes: Iterable[str] = ()
-    ) -> "Need":
+    ) -> "Dependency":
         return cls(
             canonicalize_name(requirement.name),
             requirement.specifier,
@@ -59,39 +60,42 @@ class Need:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One version that could satisfy a dependency."""
+
     name: str
     version: Version
     file: File | None  # upstream's wheel, else the sdist; None where Debian's program stands in
     extras: frozenset[str] = frozenset()
-    need: Need | None = field(default=None, compare=False)  # the nearest reason to have it
+    need: Dependency | None = field(default=None, compare=False)  # the nearest reason to have it
 
 
 class Unresolvable(Exception):
-    def __init__(self, needs: Sequence[Need], reason: str) -> None:
+    def __init__(self, needs: Sequence[Dependency], reason: str) -> None:
         super().__init__(reason)
         self.needs, self.reason = needs, reason
 
 
-class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
+class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
     def __init__(
         self,
-        upstream: Upstream,
+        index: PackageIndex,
         target: Target,
         metadata: Callable[[File], Metadata],
         *,
-        constraints: Iterable[Need] = (),
+        constraints: Iterable[Dependency] = (),
         as_of: datetime | None = None,
         stand_ins: Mapping[str, Callable[[], Version]] | None = None,
     ) -> None:
-        self.upstream, self.target, self.as_of = upstream, target, as_of
+        self.index, self.target, self.as_of = index, target, as_of
         self.constraints = list(constraints)
         self.stand_ins = stand_ins or {}
         self._read_metadata = metadata
         self._metadata: dict[File, Metadata | None] = {}
         self._usable: dict[str, list[File]] = {}
-        self._roots: list[Need] = []
+        self._roots: list[Dependency] = []
 
-    def resolve(self, roots: Sequence[Need]) -> list[Candidate]:
+    def resolve(self, roots: Sequence[Dependency]) -> list[Candidate]:
+        """Choose a version of each root and of all that it needs. Raises Unresolvable."""
         self._roots = list(roots)
         in_parallel(self._files, {need.name for need in roots})
         # Pages alone show what can never be had, before any file is downloaded.
@@ -100,7 +104,9 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
                 raise self._unresolvable([need])
         self._prefetch(roots)
         try:
-            resolver = resolvelib.Resolver(self, resolvelib.BaseReporter[Need, Candidate, Key]())
+            resolver = resolvelib.Resolver(
+                self, resolvelib.BaseReporter[Dependency, Candidate, Key]()
+            )
             chosen = resolver.resolve(roots, max_rounds=MAX_ROUNDS).mapping.values()
         except resolvelib.ResolutionImpossible as error:
             raise self._unresolvable([cause.requirement for cause in error.causes]) from None
@@ -110,36 +116,36 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
         return sorted((one for one in chosen if not one.extras), key=lambda one: one.name)
 
     def metadata(self, file: File) -> Metadata | None:
-        """None for a file that cannot be used after all."""
+        """Read what a file needs. None for one that cannot be used after all."""
         if file not in self._metadata:
             try:
                 found = self._read_metadata(file)
-                fits = targets.accepts(found.requires_python, self.target.python_version)
+                fits = self.target.accepts(found.requires_python)
                 self._metadata[file] = found if fits else None
             except Refusal:
                 # A bad sdist stays a candidate, so that its build says what is wrong with it.
                 self._metadata[file] = Metadata() if file.is_sdist else None
         return self._metadata[file]
 
-    def _prefetch(self, needs: Iterable[Need]) -> None:
-        def fetch(need: Need) -> None:
+    def _prefetch(self, needs: Iterable[Dependency]) -> None:
+        def fetch(need: Dependency) -> None:
             for option in self._options([need, *self._roots_for(need.name)])[:1]:
                 if option.file and not option.file.is_sdist:
                     self.metadata(option.file)
 
         in_parallel(fetch, {need.name: need for need in needs}.values())
 
-    def _roots_for(self, name: str) -> list[Need]:
+    def _roots_for(self, name: str) -> list[Dependency]:
         return [need for need in self._roots if need.name == name]
 
     def _files(self, name: str) -> list[File]:
         if name not in self._usable:
-            listed = self.upstream.project(name).files
+            listed = self.index.project(name).files
             self._usable[name] = [file for file in listed if releases.usable(file, self.target)]
         return self._usable[name]
 
-    def _options(self, needs: Sequence[Need]) -> list[Candidate]:
-        """The version is chosen first, and only then between its wheel and its sdist."""
+    def _options(self, needs: Sequence[Dependency]) -> list[Candidate]:
+        """List the candidates, best first. The version is chosen before wheel or sdist."""
         name, extras = needs[0].name, needs[0].extras
         nearest = min(needs, key=lambda need: len(need.chain))
         if any(need.by_url for need in needs):
@@ -170,12 +176,10 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
         algorithms = {text.partition(":")[0] for text in allowed} - file.hashes.keys()
         if not algorithms or not specifier.contains(file.version, prereleases=True):
             return False
-        import hashlib
-
-        data = self.upstream.download(file).read_bytes()  # the index gives no such hash
+        data = self.index.download(file).read_bytes()  # the index gives no such hash
         return any(f"{one}:{hashlib.new(one, data).hexdigest()}" in allowed for one in algorithms)
 
-    def _unresolvable(self, needs: Sequence[Need]) -> Unresolvable:
+    def _unresolvable(self, needs: Sequence[Dependency]) -> Unresolvable:
         needs = list(dict.fromkeys(needs))
         lone = next((need for need in needs if not self._options([need])), None)
         if lone is None and len(needs) > 1:
@@ -184,21 +188,20 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
         need = lone or needs[0]
         return Unresolvable([need], f"{need.trail}: {self._why_not(need)}")
 
-    def _why_not(self, need: Need) -> str:
-        project, target = self.upstream.project(need.name), self.target
+    def _why_not(self, need: Dependency) -> str:
+        project, target = self.index.project(need.name), self.target
         matching = [f for f in project.files if need.specifier.contains(f.version, True)]
         if need.by_url:
             return "it is asked for by URL, which is not supported"
         if not matching:
-            with contextlib.suppress(Refusal):
-                if project.files:
-                    near = releases.nearest({f.version for f in project.files}, need.specifier)
-                    return f"no release matches (nearest: {', '.join(map(str, near))})"
+            if project.files:
+                near = releases.nearest({f.version for f in project.files}, need.specifier)
+                return f"no release matches (nearest: {', '.join(map(str, near))})"
             return f"there is no project named {need.name}"
-        if not any(targets.accepts(f.requires_python, target.python_version) for f in matching):
+        if not any(target.accepts(f.requires_python) for f in matching):
             return f"no matching release supports Python {target.python_short}"
         if not any(releases.usable(file, target) for file in matching):
-            return f"it has no sdist, and no wheel for armv7l on {target.name}"
+            return f"it has no sdist, and no wheel for {ARCH.machine} on {target.name}"
         limits = [one for one in self.constraints if one.name == need.name]
         if any(one.hashes for one in (need, *limits)):
             return "no file that the target can use has one of the given hashes"
@@ -208,7 +211,7 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
             f"every matching release is yanked, unreadable or not for Python {target.python_short}"
         )
 
-    def identify(self, requirement_or_candidate: Need | Candidate) -> Key:
+    def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.name, requirement_or_candidate.extras
 
     def get_preference(
@@ -219,9 +222,9 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
         information: Mapping[Key, Iterator[Any]],
         backtrack_causes: Sequence[Any],
     ) -> Any:
-        """Roughly pip's order, so that the same versions come out."""
+        """Order the projects roughly as pip does, so that the same versions come out."""
         name, extras = identifier
-        needs: list[Need] = [item.requirement for item in information[identifier]]
+        needs: list[Dependency] = [item.requirement for item in information[identifier]]
         operators = {one.operator for need in needs for one in need.specifier}
         roots = [need.name for need in self._roots]
         return (
@@ -237,7 +240,7 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
     def find_matches(
         self,
         identifier: Key,
-        requirements: Mapping[Key, Iterator[Need]],
+        requirements: Mapping[Key, Iterator[Dependency]],
         incompatibilities: Mapping[Key, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
         name, extras = identifier
@@ -253,27 +256,27 @@ class Provider(resolvelib.AbstractProvider[Need, Candidate, Key]):
             if one not in rejected and (one.file is None or self.metadata(one.file))
         )
 
-    def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
+    def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         fits = requirement.specifier.contains(candidate.version, prereleases=True)
         return (fits or candidate.file is None) and not requirement.by_url
 
-    def get_dependencies(self, candidate: Candidate) -> list[Need]:
+    def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
         metadata = self.metadata(candidate.file) if candidate.file else None
         if metadata is None:
             return []
         asker = candidate.need.chain if candidate.need else ()
         chain = (*asker, f"{candidate.name} {candidate.version}")
         needs = [
-            Need.of(requirement, chain)
+            Dependency.of(requirement, chain)
             for requirement in metadata.requires
             if any(
-                targets.applies(requirement.marker, self.target, extra)
+                self.target.applies(requirement.marker, extra)
                 for extra in itertools.chain([""], candidate.extras)
             )
         ]
         self._prefetch(need for need in needs if need.name not in self._usable)
         if candidate.extras:
             needs.insert(
-                0, Need(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker)
+                0, Dependency(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker)
             )
         return needs

@@ -11,13 +11,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from builder import targets
 from builder.errors import Refusal, UsageError
-from builder.model import Target
+from builder.model.causes import Cause
+from builder.model.target import Target
 from builder.upstream.pages import File, Project
 
 
 def parse_spec(text: str) -> Requirement:
+    """Parse a requirement that a person wrote, and normalise its name."""
     try:
         requirement = Requirement(text.strip())
     except (InvalidRequirement, RecursionError):
@@ -40,10 +41,17 @@ def is_pin(specifier: SpecifierSet) -> bool:
     return any(one.operator in ("==", "===") and "*" not in one.version for one in specifier)
 
 
+def pinned(specifier: SpecifierSet) -> str | None:
+    """Return the one version that a specifier allows with `==`, if it has one."""
+    versions = [one.version for one in specifier if one.operator == "==" and "*" not in one.version]
+    fits = versions and specifier.contains(versions[0], prereleases=True)
+    return str(Version(versions[0])) if fits else None
+
+
 def eligible(
     files: Iterable[File], specifier: SpecifierSet, as_of: datetime | None = None
 ) -> list[list[File]]:
-    """The matching releases, newest first, each as its files."""
+    """List the matching releases, newest first, each as its files."""
     releases: dict[Version, list[File]] = defaultdict(list)
     for file in files:
         if not (as_of and file.uploaded and file.uploaded > as_of):
@@ -58,12 +66,13 @@ def eligible(
 
 
 def usable(file: File, target: Target) -> bool:
-    fits = file.tags is None or not targets.tag_ranks(target).keys().isdisjoint(file.tags)
-    return fits and targets.accepts(file.requires_python, target.python_version)
+    """Whether the target can install this wheel, or may build this sdist."""
+    fits = file.tags is None or target.installs(file.tags)
+    return fits and target.accepts(file.requires_python)
 
 
 def best_wheel(files: Iterable[File], target: Target) -> File | None:
-    ranks = targets.tag_ranks(target)
+    ranks = target.tag_ranks
 
     def merit(file: File) -> tuple[object, ...]:
         rank = min(ranks.get(tag, len(ranks)) for tag in file.tags or ())
@@ -82,7 +91,7 @@ def best_sdist(files: Iterable[File]) -> File | None:
 
 
 def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version:
-    """The newest release to build. One that cannot be built is chosen last, to say why."""
+    """Choose the newest release to build. One that cannot be built comes last, to say why."""
     sdists = [file for file in project.files if file.is_sdist]
     for files in ([file for file in sdists if usable(file, target)], sdists, project.files):
         if found := eligible(files, specifier):
@@ -91,23 +100,24 @@ def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version
         where = "No private source" if project.private else "Upstream"
         verb = "has a" if project.private else "has no"
         raise Refusal(
-            "not-found", f"{where} {verb} project named {project.name}.", "Check the name."
+            Cause.NOT_FOUND, f"{where} {verb} project named {project.name}.", "Check the name."
         )
     if any(specifier.contains(file.version, prereleases=True) for file in project.files):
         raise Refusal(
-            "not-found",
+            Cause.NOT_FOUND,
             f"Every release that matches {project.name}{specifier} is yanked.",
             "Name one with == to build it anyway.",
         )
     near = ", ".join(map(str, nearest({file.version for file in project.files}, specifier)))
     raise Refusal(
-        "not-found",
+        Cause.NOT_FOUND,
         f"No release matches {project.name}{specifier}; the nearest versions are {near}.",
         "Choose one of them.",
     )
 
 
 def nearest(versions: set[Version], specifier: SpecifierSet) -> list[Version]:
+    """List a few versions around the one that was asked for."""
     ordered = sorted(versions)
     try:
         wanted = min(Version(one.version.removesuffix(".*")) for one in specifier)

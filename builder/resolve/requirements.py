@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import UsageError
+from builder.model.target import Target
+from builder.resolve.provider import Dependency
 from builder.resolve.releases import parse_spec
 from builder.text import one_line, redact
 from builder.upstream.pages import SDIST_SUFFIXES
@@ -40,9 +41,19 @@ _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 @dataclass(frozen=True)
 class Line:
+    """One requirement, and where it was written."""
+
     requirement: Requirement
     origin: str  # the file and line, or "the command line"
     hashes: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()  # the chosen groups of the lock file that it is from
+
+    def applies_to(self, target: Target) -> bool:
+        return target.applies(self.requirement.marker, groups=self.groups)
+
+    def as_dependency(self) -> Dependency:
+        asker = f"{Dependency.of(self.requirement)} ({self.origin})"
+        return Dependency.of(self.requirement, (asker,), self.hashes)
 
 
 @dataclass
@@ -56,7 +67,7 @@ class Requirements:
 def read(
     path: Path, into: Requirements | None = None, *, constraints: bool = False
 ) -> Requirements:
-    """Every line that cannot be used is reported at once."""
+    """Read a file, and report at once every line that cannot be used."""
     reader = _Reader(into or Requirements())
     reader.file(path, constraints, ())
     if reader.problems:
@@ -66,6 +77,7 @@ def read(
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Join continued lines and drop comments. Each comes with its first line number."""
     parts: list[str] = []
     first = 1
     for number, line in enumerate([*text.split("\n"), ""], 1):
@@ -218,36 +230,26 @@ def _pyproject(data: dict[str, Any], path: Path) -> Iterator[Line]:
 
 
 def _pylock(data: dict[str, Any], path: Path) -> Iterator[Line]:
-    if not str(data["lock-version"]).startswith("1."):
-        raise UsageError(f"{path} has lock-version {data['lock-version']}; only 1.x is known.")
-    groups = {canonicalize_name(group) for group in data.get("default-groups", [])}
-    for package in data.get("packages", []):
-        name = package["name"]
-        if source := next((key for key in ("vcs", "directory", "archive") if key in package), None):
+    from packaging.pylock import Pylock, PylockValidationError
+
+    try:
+        lock = Pylock.from_dict(data)
+    except PylockValidationError as error:
+        raise UsageError(f"{path} is not a valid pylock: {error}.", "Regenerate it.") from None
+    groups = frozenset(map(canonicalize_name, lock.default_groups or ()))
+    for package in lock.packages:
+        if package.is_direct or package.version is None:
             raise UsageError(
-                f"{path}: {name} comes from a {source} source, which is not supported.",
+                f"{path}: {package.name} is not a release from an index, which is not supported.",
                 "Export the lock without it, and give its sdist on the command line.",
             )
-        requirement = parse_spec(f"{name}=={package['version']}")
-        if marker := package.get("marker"):
-            requirement.marker = Marker(_without_selections(marker, groups))
-        listed = [*package.get("wheels", []), *([package["sdist"]] if "sdist" in package else [])]
+        requirement = parse_spec(f"{package.name}=={package.version}")
+        requirement.marker = package.marker
         hashes = (
             f"{algorithm}:{digest}".lower()
-            for file in listed
-            for algorithm, digest in file["hashes"].items()
+            for file in (package.sdist, *(package.wheels or ()))
+            if file
+            for algorithm, digest in file.hashes.items()
             if algorithm.lower() in hashlib.algorithms_guaranteed
         )
-        yield Line(requirement, f"{path}: {name}", frozenset(hashes))
-
-
-def _without_selections(marker: str, groups: set[Any]) -> str:
-    """Settle a lock's tests for extras and groups: no extras, and its default groups."""
-
-    def settle(match: re.Match[str]) -> str:
-        chosen = match[3] == "dependency_groups" and canonicalize_name(match[1]) in groups
-        return f"os_name {'==' if chosen != bool(match[2]) else '!='} 'posix'"
-
-    return re.sub(
-        r"""['"]([^'"]*)['"]\s+(not\s+)?in\s+(extras|dependency_groups)""", settle, marker
-    )
+        yield Line(requirement, f"{path}: {package.name}", frozenset(hashes), groups)

@@ -9,8 +9,9 @@ import tarfile
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +21,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import Refusal, UsageError
-from builder.text import decode, size
+from builder.model.causes import Cause
+from builder.text import size
 from builder.upstream.cache import Cache
 from builder.upstream.pages import File, sdist_version
 
@@ -50,6 +52,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Sdist:
+    """What the host needs to know about an sdist."""
+
     is_zip: bool
     top: str
     epoch: int
@@ -60,14 +64,21 @@ class Sdist:
     cargo_locks: tuple[str, ...]
 
     @property
+    def date(self) -> datetime:
+        """The time of its newest member."""
+        return datetime.fromtimestamp(self.epoch, UTC)
+
+    @property
     def tables(self) -> dict[str, Any]:
         try:
             return tomllib.loads(self.pyproject or "")
         except (ValueError, RecursionError) as error:
-            raise Refusal("bad-sdist", f"Its pyproject.toml is not valid TOML: {error}.") from None
+            raise Refusal(
+                Cause.BAD_SDIST, f"Its pyproject.toml is not valid TOML: {error}."
+            ) from None
 
     def build_system(self) -> tuple[list[str], str, list[str]]:
-        """Requirements, backend and backend path, with pip's defaults."""
+        """Read the requirements, backend and backend path, with pip's defaults."""
         table = self.tables.get("build-system", {})
         if isinstance(table, dict):
             requires = table.get("requires", ["setuptools>=40.8.0", "wheel"])
@@ -78,15 +89,23 @@ class Sdist:
                 if "build-backend" not in table:
                     requires = [*requires, "setuptools>=40.8.0"]
                 return requires, backend, path
-        raise Refusal("bad-sdist", "The [build-system] table of its pyproject.toml is malformed.")
+        raise Refusal(
+            Cause.BAD_SDIST, "The [build-system] table of its pyproject.toml is malformed."
+        )
+
+
+def has_module(paths: Iterable[str], module: str) -> bool:
+    """Whether these paths hold the source of a module, in any folder."""
+    stem = "/" + module.replace(".", "/")
+    return any(f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py")) for path in paths)
 
 
 def _unsafe(problem: str) -> Refusal:
-    return Refusal("unsafe-sdist", f"The sdist is unsafe: {problem}.", "Tell its maintainers.")
+    return Refusal(Cause.UNSAFE_SDIST, f"The sdist is unsafe: {problem}.", "Tell its maintainers.")
 
 
 class _Bounded:
-    """tarfile reads a header of any stated length into memory."""
+    """A file that refuses large reads, as tarfile reads a header of any stated length."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file, self.seek, self.tell = file, file.seek, file.tell
@@ -144,7 +163,9 @@ def _check_links(
     links: dict[tuple[str, ...], str], paths: set[tuple[str, ...]], depth: int
 ) -> None:
     """Follow each link as the kernel would; none may rise above the top `depth` directories."""
-    for path in paths if links else ():
+    if not links:
+        return
+    for path in paths:
         if any(path[:end] in links for end in range(1, len(path))):
             raise _unsafe(f"{'/'.join(path)!r} is written through a link")
     for start in links:
@@ -165,6 +186,7 @@ def _check_links(
 
 
 def inspect(path: Path, max_size: int) -> Sdist:
+    """Read an sdist. Raises Refusal if it is unsafe, unreadable or too large."""
     with path.open("rb") as file:
         magic = file.read(2)
     is_zip = magic == b"PK"
@@ -180,7 +202,7 @@ def inspect(path: Path, max_size: int) -> Sdist:
                 raise _unsafe(f"it has more than {MAX_MEMBERS:,} members")
             if total > max_size:
                 raise Refusal(
-                    "disk-limit",
+                    Cause.DISK_LIMIT,
                     f"The sdist unpacks to more than the disk limit of {size(max_size)}.",
                     "Raise limits.disk if it really is that large.",
                 )
@@ -203,7 +225,7 @@ def inspect(path: Path, max_size: int) -> Sdist:
                     texts[parts] = member.read()
         epoch = min(max(int(newest), _ZIP_FIRST), _ZIP_LAST)
     except (*_BROKEN, ValueError, OverflowError, RuntimeError) as error:
-        raise Refusal("bad-sdist", f"The sdist is not a readable archive: {error}.") from None
+        raise Refusal(Cause.BAD_SDIST, f"The sdist is not a readable archive: {error}.") from None
     # macOS leaves `._name` files beside the folder.
     tops = {parts[0] if len(parts) > 1 else "" for parts in paths if parts[0][:2] != "._"}
     top = tuple(tops) if len(tops) == 1 and "" not in tops else ()
@@ -216,13 +238,15 @@ def inspect(path: Path, max_size: int) -> Sdist:
         paths=frozenset("/".join(parts[len(top) :]) for parts in paths),
         locked_modes=locked_modes,
         pkg_info=texts.get((*top, "PKG-INFO"), b""),
-        pyproject=None if pyproject is None else decode(pyproject),
-        cargo_locks=tuple(decode(texts[key]) for key in sorted(texts) if key[-1] == "Cargo.lock"),
+        pyproject=None if pyproject is None else pyproject.decode("utf-8-sig", "replace"),
+        cargo_locks=tuple(
+            texts[key].decode(errors="replace") for key in sorted(texts) if key[-1] == "Cargo.lock"
+        ),
     )
 
 
 def identify(path: Path, max_size: int) -> tuple[str, Version]:
-    """A local sdist's name and version: its own statement, or else its file name."""
+    """Find a local sdist's name and version: its own statement, or else its file name."""
     claims: list[tuple[object, object]] = []
     try:
         sdist = inspect(path, max_size)
@@ -249,6 +273,7 @@ def identify(path: Path, max_size: int) -> tuple[str, Version]:
 
 
 def local_file(path: Path, cache: Cache, max_size: int) -> File:
+    """Copy a local sdist to the cache, and describe it as an index would."""
     name, version = identify(path, max_size)
     digest = cache.add(path).name
     suffix = "zip" if zipfile.is_zipfile(path) else "tar.gz"

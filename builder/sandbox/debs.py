@@ -1,80 +1,83 @@
 """Reads .debs at native speed, as streams. Nothing in them is run or unpacked on the host."""
 
 import contextlib
+import lzma
+import os
 import posixpath
-import subprocess
+import shutil
 import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING, Any
 
 from builder.errors import MachineError
-from builder.text import one_line
+
+if TYPE_CHECKING:
+    from debian.debfile import DebFile
 
 _MERGED = ("bin", "sbin", "lib")
-
-
-def _extract(option: str, deb: Path, into: IO[bytes]) -> None:
-    into.flush()
-    result = subprocess.run(["dpkg-deb", option, deb], stdout=into, stderr=subprocess.PIPE)
-    if result.returncode:
-        raise MachineError(
-            f"dpkg-deb cannot read a package: {one_line(result.stderr.decode(errors='replace'))}",
-            "Check that the disk has room.",
-        )
-    into.seek(0, 2)
+_UNWANTED = ("usr/share/doc/", "usr/share/man/", "usr/share/locale/")
 
 
 @contextlib.contextmanager
-def contents(deb: Path) -> Iterator[tarfile.TarFile]:
-    command = ["dpkg-deb", "--fsys-tarfile", str(deb)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        try:
-            with tarfile.open(fileobj=process.stdout, mode="r|", bufsize=1 << 16) as archive:
-                yield archive
-        except tarfile.TarError as error:
-            raise MachineError(f"Cannot read the package {deb.name}: {error}.") from None
+def _opened(deb: Path) -> Iterator["DebFile"]:
+    from debian.arfile import ArError
+    from debian.debfile import DebFile
+
+    try:
+        with deb.open("rb") as file:
+            yield DebFile(fileobj=file)
+    except (ArError, tarfile.TarError, lzma.LZMAError, EOFError) as error:
+        raise MachineError(f"Cannot read the Debian package {deb.name}: {error}.") from None
+
+
+@contextlib.contextmanager
+def payload(deb: Path) -> Iterator[tarfile.TarFile]:
+    """Open the archive of the files that a package installs."""
+    with _opened(deb) as package:
+        yield package.data.tgz()
 
 
 def decompress(deb: Path, destination: Path) -> None:
-    """The same package with plain tar members, since xz is slow under emulation."""
+    """Write the same package with plain tar members, since xz is slow under emulation."""
 
     def header(name: str, size: int) -> bytes:
         return f"{name:16}{0:<12}{0:<6}{0:<6}{100644:<8}{size:<10}`\n".encode()
 
-    with destination.open("wb") as file:
+    with _opened(deb) as package, destination.open("wb") as file:
         file.write(b"!<arch>\n" + header("debian-binary", 4) + b"2.0\n")
-        for name, option in (("control.tar", "--ctrl-tarfile"), ("data.tar", "--fsys-tarfile")):
+        for name, part in (("control.tar", package.control), ("data.tar", package.data)):
+            tar: Any = part.tgz().fileobj
+            tar.seek(0)
             start = file.tell()
-            file.write(header(name, 0))
-            _extract(option, deb, file)
-            size = file.tell() - start - len(header(name, 0))
+            file.write(header(name, 0))  # the size is known only afterwards
+            shutil.copyfileobj(tar, file, 1 << 20)
             file.seek(start)
-            file.write(header(name, size))
-            file.seek(0, 2)
+            file.write(header(name, tar.tell()))
+            file.seek(0, os.SEEK_END)
 
 
 def root_tar(debs: Iterable[Path], destination: Path) -> None:
-    """A merged-/usr file system with just enough in it to run dpkg."""
+    """Write a merged-/usr file system with just enough in it to run dpkg."""
 
     def moved(name: str) -> str:
         name = posixpath.normpath(name)
         return f"usr/{name}" if name.split("/")[0] in _MERGED else name
 
-    seen = {"."}
+    seen = {".", *(moved(name) for name in _MERGED)}
     with tarfile.open(destination, "w") as root:
         for name in _MERGED:
             link = tarfile.TarInfo(name)
             link.type, link.linkname = tarfile.SYMTYPE, f"usr/{name}"
+            folder = tarfile.TarInfo(link.linkname)
+            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+            root.addfile(folder)
             root.addfile(link)
         for deb in debs:
-            with contents(deb) as archive:
+            with payload(deb) as archive:
                 for member in archive:
                     path = moved(member.name)
-                    unwanted = path.startswith(
-                        ("usr/share/doc/", "usr/share/man/", "usr/share/locale/")
-                    )
-                    if unwanted or path in seen or posixpath.normpath(member.name) in _MERGED:
+                    if path.startswith(_UNWANTED) or path in seen or member.isdev():
                         continue
                     seen.add(path)
                     data = archive.extractfile(member) if member.isreg() else None

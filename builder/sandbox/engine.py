@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from builder.errors import DockerError, Interrupted
-from builder.model import Limits
+from builder.model.causes import Cause
+from builder.model.recipe import Limits
+from builder.model.target import ARCH
 from builder.sandbox import host
-from builder.sandbox.owner import Owner
+from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ GRACE = 10  # seconds between our deadline and the container's own
 REMEDY = "Start Docker and make sure that this user may use it; `builder doctor` checks both."
 STALL_SAMPLES, SAMPLE_SECONDS = 5, 60  # with no network or input, an idle container is stuck
 _QEMU = {
-    "QEMU_CPU": "cortex-a7",
-    "QEMU_UNAME": "6.1.0",
+    "QEMU_CPU": ARCH.qemu_cpu,
+    "QEMU_UNAME": ARCH.kernel,
     # GLib's own allocator can deadlock QEMU when threads fork, as cargo's do (qemu#285).
     "G_SLICE": "always-malloc",
 }
@@ -36,6 +38,8 @@ _QEMU = {
 
 @dataclass(frozen=True)
 class Run:
+    """One command to run in a new container."""
+
     image: str
     command: Sequence[str]
     mounts: Mapping[str, Path] = field(default_factory=dict)  # all read-only
@@ -48,27 +52,31 @@ class Run:
 
 @dataclass(frozen=True)
 class Exit:
+    """How a container ended."""
+
     status: int
-    limit: str | None = None  # the cause, if a limit ended it
+    limit: Cause | None = None  # set if a limit ended it
+    stalled: bool = False  # it was ended for doing nothing
 
 
 class LimitReached(Exception):
     """Raised by a sink to stop the container."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: Cause) -> None:
         self.cause = cause
 
 
 class Engine:
-    def __init__(self, owner: Owner) -> None:
-        self.owner = owner
+    """The Docker engine."""
+
+    def __init__(self, process: ProcessLock, stopping: threading.Event) -> None:
+        self._process, self._stopping = process, stopping
         self._local = threading.local()
         self._running: set[str] = set()
-        self._stopped = False
 
     @contextlib.contextmanager
     def api(self) -> Iterator[APIClient]:
-        """This thread's client, with its errors translated."""
+        """Give this thread's client, and translate its errors."""
         import docker
         import requests
         import urllib3
@@ -83,7 +91,7 @@ class Engine:
             urllib3.exceptions.HTTPError,
             ConnectionError,
         ) as error:
-            if self._stopped:
+            if self._stopping.is_set():
                 raise Interrupted from None
             reason = getattr(error, "explanation", None) or error
             raise DockerError(f"Docker is not usable: {one_line(str(reason))}", REMEDY) from None
@@ -93,12 +101,12 @@ class Engine:
             return str(api.version()["Version"])
 
     def builds_running(self) -> int:
-        """On the whole machine, whichever command started them."""
+        """Count the builds on the whole machine, whichever command started them."""
         with self.api() as api:
             return len(api.containers(quiet=True, filters={"label": "builder.role=build"}))
 
     def run(self, run: Run, log: Sink, out: Sink | None = None) -> Exit:
-        """Send stderr to `log`, and stdout to `out` or else also to `log`."""
+        """Run a container to its end. stderr goes to `log`, and stdout to `out` or else `log`."""
         # Named by us, so that it can be removed even if creating it times out.
         name = f"builder-{run.role}-{secrets.token_hex(6)}"
         self._running.add(name)
@@ -149,7 +157,7 @@ class Engine:
         # as process 1, because `timeout` would hang there when passing on a child's signal.
         seconds = math.ceil(limits.time) + GRACE
         deadline = ["/bin/sh", "-c", f'timeout -s KILL {seconds} "$@"; exit $?', "sh"]
-        personality = ["linux32"] if host.runs_arm_itself() else []
+        personality = [ARCH.personality] if host.runs_target_code() else []
         environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_QEMU, **run.environment}
         return {
             "Image": run.image,
@@ -160,8 +168,8 @@ class Engine:
             "Hostname": "builder",
             "WorkingDir": "/tmp",
             "Labels": {
-                "builder.home": self.owner.home,
-                "builder.owner": self.owner.id,
+                "builder.home": self._process.home,
+                "builder.owner": self._process.id,
                 "builder.role": run.role,
             },
             "HostConfig": confinement,
@@ -169,7 +177,7 @@ class Engine:
 
     def _watch(self, api: APIClient, name: str, run: Run, log: Sink, out: Sink) -> Exit:
         stream: Any = api.attach(name, stream=True, demux=True)
-        ended, reasons = threading.Event(), list[str]()
+        ended, reasons = threading.Event(), list[Exit]()
         head = b""
         try:
             self._check_stopped()
@@ -183,7 +191,7 @@ class Engine:
                 if stderr:
                     log(stderr)
             if reasons:
-                return Exit(137, reasons[0])
+                return reasons[0]
         except LimitReached as reached:
             return Exit(137, reached.cause)
         finally:
@@ -194,18 +202,21 @@ class Engine:
         self._check_stopped()
         status = int(api.wait(name)["StatusCode"])
         if status and b"/bin/sh: exec format error" in head.lower():
-            raise DockerError("This machine cannot run ARMv7 programs.", host.EMULATOR_REMEDY)
+            raise DockerError(
+                f"This machine cannot run {ARCH.machine} programs.", host.EMULATOR_REMEDY
+            )
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
-            return Exit(status, "out-of-memory")
+            return Exit(status, Cause.OUT_OF_MEMORY)
         return Exit(status)
 
     def _keep_time(
-        self, name: str, seconds: float, ended: threading.Event, reasons: list[str]
+        self, name: str, seconds: float, ended: threading.Event, reasons: list[Exit]
     ) -> None:
+        """Remove the container when its time is up, or when it has stalled."""
         deadline, used, idle = time.monotonic() + seconds, 0, 0
         while not ended.wait(min(SAMPLE_SECONDS, deadline - time.monotonic())):
             if time.monotonic() >= deadline or idle >= STALL_SAMPLES:
-                reasons.append("stalled" if idle >= STALL_SAMPLES else "timeout")
+                reasons.append(Exit(137, Cause.TIMEOUT, stalled=idle >= STALL_SAMPLES))
                 return self._remove(name)
             with contextlib.suppress(DockerError, Interrupted, KeyError), self.api() as api:
                 stats: Any = api.stats(name, stream=False)
@@ -214,7 +225,7 @@ class Engine:
                 idle = idle + 1 if used and used - before < SAMPLE_SECONDS * 5e6 else 0
 
     def _check_stopped(self) -> None:
-        if self._stopped:
+        if self._stopping.is_set():
             raise Interrupted
 
     def _remove(self, name: str) -> None:
@@ -231,16 +242,22 @@ class Engine:
                     time.sleep(0.1)
 
     def stop(self) -> None:
-        """End every run, now and from now on."""
-        self._stopped = True
+        """Stop this process's work: end every container, and set `stopping` for the rest."""
+        self._stopping.set()
         for name in list(self._running):
             self._remove(name)
 
-    def clear_orphans(self) -> int:
-        """Remove the containers that dead processes of this data directory left behind."""
-        with self.api() as api:
-            found = api.containers(all=True, filters={"label": f"builder.home={self.owner.home}"})
-        orphans = [one for one in found if not self.owner.alive(one["Labels"]["builder.owner"])]
-        for container in orphans:
-            self._remove(container["Id"])
-        return len(orphans)
+    def clear_orphans(self) -> None:
+        """Remove the containers and scratch space of this data directory's dead processes."""
+        if not self._process.has_dead():
+            return
+        try:
+            with self.api() as api:
+                label = f"builder.home={self._process.home}"
+                found = api.containers(all=True, filters={"label": label})
+        except DockerError:
+            return  # their locks stay, so this is tried again when Docker is back
+        for container in found:
+            if not self._process.alive(container["Labels"]["builder.owner"]):
+                self._remove(container["Id"])
+        self._process.clear_dead()

@@ -1,4 +1,4 @@
-"""How this machine runs ARMv7 code."""
+"""How this machine runs the target's code."""
 
 import contextlib
 import functools
@@ -7,33 +7,35 @@ import re
 import subprocess
 from pathlib import Path
 
+from builder.model.target import ARCH
+
 BINFMT = Path("/proc/sys/fs/binfmt_misc")
 EMULATOR_REMEDY = (
     "Run `scripts/setup.sh` from the checkout, or `apt-get install qemu-user-static` and "
     "`systemctl restart systemd-binfmt`."
 )
-_ARM_MAGIC = "magic 7f454c4601010100000000000000000002002800"
 
 
 def emulator() -> Path | None:
-    """The interpreter registered for 32-bit ARM, if containers can use it (the F flag)."""
+    """Find the interpreter for the target's code, if containers can use it (the F flag)."""
     for entry in BINFMT.glob("*"):
         with contextlib.suppress(OSError):
             text = entry.read_text()
             usable = text.startswith("enabled") and re.search(r"^flags:.*F", text, re.M)
-            if usable and _ARM_MAGIC in text:
+            if usable and f"magic {ARCH.binfmt_magic}" in text:
                 return Path(text.split("interpreter ")[1].split("\n")[0])
     return None
 
 
 @functools.cache
-def runs_arm_itself() -> bool:
-    return platform.machine().startswith(("arm", "aarch64")) and emulator() is None
+def runs_target_code() -> bool:
+    """Whether the processor runs that code itself, with no emulator."""
+    return platform.machine().startswith(tuple(ARCH.host_machines)) and emulator() is None
 
 
 def debian_arch() -> str | None:
-    """The architecture to take cross compilers for, if this host has a use for them."""
-    if runs_arm_itself():
+    """Name the architecture to take cross compilers for, if this host has a use for them."""
+    if runs_target_code():
         return None
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 

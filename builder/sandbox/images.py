@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,16 +13,19 @@ from pathlib import Path
 from builder import files
 from builder.config import cores
 from builder.errors import DockerError, Interrupted, MachineError
-from builder.model import Deb, Limits, Target
+from builder.keys import key_of
+from builder.model.inputs import Deb
+from builder.model.lock import Layer
+from builder.model.recipe import Limits
+from builder.model.target import ARCH, IMAGES, Target
 from builder.sandbox import debs
 from builder.sandbox.engine import Engine, Run
-from builder.targets import IMAGES
+from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line
-from builder.upstream.cache import Cache, in_parallel
+from builder.threads import in_parallel
+from builder.upstream.cache import Cache
 
-REPOSITORY = "builder-armv7l"
-Layers = Sequence[Sequence[Deb]]
-Progress = Callable[[str], None]
+REPOSITORY = f"builder-{ARCH.machine}"
 
 
 @dataclass(frozen=True)
@@ -41,35 +45,47 @@ class Image:
         return self.tag.rsplit("-", 2)[1]
 
 
-def tag_of(target: Target, layers: Layers) -> str:
-    """A layer with no .debs is its parent."""
+def tag_of(target: Target, layers: Sequence[Layer]) -> str:
+    """Name the image of these layers. A layer with no .debs is its parent."""
     if not layers:
         return target.image_id or ""
     if not layers[-1]:
         return tag_of(target, layers[:-1])
-    key = files.key_of(tag_of(target, layers[:-1]), sorted(deb.sha256 for deb in layers[-1]))
+    key = key_of(tag_of(target, layers[:-1]), sorted(deb.sha256 for deb in layers[-1]))
     compilers = any(deb.name == "build-essential" for deb in layers[-1])
     role = "runtime" if len(layers) == 1 else "build" if compilers else "extra"
     return f"{REPOSITORY}:{target.name}-{role}-{key}"
 
 
 class Images:
-    def __init__(self, engine: Engine, cache: Cache) -> None:
-        self.engine = engine
-        self.cache = cache
+    """Makes, lists and removes builder's images."""
+
+    def __init__(
+        self, engine: Engine, cache: Cache, process: ProcessLock, stopping: threading.Event
+    ) -> None:
+        self._engine, self._cache = engine, cache
+        self._process, self._stopping = process, stopping
 
     def id_of(self, name: str) -> str | None:
         from docker.errors import NotFound
 
-        with self.engine.api() as api:
+        with self._engine.api() as api:
             try:
                 return str(api.inspect_image(name)["Id"])
             except NotFound:
                 return None
 
+    def exists(self, target: Target, layers: Sequence[Layer]) -> bool:
+        return self.id_of(tag_of(target, layers)) is not None
+
     def ensure(
-        self, target: Target, layers: Layers, fetch: Callable[[Deb], Path], progress: Progress
+        self,
+        target: Target,
+        layers: Sequence[Layer],
+        fetch: Callable[[Deb], Path],
+        progress: Callable[[str], None],
     ) -> str:
+        """Make the image of these layers unless Docker has it, and return its tag."""
         tag = tag_of(target, layers)
         if not layers:
             if tag and not self.id_of(tag):
@@ -89,21 +105,22 @@ class Images:
         return tag
 
     def _stamp(self, tag: str) -> Path:
-        return self.cache.root / "images" / tag.partition(":")[2]
+        """The file whose time says when an image was last used."""
+        return self._cache.root / "images" / tag.partition(":")[2]
 
     @contextlib.contextmanager
-    def _only_maker(self, tag: str, progress: Progress) -> Iterator[None]:
-        """An abstract socket is a lock for the whole machine, whatever the cache directory."""
+    def _only_maker(self, tag: str, progress: Callable[[str], None]) -> Iterator[None]:
+        """Lock an image for the whole machine, whatever the cache, with an abstract socket."""
         with socket.socket(socket.AF_UNIX) as lock:
             announced = False
             while True:
                 with contextlib.suppress(OSError):
-                    lock.bind(f"\0{REPOSITORY}-{files.key_of(tag)}")
+                    lock.bind(f"\0{REPOSITORY}-{key_of(tag)}")
                     break
                 if not announced:
                     progress(f"waiting for image {tag}, which another build is making")
                     announced = True
-                if self.cache.http.stopping.wait(0.3):
+                if self._stopping.wait(0.3):
                     raise Interrupted
             yield
 
@@ -113,11 +130,11 @@ class Images:
         parent: str,
         layer: Sequence[Deb],
         fetch: Callable[[Deb], Path],
-        progress: Progress,
+        progress: Callable[[str], None],
     ) -> None:
         progress(f"making image {tag}: fetching {len(layer)} packages")
         paths = in_parallel(fetch, layer)
-        with self.engine.owner.scratch() as scratch:
+        with self._process.scratch() as scratch:
             folder = files.make_dirs(scratch / "debs")
             plain = [folder / f"{number:04}.deb" for number in range(len(paths))]
             in_parallel(
@@ -140,7 +157,7 @@ class Images:
             limits = Limits(time=3600)
             run = Run(parent or seed, command, {"/debs": folder}, {}, limits, "image", tag)
             try:
-                result = self.engine.run(run, watch)
+                result = self._engine.run(run, watch)
             finally:
                 if seed:
                     self.remove(seed)
@@ -152,14 +169,15 @@ class Images:
             )
 
     def _seed(self, tag: str, packages: list[Path], scratch: Path) -> str:
+        """Import the unpacked files of a first layer, so that dpkg can run and install it."""
         debs.root_tar(packages, scratch / "root.tar")
-        name = f"{tag.split(':')[1].rsplit('-', 2)[0]}-seed-{self.engine.owner.id}"
-        with self.engine.api() as api:
+        name = f"{tag.split(':')[1].rsplit('-', 2)[0]}-seed-{self._process.id}"
+        with self._engine.api() as api:
             api.import_image_from_file(str(scratch / "root.tar"), REPOSITORY, name)
         return f"{REPOSITORY}:{name}"
 
     def list(self) -> list[Image]:
-        with self.engine.api() as api:
+        with self._engine.api() as api:
             rows = api.images(all=True)
         sizes = {row["Id"]: row["Size"] for row in rows}
         found = []
@@ -173,9 +191,9 @@ class Images:
         return sorted(found, key=lambda image: image.tag)
 
     def remove(self, tag: str) -> bool:
-        """Docker refuses while a container uses it."""
+        """Remove an image, unless a container uses it. Returns whether it went."""
         try:
-            with self.engine.api() as api:
+            with self._engine.api() as api:
                 api.remove_image(tag)
         except (DockerError, Interrupted):
             return False

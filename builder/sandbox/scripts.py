@@ -10,9 +10,13 @@ from typing import IO, Any
 
 from builder import files
 from builder.errors import MachineError
-from builder.model import Limits, Target
+from builder.keys import key_of
+from builder.model.causes import Cause
+from builder.model.recipe import Limits
+from builder.model.target import IMAGES, Target
 from builder.sandbox.engine import Engine, Exit, LimitReached, Run, Sink
-from builder.targets import IMAGES
+from builder.sandbox.plans import Plan
+from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line
 from builder.upstream.cache import Cache
 
@@ -23,6 +27,8 @@ _START = "import os, sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read()); 
 
 @dataclass
 class Reply:
+    """All that a script sent back."""
+
     exit: Exit = field(default_factory=lambda: Exit(0))
     messages: list[dict[str, Any]] = field(default_factory=list)
     filenames: list[str] = field(default_factory=list)  # as claimed; never used as a path
@@ -54,7 +60,7 @@ class Receiver:
             self.line += part
             self.text += len(part) + 100 * len(newline)
             if self.text > MAX_MESSAGES:
-                raise LimitReached("log-limit")
+                raise LimitReached(Cause.LOG_LIMIT)
             if newline:
                 self._message(bytes(self.line))
                 self.line.clear()
@@ -68,7 +74,7 @@ class Receiver:
         if "file" in message:
             size = message.get("size")
             if self.reply.filenames or not isinstance(size, int) or not 0 <= size <= self.limit:
-                raise LimitReached("wrong-wheel")
+                raise LimitReached(Cause.WRONG_WHEEL)
             self.reply.filenames.append(str(message["file"]))
             self.remaining = size
         else:
@@ -77,32 +83,32 @@ class Receiver:
 
 
 @functools.cache
-def kit_files() -> dict[str, str]:
+def script_files() -> dict[str, str]:
+    """Read the scripts, by file name."""
     paths = sorted([*IMAGES.glob("*.py"), IMAGES / "shim.sh"])
     return {path.name: path.read_text() for path in paths}
 
 
 class Scripts:
-    def __init__(self, engine: Engine, cache: Cache) -> None:
-        self.engine = engine
-        self.cache = cache
+    def __init__(self, engine: Engine, cache: Cache, process: ProcessLock) -> None:
+        self._engine, self._cache, self._process = engine, cache, process
 
-    def kit(self) -> Path:
-        """A copy of images/, since the installed one may be unreadable to other users."""
+    def _folder(self) -> Path:
+        """Copy images/ to the cache, since the installed one may be unreadable to other users."""
 
         def make(root: Path) -> None:
-            for name, text in kit_files().items():
+            for name, text in script_files().items():
                 (root / name).write_text(text)
                 (root / name).chmod(0o755)
 
-        return self.cache.tree(f"kit-{files.key_of(kit_files())}", make)
+        return self._cache.tree(f"kit-{key_of(script_files())}", make)
 
     def run(
         self,
         script: str,
         target: Target,
         image: str,
-        plan: Mapping[str, object],
+        plan: Plan | None,
         *,
         log: Sink,
         limits: Limits,
@@ -111,21 +117,22 @@ class Scripts:
         output: Path | None = None,
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
     ) -> Reply:
+        """Run images/<script>.py. The one file that it may send is written to `output`."""
         # Only a build runs in its environment; elsewhere -S keeps any .pth file from running.
         python = ["/env/bin/python"] if "/env" in (mounts or {}) else [target.python, "-S"]
-        with self.engine.owner.scratch() as scratch:
+        with self._process.scratch() as scratch:
             files.write(scratch / "plan.json", json.dumps(plan))
             run = Run(
                 image,
                 [*python, "-B", "-c", _START, f"/kit/{script}.py"],
-                {"/kit": self.kit(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
+                {"/kit": self._folder(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
                 {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **(environment or {})},
                 limits,
                 role=script,
             )
             with files.replacing(output or scratch / "output") as file:
                 receiver = Receiver(file, limits.wheel, on_message)
-                receiver.reply.exit = self.engine.run(run, log, receiver)
+                receiver.reply.exit = self._engine.run(run, log, receiver)
         if receiver.remaining:
             receiver.reply.filenames.clear()
         return receiver.reply
@@ -135,11 +142,11 @@ class Scripts:
         script: str,
         target: Target,
         image: str,
-        plan: Mapping[str, object],
+        plan: Plan | None,
         mounts: Mapping[str, Path],
         output: Path | None = None,
     ) -> Reply:
-        """For scripts that run no package code, whose failure is therefore ours."""
+        """Run a script that runs no package code, and whose failure is therefore ours."""
         tail = bytearray()
 
         def log(chunk: bytes) -> None:

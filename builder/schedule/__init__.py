@@ -1,1 +1,1 @@
-"""What to build next, and who builds it."""
+"""Unattended building: the watcher, the daemon and the sweep."""

@@ -1,57 +1,63 @@
-"""Builds what watched releases need at run time."""
+"""Queues what watched releases need at run time."""
 
 import logging
 
 from packaging.requirements import Requirement
 
 from builder.errors import Interrupted, MachineError
-from builder.pipeline.plan import job_for
-from builder.resolve.provider import Need
-from builder.schedule.closure import Resolver
-from builder.schedule.coordinator import Coordinator
+from builder.model.base import Release
+from builder.model.causes import Status
+from builder.model.job import Job
+from builder.pipeline.context import BuildContext
+from builder.pipeline.runtime import Action, RuntimeResolver
+from builder.pipeline.source import job_for
+from builder.resolve.provider import Dependency
 from builder.schedule.watchlist import Watchlist
-from builder.store.queue import NEEDED, Key, key_of
-from builder.store.results import BuiltSoFar
+from builder.store.built import BuiltSoFar
+from builder.store.queue import NEEDED
+from builder.store.store import Store
 
 log = logging.getLogger("builder")
 
 
-class Dependencies:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self.coordinator = coordinator
-        self.memory = coordinator.private.memory
-        self._awaited: dict[tuple[str, str], list[Key]] = {}
+class WatchedDependencies:
+    def __init__(self, context: BuildContext, store: Store) -> None:
+        self._context, self._store = context, store
+        self._awaited: dict[tuple[str, str], list[Release]] = {}
 
-    def advance(self, watching: Watchlist) -> None:
-        """A build can reveal more requirements, so each closure is resolved until it is whole."""
-        queue, settings = self.coordinator.queue, self.coordinator.settings
-        for closure in self.memory.open_closures() if settings.watch.with_deps else ():
-            target, text = closure
-            if target not in settings.targets or any(
-                map(queue.row, self._awaited.get(closure, ()))
-            ):
+    def advance(self, watchlist: Watchlist) -> None:
+        """Queue more of each release's dependencies, since every build can reveal further ones."""
+        settings, store = self._context.settings, self._store
+        if not settings.watch.with_deps:
+            return
+        for target, text in store.watch.wanted_dependencies():
+            still_building = any(map(store.queue.find, self._awaited.get((target, text), ())))
+            if target not in settings.targets or still_building:
                 continue
             try:
-                built = BuiltSoFar(self.coordinator.store, 0, False)
-                resolver = Resolver(self.coordinator.workshop, built, target)
-                found = resolver.resolve([Need.of(Requirement(text), (f"watched {text}",))])
+                jobs = self._unbuilt(target, Requirement(text), watchlist)
             except Interrupted:
                 raise
             except MachineError as error:
                 log.warning("%s: %s", text, error.message)
                 return
-            for problem in found.problems:
-                log.warning("%s", problem.reason)
-            jobs = [
-                job_for(item.file, target).replace(accel=settings.accel)
-                for item in found.items
-                if item.action == "build" or (item.verdict and item.verdict.status == "error")
-                if not watching.excludes(item.file.name, str(item.file.version))
-            ]
             for job in jobs:
-                if not (job.name == Requirement(text).name and queue.row(key_of(job))):
-                    queue.add(job, NEEDED)
-            self._awaited[closure] = [key_of(job) for job in jobs]
+                if not (job.name == Requirement(text).name and store.queue.find(job.release)):
+                    store.queue.add(job, NEEDED)
+            self._awaited[target, text] = [job.release for job in jobs]
             if not jobs:
-                self.memory.close_closure(*closure)
-                del self._awaited[closure]
+                store.watch.dependencies_done(target, text)
+                del self._awaited[target, text]
+
+    def _unbuilt(self, target: str, watched: Requirement, watchlist: Watchlist) -> list[Job]:
+        context, built = self._context, BuiltSoFar(self._store, since=0, attended=False)
+        resolver = RuntimeResolver(context.index, context.cache, built, context.targets.get(target))
+        found = resolver.resolve([Dependency.of(watched, (f"watched {watched}",))])
+        for problem in found.problems:
+            log.warning("%s", problem.reason)
+        return [
+            job_for(one.file, target).replace(accel=context.settings.accel)
+            for one in found.dependencies
+            if one.action == Action.BUILD or (one.verdict and one.verdict.status == Status.ERROR)
+            if not watchlist.excludes(one.file.name, str(one.file.version))
+        ]

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from builder.config import Watch
 from builder.errors import UsageError
 from builder.resolve import releases, requirements
-from builder.upstream.client import matches
+from builder.upstream.index import matches
 
 
 class Watchlist:
@@ -19,7 +19,8 @@ class Watchlist:
         self.globs: list[str] = []
         for entry in map(str.strip, watch.projects):
             if _is_glob(entry):
-                self.globs += [] if entry == "*" else [re.sub(r"[-_.]+", "-", entry.lower())]
+                if entry != "*":
+                    self.globs.append(re.sub(r"[-_.]+", "-", entry.lower()))
             else:
                 spec = releases.parse_spec(entry)
                 self.named[spec.name].append(spec)
@@ -43,6 +44,14 @@ class Watchlist:
     def pattern(self) -> re.Pattern[str] | None:
         return re.compile("|".join(map(fnmatch.translate, self.globs))) if self.globs else None
 
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it can match projects that it does not name."""
+        return self.everything or bool(self.globs)
+
+    def covers(self, name: str) -> bool:
+        return (self.everything or bool(self.specs(name))) and not self.excludes(name)
+
     def excludes(self, name: str, version: str | None = None) -> bool:
         return matches(name, self._barred) or any(
             spec.name == name and version and spec.specifier.contains(version, prereleases=True)
@@ -50,7 +59,7 @@ class Watchlist:
         )
 
     def specs(self, name: str) -> list[Requirement]:
-        """Those that start from the latest release. `*` is not among them: it starts from now."""
+        """List the specs that start from the latest release. `*` is not one: it starts from now."""
         by_glob = [Requirement(name)] if matches(name, self.globs) else []
         return [*self.named.get(name, ()), *by_glob]
 

@@ -1,1 +1,1 @@
-"""The database and stored files; the only code that writes them."""
+"""All SQL, and the files that a data directory keeps."""

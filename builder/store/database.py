@@ -1,6 +1,7 @@
 """SQLite, shared by threads and processes."""
 
 import contextlib
+import dataclasses
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -64,13 +65,21 @@ class Database:
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.run(sql, *values)]
 
+    def pairs(self, sql: str, *values: object) -> dict[Any, Any]:
+        return {row[0]: row[1] for row in self.all(sql, *values)}
+
     def insert(self, table: str, **values: object) -> int:
         sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
         return self.run(sql, *values.values()).lastrowid or 0
 
+    def damage(self) -> str | None:
+        """Say what SQLite finds wrong with the file, if anything."""
+        verdict = self.value("PRAGMA quick_check")
+        return None if verdict == "ok" else str(verdict)
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Nests: only the outermost one commits."""
+        """Commit all or nothing. Transactions nest, and only the outermost one commits."""
         if self._connection.in_transaction:
             yield
             return
@@ -82,10 +91,8 @@ class Database:
             finally:
                 self._connection.rollback()
 
-    def get(self, key: str, default: Any = None) -> Any:
-        value = self.value("SELECT value FROM state WHERE key = ?", key)
-        return default if value is None else value
 
-    def set(self, key: str, value: object) -> None:
-        if self.get(key) != value:
-            self.run("INSERT OR REPLACE INTO state VALUES (?, ?)", key, value)
+def columns_for(kind: Any, row: sqlite3.Row) -> dict[str, Any]:
+    """Pick from a row the columns that a dataclass has fields for."""
+    present = set(row.keys())
+    return {one.name: row[one.name] for one in dataclasses.fields(kind) if one.name in present}

@@ -1,19 +1,19 @@
 """The durable queue: requested builds first, then what others wait for, then the newest."""
 
-import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from builder.model import Job
-from builder.store.database import Database
+from builder.model.base import Release
+from builder.model.job import Checkpoint, Job, Needs
+from builder.store.database import Database, columns_for
 
 REQUESTED, NEEDED, NOTICED = 0, 1, 2
 REMOTE = "remote"  # the owner of jobs that were handed to the broker
 FIRST_DELAY, LONGEST_DELAY = 5, 6 * 3600
-Key = tuple[str, str, str]
 _RELEASE = "owner = NULL, token = NULL, worker = NULL, lease = NULL, heard = NULL"
 _BELOW = """
     WITH RECURSIVE below(id) AS (
@@ -22,30 +22,35 @@ _BELOW = """
 """
 
 
-def key_of(job: Job) -> Key:
-    return job.target, job.name, job.version
-
-
 @dataclass(frozen=True)
-class Claim:
-    """The right to finish a job, for as long as `token` is the row's."""
+class QueuedJob:
+    """A row of the queue. While it runs, `token` is the right to finish it."""
 
     id: int
     job: Job
-    token: str
     log: str
-    since: float
-    attended: bool
-    durable: bool
+    since: float  # results older than this say nothing about this try
+    requester: str | None  # the process that is waiting for it
+    durable: bool  # wanted even if that process ends
     rounds: int
     losses: int
+    owner: str | None
+    token: str
+    worker: str | None
+    lease: str | None
+    heard: float | None
 
     @classmethod
-    def of(cls, row: sqlite3.Row) -> "Claim":
+    def of(cls, row: sqlite3.Row) -> "QueuedJob":
         job = Job.model_validate_json(row["job"])
-        flags = row["requester"] is not None, bool(row["durable"])
-        counts = row["rounds"], row["losses"]
-        return cls(row["id"], job, row["token"], row["log"], row["since"], *flags, *counts)
+        if row["checkpoint"]:
+            job = job.replace(checkpoint=Checkpoint.model_validate_json(row["checkpoint"]))
+        parsed: dict[str, Any] = {
+            "job": job,
+            "durable": bool(row["durable"]),
+            "token": row["token"] or "",
+        }
+        return cls(**columns_for(cls, row) | parsed)
 
 
 def _log_for(job: Job) -> str:
@@ -54,10 +59,18 @@ def _log_for(job: Job) -> str:
 
 class Queue:
     def __init__(self, database: Database) -> None:
-        self.db = database
+        self._db = database
 
-    def row(self, key: Key) -> sqlite3.Row | None:
-        return self.db.one("SELECT * FROM queue WHERE (target, name, version) = (?, ?, ?)", *key)
+    def _one(self, condition: str, *values: object) -> QueuedJob | None:
+        row = self._db.one(f"SELECT * FROM queue WHERE {condition}", *values)
+        return QueuedJob.of(row) if row else None
+
+    def find(self, release: Release) -> QueuedJob | None:
+        return self._one("(target, name, version) = (?, ?, ?)", *release)
+
+    def releases(self, ids: Iterable[int]) -> list[Release]:
+        query = "SELECT target, name, version FROM queue WHERE id = ?"
+        return [Release(*row) for job_id in ids if (row := self._db.one(query, job_id))]
 
     def add(
         self,
@@ -68,12 +81,14 @@ class Queue:
         requester: str | None = None,
         durable: bool | None = None,
     ) -> int:
-        """Adding a job that is there already can only make it more urgent."""
+        """Queue a job, and return its id. One that is there already can only become more urgent."""
         durable = requester is None if durable is None else durable
-        with self.db.transaction():
-            row = self.row(key_of(job))
+        with self._db.transaction():
+            row = self._db.one(
+                "SELECT * FROM queue WHERE (target, name, version) = (?, ?, ?)", *job.release
+            )
             if row is None:
-                return self.db.insert(
+                return self._db.insert(
                     "queue",
                     target=job.target,
                     name=job.name,
@@ -89,7 +104,7 @@ class Queue:
                 )
             replace = row["state"] != "running" and (priority <= row["priority"] or job.sdist)
             hurry = row["state"] == "delayed" and (requester or priority == REQUESTED)
-            self.db.run(
+            self._db.run(
                 "UPDATE queue SET job = ?, state = ?, since = ?, priority = min(priority, ?),"
                 " durable = durable OR ?, requester = coalesce(?, requester) WHERE id = ?",
                 job.model_dump_json() if replace else row["job"],
@@ -103,9 +118,9 @@ class Queue:
             return int(row["id"])
 
     def hurry(self, ids: Iterable[int], requester: str) -> None:
-        """Someone is waiting for these, so none of them sits out a back-off."""
+        """End the back-off of these jobs, because someone is waiting for them."""
         for job_id in ids:
-            self.db.run(
+            self._db.run(
                 "UPDATE queue SET state = 'ready', since = ?, requester = ?, priority = ?"
                 " WHERE id = ? AND state = 'delayed'"
                 " AND EXISTS (SELECT 1 FROM waits WHERE need = id)",
@@ -114,12 +129,13 @@ class Queue:
 
     def claim(
         self, owner: str, targets: Iterable[str], only: Collection[int] | None = None
-    ) -> Claim | None:
+    ) -> QueuedJob | None:
+        """Take the most urgent ready job: one of `only`, or else one that is durable."""
         now = time.time()
         # What only a command wants is left to it: its settings and local sdists are its own.
         among = "AND durable" if only is None else f"AND id IN ({','.join(map(str, only))})"
-        with self.db.transaction():
-            self.db.run(
+        with self._db.transaction():
+            self._db.run(
                 "UPDATE queue SET state = 'ready', since = ?1"
                 " WHERE state = 'delayed' AND not_before <= ?1",
                 now,
@@ -129,140 +145,132 @@ class Queue:
                 f" WHERE state = 'ready' AND target = ? {among}"
                 " ORDER BY priority, uploaded DESC, id LIMIT 1"
             )
-            heads = [tuple(row) for target in targets if (row := self.db.one(first, target))]
+            heads = [tuple(row) for target in targets if (row := self._db.one(first, target))]
             if not heads:
                 return None
             token = secrets.token_hex(16)
-            self.db.run(
+            self._db.run(
                 "UPDATE queue SET state = 'running', owner = ?, token = ?, heard = ? WHERE id = ?",
                 *(owner, token, now, min(heads)[2]),
             )
             return self.claimed(token)
 
-    def claimed(self, token: str) -> Claim | None:
-        row = self.db.one("SELECT * FROM queue WHERE token = ?", token)
-        return Claim.of(row) if row else None
+    def claimed(self, token: str) -> QueuedJob | None:
+        """Find the job that a token is for, unless the claim has lapsed."""
+        return self._one("token = ?", token)
 
-    def sent(self, claim: Claim, when: float) -> None:
-        self.db.run(
+    def sent(self, claim: QueuedJob, when: float) -> None:
+        """Note when a job was handed to the broker."""
+        self._db.run(
             "UPDATE queue SET heard = ? WHERE token = ? AND lease IS NULL", when, claim.token
         )
 
     def lease(self, token: str, lease: str, worker: str) -> None:
         """Give a dispatched job to the first worker that asks."""
-        with self.db.transaction():
-            self.db.run(
+        with self._db.transaction():
+            self._db.run(
                 "UPDATE queue SET lease = ?, worker = ?, heard = ?"
                 " WHERE token = ? AND owner = ? AND lease IS NULL",
                 *(lease, worker, time.time(), token, REMOTE),
             )
 
-    def leased(self, token: str, lease: str) -> Claim | None:
-        row = self.db.one("SELECT * FROM queue WHERE token = ? AND lease = ?", token, lease)
-        return Claim.of(row) if row else None
-
-    def heard_from(self, worker: str, targets: Sequence[str] | None, leases: Iterable[str]) -> None:
-        """No targets means that the worker is leaving."""
-        now = time.time()
-        with self.db.transaction():
-            self.db.run("DELETE FROM workers WHERE name = ? OR heard < ?", worker, now - 86400)
-            if targets is not None:
-                self.db.insert("workers", name=worker, targets=json.dumps(targets), heard=now)
-            for lease in leases:
-                query = "UPDATE queue SET heard = ? WHERE state = 'running' AND lease = ?"
-                self.db.run(query, now, lease)
+    def leased(self, token: str, lease: str) -> QueuedJob | None:
+        return self._one("token = ? AND lease = ?", token, lease)
 
     def hear_again(self, unstarted_since: float) -> None:
-        self.db.run(
+        """Restart the workers' time-outs, after a time in which none could be heard."""
+        self._db.run(
             "UPDATE queue SET heard = iif(lease IS NULL, ?, ?)"
             " WHERE state = 'running' AND owner = ?",
             *(unstarted_since, time.time(), REMOTE),
         )
 
-    def wait_for(self, claim: Claim, needs: Iterable[Job]) -> Job | None:
+    def wait_for(self, claim: QueuedJob, needs: Needs) -> Job | None:
         """Park a job behind its needs. If one of them is waiting for it, return that one."""
-        needs = list(needs)
-        with self.db.transaction():
-            row = self.db.one("SELECT * FROM queue WHERE token = ?", claim.token)
+        with self._db.transaction():
+            row = self._db.one("SELECT * FROM queue WHERE token = ?", claim.token)
             if row is None:
                 return None
-            for need in needs:
-                known = self.row(key_of(need))
-                if known and claim.id in self.below(known["id"]):
+            for need in needs.jobs:
+                known = self.find(need.release)
+                if known and claim.id in self.below(known.id):
                     return need
-            for need in needs:
+            for need in needs.jobs:
                 priority = min(row["priority"], NEEDED)
                 wanted = {"requester": row["requester"], "durable": bool(row["durable"])}
                 need_id = self.add(need, priority, **wanted)
-                self.db.run("INSERT OR IGNORE INTO waits VALUES (?, ?)", claim.id, need_id)
-            self.db.run(
-                f"UPDATE queue SET state = 'waiting', rounds = rounds + 1, {_RELEASE} WHERE id = ?",
-                claim.id,
+                self._db.run("INSERT OR IGNORE INTO waits VALUES (?, ?)", claim.id, need_id)
+            self._db.run(
+                f"UPDATE queue SET state = 'waiting', rounds = rounds + 1, {_RELEASE},"
+                " checkpoint = ? WHERE id = ?",
+                *(needs.checkpoint and needs.checkpoint.model_dump_json(), claim.id),
             )
         return None
 
     def below(self, job_id: int) -> list[int]:
-        """The job and all that it waits for, at any depth."""
-        return self.db.column(_BELOW, job_id)
+        """List the ids of a job and of all that it waits for, at any depth."""
+        return self._db.column(_BELOW, job_id)
 
-    def finish(self, claim: Claim, *, retry: bool) -> None:
-        with self.db.transaction():
-            self.db.run(
+    def finish(self, claim: QueuedJob, *, retry: bool) -> None:
+        """Wake what waited for a job, then drop it or delay it for another try."""
+        with self._db.transaction():
+            self._db.run(
                 "UPDATE queue SET state = 'ready' WHERE state = 'waiting'"
                 " AND id IN (SELECT job FROM waits WHERE need = ?1)"
                 " AND NOT EXISTS (SELECT 1 FROM waits WHERE job = queue.id AND need != ?1)",
                 claim.id,
             )
-            self.db.run("DELETE FROM waits WHERE need = ?", claim.id)
+            self._db.run("DELETE FROM waits WHERE need = ?", claim.id)
             if not retry:
-                self.db.run("DELETE FROM queue WHERE id = ?", claim.id)
+                self._db.run("DELETE FROM queue WHERE id = ?", claim.id)
                 return
-            self.db.run(
+            self._db.run(
                 f"UPDATE queue SET state = 'delayed', {_RELEASE}, requester = NULL, rounds = 0,"
-                " not_before = ? + min(?, ? << min(tries, 20)), tries = tries + 1, log = ?"
-                " WHERE id = ?",
+                " not_before = ? + min(?, ? << min(tries, 20)), tries = tries + 1, log = ?,"
+                " checkpoint = NULL WHERE id = ?",
                 *(time.time(), LONGEST_DELAY, FIRST_DELAY, _log_for(claim.job), claim.id),
             )
 
-    def release(self, claim: Claim, *, lost: bool = False) -> None:
-        self.db.run(
+    def release(self, claim: QueuedJob, *, lost: bool = False) -> None:
+        """Put a running job back. `lost` counts a worker that died on it."""
+        self._db.run(
             f"UPDATE queue SET state = 'ready', {_RELEASE}, losses = losses + ? WHERE token = ?",
             *(lost, claim.token),
         )
 
     def recover(self, alive: Callable[[str], bool], *, remote_ok: bool = True) -> None:
         """Take back what dead processes were running, and drop what only they wanted."""
-        with self.db.transaction():
-            for claim, row in self.running():
+        with self._db.transaction():
+            for claim in self.running():
                 # A worker's job is taken back only when no coordinator is left to hear of it.
-                if not (remote_ok if row["owner"] == REMOTE else alive(row["owner"])):
+                if not (remote_ok if claim.owner == REMOTE else alive(claim.owner or "")):
                     self.release(claim)
             query = "SELECT DISTINCT requester FROM queue WHERE requester NOT NULL"
-            for requester in self.db.column(query):
+            for requester in self._db.column(query):
                 if not alive(requester):
                     self.withdraw(requester)
 
     def withdraw(self, requester: str) -> None:
-        with self.db.transaction():
-            self.db.run(
+        """Drop the jobs that only this process wanted."""
+        with self._db.transaction():
+            self._db.run(
                 "DELETE FROM queue WHERE requester = ? AND NOT durable AND state != 'running'",
                 requester,
             )
-            self.db.run("UPDATE queue SET requester = NULL WHERE requester = ?", requester)
-            self.db.run(
+            self._db.run("UPDATE queue SET requester = NULL WHERE requester = ?", requester)
+            self._db.run(
                 "UPDATE queue SET state = 'ready'"
                 " WHERE state = 'waiting' AND id NOT IN (SELECT job FROM waits)"
             )
 
-    def running(self) -> list[tuple[Claim, sqlite3.Row]]:
-        rows = self.db.all("SELECT * FROM queue WHERE state = 'running' ORDER BY id")
-        return [(Claim.of(row), row) for row in rows]
+    def running(self) -> list[QueuedJob]:
+        rows = self._db.all("SELECT * FROM queue WHERE state = 'running' ORDER BY id")
+        return [QueuedJob.of(row) for row in rows]
 
     def counts(self) -> dict[str, int]:
-        found = self.db.all("SELECT state, count(*) FROM queue GROUP BY state")
-        return dict.fromkeys(("running", "ready", "waiting", "delayed"), 0) | dict(
-            map(tuple, found)
-        )
+        """Count the jobs in each state."""
+        found = self._db.pairs("SELECT state, count(*) FROM queue GROUP BY state")
+        return {state: found.get(state, 0) for state in ("running", "ready", "waiting", "delayed")}
 
     def busy(self, targets: Collection[str]) -> bool:
         """Whether any job of these targets is running or could start now."""
@@ -271,8 +279,4 @@ class Queue:
             " SELECT 1 FROM queue WHERE target = ?1 AND state = 'delayed'"
             " AND not_before <= ?2 LIMIT 1"
         )
-        return any(self.db.one(query, target, time.time()) for target in targets)
-
-    def keys(self, ids: Iterable[int]) -> list[Key]:
-        query = "SELECT target, name, version FROM queue WHERE id = ?"
-        return [(row[0], row[1], row[2]) for one in ids if (row := self.db.one(query, one))]
+        return any(self._db.one(query, target, time.time()) for target in targets)

@@ -1,115 +1,179 @@
-"""Read-only summaries, for `builder status`, the home page and the metrics."""
+"""Read-only summaries, for the commands, the home page and the metrics."""
 
-import json
 import time
-from typing import Any
+from typing import TypeVar
 
-from builder.store.results import Store
-from builder.store.rows import Build, Wheel
+from pydantic import Field
 
-WORKER_SILENCE = 30  # seconds after which a worker counts as gone
+from builder.model.base import Model
+from builder.model.causes import Cause, Status
+from builder.model.result import Result
+from builder.store.builds import Build
+from builder.store.store import Store
+from builder.store.wheels import Wheel
+from builder.store.workers import WorkerStatus
 
-
-def result(store: Store, build: Build, wheel: Wheel | None = None) -> dict[str, Any]:
-    """A build as `builder build --json` prints it."""
-    wheel = wheel or store.wheel_of(build)
-    record = wheel.record() if wheel and wheel.record_path.exists() else None
-    outcome = None if record else build.details()
-    attempted = outcome.lock.recipe.apt if outcome and outcome.lock else ()
-    return {
-        "name": build.name,
-        "version": build.version,
-        "target": build.target,
-        "status": build.status,
-        "cause": build.cause,
-        "detail": build.detail,
-        "wheel": wheel and str(wheel.path),
-        "sha256": wheel and wheel.sha256,
-        "log": str(build.log_path) if build.log_path.exists() else None,
-        "record": wheel and str(wheel.record_path),
-        "apt_build": list(record.apt_build if record else attempted),
-        "apt_runtime": wheel.apt_runtime if wheel else [],
-        "remedy": outcome and outcome.verdict.remedy,
-        "warnings": list(record.warnings) if record else [],
-    }
+M = TypeVar("M", bound=Model)
+_UNBUILT = "latest AND status IN ('failed', 'unsupported', 'error')"
 
 
-def _dicts(store: Store, sql: str, *values: object) -> list[dict[str, Any]]:
-    return [dict(row) for row in store.db.all(sql, *values)]
+class Tally(Model):
+    """How many builds ended one way, within a `group`: a target or a day."""
+
+    group: str
+    status: Status
+    cause: Cause | None
+    count: int
 
 
-def workers(store: Store) -> list[dict[str, Any]]:
-    running = store.queue.running()
-    query = "SELECT * FROM workers WHERE heard > ? ORDER BY name"
-    return [
-        {
-            "name": worker["name"],
-            "targets": json.loads(worker["targets"]),
-            "jobs": [str(claim.job) for claim, row in running if row["worker"] == worker["name"]],
-        }
-        for worker in store.db.all(query, time.time() - WORKER_SILENCE)
-    ]
+class JobLine(Model):
+    name: str
+    version: str
+    target: str
+    state: str
+    worker: str | None
 
 
-def results_by_status(store: Store) -> list[dict[str, Any]]:
-    return _dicts(
+class BuildLine(Model):
+    id: int
+    name: str
+    version: str
+    target: str
+    status: Status
+    cause: Cause | None
+    detail: str | None
+    finished: float
+    seconds: float
+
+
+class Overview(Model):
+    wheels: int
+    results: dict[Status, int]
+    paused: str | None
+    last_poll: float | None
+    queue: dict[str, int]
+    jobs: list[JobLine]
+    workers: list[WorkerStatus]
+    recent: list[BuildLine]
+
+
+class FailureGroup(Model):
+    status: Status
+    cause: Cause
+    count: int
+    releases: list[str] = Field(default_factory=list)  # the latest few
+
+
+class MissingThing(Model):
+    subject: str
+    cause: Cause
+    count: int
+
+
+def _select(kind: type[M], store: Store, sql: str, *values: object) -> list[M]:
+    return [kind.model_validate(dict(row)) for row in store.db.all(sql, *values)]
+
+
+def result(store: Store, build: Build, wheel: Wheel | None = None) -> Result:
+    """Describe a build as `builder build` shows it."""
+    common = Result(
+        name=build.name,
+        version=build.version,
+        target=build.target,
+        status=build.status,
+        cause=build.cause,
+        detail=build.detail,
+        log=build.log_path if build.log_path.exists() else None,
+    )
+    wheel = wheel or store.wheels.get(build.wheel)
+    if wheel is None:
+        outcome = build.details()
+        attempted = outcome.lock.recipe.apt if outcome.lock else ()
+        return common.replace(apt_build=attempted, remedy=outcome.verdict.remedy)
+    record = wheel.record() if wheel.record_path.exists() else None
+    return common.replace(
+        wheel=wheel.path,
+        sha256=wheel.sha256,
+        record=wheel.record_path,
+        apt_build=record.apt_build if record else (),
+        apt_runtime=tuple(wheel.apt_runtime),
+        warnings=record.warnings if record else (),
+    )
+
+
+def latest_by_target(store: Store) -> list[Tally]:
+    """Count the releases of each target by how their latest builds ended."""
+    return _select(
+        Tally,
         store,
-        "SELECT target, status, cause, count(*) AS count FROM builds WHERE latest"
+        'SELECT target AS "group", status, cause, count(*) AS count FROM builds WHERE latest'
         " GROUP BY status, cause, target",
     )
 
 
-def overview(store: Store) -> dict[str, Any]:
-    totals = dict.fromkeys(("built", "failed", "unsupported", "skipped", "error"), 0)
-    for row in results_by_status(store):
-        totals[row["status"]] += row["count"]
-    columns = "name, version, target, state, worker"
-    return {
-        "wheels": store.db.value("SELECT count(*) FROM wheels"),
-        "results": totals,
-        "paused": store.db.get("paused"),
-        "last_poll": store.db.get("last_poll"),
-        "queue": store.queue.counts(),
-        "jobs": _dicts(
+def by_day(store: Store, days: int) -> list[Tally]:
+    return _select(
+        Tally,
+        store,
+        "SELECT date(finished, 'unixepoch') AS \"group\", status, cause, count(*) AS count"
+        " FROM builds WHERE finished >= ? GROUP BY 1, status, cause",
+        (time.time() // 86400 - days + 1) * 86400,
+    )
+
+
+def builds_by_status(store: Store) -> dict[str, int]:
+    """Count every build that has ever ended."""
+    return store.db.pairs("SELECT status, count(*) FROM builds GROUP BY status")
+
+
+def overview(store: Store) -> Overview:
+    totals = dict.fromkeys(Status, 0)
+    for tally in latest_by_target(store):
+        totals[tally.status] += tally.count
+    return Overview(
+        wheels=sum(store.wheels.count_by_target().values()),
+        results=totals,
+        paused=store.state.get("paused"),
+        last_poll=store.state.get("last_poll"),
+        queue=store.queue.counts(),
+        jobs=_select(
+            JobLine,
             store,
-            f"SELECT {columns} FROM queue"
+            "SELECT name, version, target, state, worker FROM queue"
             " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
         ),
-        "workers": workers(store),
-        "recent": _dicts(
+        workers=store.workers.present(),
+        recent=_select(
+            BuildLine,
             store,
             "SELECT id, name, version, target, status, cause, detail, finished, seconds"
             " FROM builds ORDER BY id DESC LIMIT 20",
         ),
-    }
+    )
 
 
-def failures(store: Store) -> dict[str, Any]:
-    bad = "latest AND status IN ('failed', 'unsupported', 'error')"
-    groups = _dicts(
+def failures(store: Store) -> list[FailureGroup]:
+    """Group the releases that are not built by cause, the most common first."""
+    groups = _select(
+        FailureGroup,
         store,
-        f"SELECT status, cause, count(*) AS count FROM builds WHERE {bad}"
+        f"SELECT status, cause, count(*) AS count FROM builds WHERE {_UNBUILT}"
         " GROUP BY status, cause ORDER BY count DESC, cause",
     )
-    for group in groups:
-        group["releases"] = store.db.column(
-            "SELECT name || '==' || version || ' (' || target || ')' FROM builds"
-            " WHERE latest AND status = ? AND cause = ? ORDER BY id DESC LIMIT 5",
-            *(group["status"], group["cause"]),
-        )
-    blockers = _dicts(
-        store,
-        f"SELECT subject, cause, count(*) AS count FROM builds WHERE {bad} AND subject NOT NULL"
-        " AND cause IN ('missing-build-dependency', 'missing-system-package')"
-        " GROUP BY subject, cause ORDER BY count DESC, subject LIMIT 10",
+    latest_few = (
+        "SELECT name || '==' || version || ' (' || target || ')' FROM builds"
+        " WHERE latest AND status = ? AND cause = ? ORDER BY id DESC LIMIT 5"
     )
-    return {"failures": groups, "blockers": blockers}
+    return [g.replace(releases=store.db.column(latest_few, g.status, g.cause)) for g in groups]
 
 
-def by_day(store: Store, days: int) -> list[dict[str, Any]]:
-    return _dicts(
+def missing_things(store: Store) -> list[MissingThing]:
+    """List the requirements and system packages whose absence fails the most builds."""
+    return _select(
+        MissingThing,
         store,
-        "SELECT date(finished, 'unixepoch') AS day, status, cause, count(*) AS count FROM builds"
-        " WHERE finished >= ? GROUP BY day, status, cause",
-        (time.time() // 86400 - days + 1) * 86400,
+        f"SELECT subject, cause, count(*) AS count FROM builds WHERE {_UNBUILT}"
+        " AND subject NOT NULL AND cause IN (?, ?)"
+        " GROUP BY subject, cause ORDER BY count DESC, subject LIMIT 10",
+        *(Cause.MISSING_BUILD_DEPENDENCY, Cause.MISSING_SYSTEM_PACKAGE),
     )

@@ -92,4 +92,7 @@ MIGRATIONS = [
     CREATE TABLE workers (name TEXT PRIMARY KEY, targets TEXT NOT NULL, heard REAL NOT NULL);
     CREATE TABLE state (key TEXT PRIMARY KEY, value);
     """,
+    """
+    ALTER TABLE queue ADD COLUMN checkpoint TEXT;   -- JSON: how far a waiting job has come
+    """,
 ]

@@ -3,43 +3,27 @@
 import contextlib
 import hashlib
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
-
-import httpx
 
 from builder import files
 from builder.errors import HashMismatch
-from builder.text import redact
-from builder.upstream.http import Http
-
-T = TypeVar("T")
-R = TypeVar("R")
-MAX_DOWNLOAD = 4 << 30
-
-
-def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 6) -> list[R]:
-    pool = ThreadPoolExecutor(workers)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 class Cache:
-    def __init__(self, root: Path, http: Http) -> None:
+    def __init__(self, root: Path) -> None:
         self.root = root
-        self.http = http
+
+    def note(self, key: str) -> Path:
+        """The place for a small remembered answer, such as a project page. It may not exist."""
+        return self.root / "pages" / key
 
     def path(self, digest: str) -> Path:
         return files.by_hash(self.root / "files", digest)
 
     def find(self, digest: str) -> Path | None:
-        """The file, if it is here and still has that hash."""
+        """Return the file with this hash, if it is here and undamaged."""
         path = self.path(digest)
         try:
             if files.sha256(path) == digest:
@@ -50,7 +34,7 @@ class Cache:
         path.unlink(missing_ok=True)
         return None
 
-    def store(self, chunks: Iterable[bytes], hashes: dict[str, str], source: str) -> Path:
+    def put(self, chunks: Iterable[bytes], hashes: dict[str, str], source: str) -> Path:
         """Keep a stream under its SHA-256, unless it contradicts one of `hashes`."""
         known = hashes.keys() & {"md5", "sha1", "sha224", "sha384", "sha512"}
         sums = {name: hashlib.new(name) for name in {"sha256", *known}}
@@ -76,22 +60,11 @@ class Cache:
             temporary.unlink(missing_ok=True)
 
     def add(self, path: Path, digest: str | None = None) -> Path:
-        with path.open("rb") as file:
-            chunks = iter(lambda: file.read(1 << 20), b"")
-            return self.store(chunks, {"sha256": digest} if digest else {}, str(path))
-
-    def download(self, url: str, hashes: dict[str, str]) -> Path:
-        if "sha256" in hashes and (path := self.find(hashes["sha256"])):
-            return path
-
-        def read(reply: httpx.Response) -> Path:
-            return self.store(self.http.chunks(reply, MAX_DOWNLOAD), hashes, redact(url))
-
-        # Some servers label a .tar.gz as gzip-encoded when the client offers to decode it.
-        return self.http.request(url, read, {"Accept-Encoding": "identity"})
+        """Copy a file in, unless it contradicts `digest`."""
+        return self.put(files.chunks(path), {"sha256": digest} if digest else {}, str(path))
 
     def tree(self, key: str, make: Callable[[Path], None]) -> Path:
-        """The directory that `make` fills, sealed and readable by a container's user."""
+        """Return the folder of this key, calling `make` to fill it the first time."""
         path = self.root / "trees" / key
         if not path.is_dir():
             with self.lock(key):
@@ -134,6 +107,7 @@ def _touch(path: Path) -> None:
 
 
 def _open_up(root: Path) -> None:
+    """Make a tree readable by a container's user."""
     for path in root.rglob("*"):
         if not path.is_symlink():
             mode = path.stat().st_mode

@@ -8,18 +8,19 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from builder import files
-from builder.targets import TRIPLET
-from builder.upstream.debian import Archive
+from builder.keys import key_of
+from builder.model.target import ARCH
+from builder.upstream.apt import Archive
+from builder.upstream.cache import Cache
 
 _WANTED = re.compile(
     rb"^((?:usr/include/|(?:usr/)?s?bin/|usr/share/(?:pkgconfig|aclocal|cmake)/)\S+"
     rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +(\S+)$",
     re.M,
 )
-_LIB = (f"usr/lib/{TRIPLET}", f"lib/{TRIPLET}", "usr/lib")
+_LIB = (f"usr/lib/{ARCH.triplet}", f"lib/{ARCH.triplet}", "usr/lib")
 _DEFAULT_PATH = {
-    "header": ("usr/include", f"usr/include/{TRIPLET}"),
+    "header": ("usr/include", f"usr/include/{ARCH.triplet}"),
     "library": _LIB,
     "pkg-config": (*(f"{lib}/pkgconfig" for lib in _LIB), "usr/share/pkgconfig"),
     "program": ("usr/bin", "bin", "usr/sbin", "sbin"),
@@ -30,12 +31,12 @@ _NEVER = re.compile(r"^(lib)?(python|pypy)|-cross$|mingw|wine|musl|dietlibc|newl
 _MOST_OWNERS = 4  # a name that more packages have off the default path is anyone's
 
 
-class Contents:
-    def __init__(self, archive: Archive) -> None:
-        self.archive = archive
+class ContentsIndex:
+    def __init__(self, archive: Archive, cache: Cache) -> None:
+        self._archive, self._cache = archive, cache
 
     def find(self, kind: str, name: str) -> list[tuple[str, str]]:
-        """(package, directory) pairs, best first. The directory is empty on the default path."""
+        """List (package, directory) pairs, best first; the directory is empty if it is usual."""
         if kind == "prose":
             return self._from_prose(name)
         spellings = {
@@ -84,14 +85,14 @@ class Contents:
         return (
             package not in (name, f"lib{stem}-dev"),
             not package.endswith("-dev"),
-            -self.archive.dependants(package) if 1 < rivals <= 8 else 0,
+            -self._archive.dependants(package) if 1 < rivals <= 8 else 0,
             len(package),
             package,
         )
 
     def _query(self, column: str, value: str) -> list[tuple[str, str]]:
-        key = files.key_of(self.archive.release, _WANTED.pattern.decode())
-        path = self.archive.cache.tree(f"contents-{key}", self._make) / "contents.db"
+        key = key_of(self._archive.release, _WANTED.pattern.decode())
+        path = self._cache.tree(f"contents-{key}", self._make) / "contents.db"
         uri = f"{path.as_uri()}?immutable=1"
         with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
             query = f"SELECT path, package FROM files WHERE {column} = ? ORDER BY path LIMIT 2000"
@@ -101,8 +102,8 @@ class Contents:
     def _make(self, root: Path) -> None:
         with contextlib.closing(sqlite3.connect(root / "contents.db")) as database, database:
             database.execute("CREATE TABLE files (name, path, package)")
-            for arch in (self.archive.arch, "all"):
-                if path := self.archive.index_file(f"main/Contents-{arch}.gz"):
+            for arch in (self._archive.arch, "all"):
+                if path := self._archive.index_file(f"main/Contents-{arch}.gz"):
                     database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
             database.execute("CREATE INDEX by_name ON files (name)")
             database.execute("CREATE INDEX by_package ON files (package)")

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from builder.errors import Refusal, UpstreamError
-from builder.model import Crate
+from builder.model.causes import Cause
+from builder.model.inputs import Crate
 from builder.text import redact
-from builder.upstream.cache import Cache
+from builder.upstream.http import Http
 
 MAX_CRATES = 2000
 
 
 def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
-    """Those of the default registry. Any other source is left for cargo to fail on."""
+    """List the crates that come from the default registry; cargo will fail on any other."""
     found: dict[tuple[str, str], Crate] = {}
     try:
         for text in lockfiles:
@@ -28,19 +29,19 @@ def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
                     digest = entry.get("checksum", old_style)
                     found[name, version] = Crate(name=name, version=version, sha256=digest)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise Refusal("bad-sdist", "Its Cargo.lock is malformed or lacks checksums.") from None
+        raise Refusal(Cause.BAD_SDIST, "Its Cargo.lock is malformed or lacks checksums.") from None
     if len(found) > MAX_CRATES:
-        raise Refusal("bad-sdist", f"Its Cargo.lock names more than {MAX_CRATES} crates.")
+        raise Refusal(Cause.BAD_SDIST, f"Its Cargo.lock names more than {MAX_CRATES} crates.")
     return tuple(found[key] for key in sorted(found))
 
 
 class Registry:
     """A sparse cargo registry."""
 
-    def __init__(self, cache: Cache, url: str) -> None:
-        self.cache = cache
+    def __init__(self, http: Http, url: str) -> None:
+        self._http = http
         try:
-            self.template = str(json.loads(cache.http.get(f"{url}config.json", 1 << 20))["dl"])
+            self.template = str(json.loads(http.get(f"{url}config.json", 1 << 20))["dl"])
         except (ValueError, KeyError, TypeError):
             raise UpstreamError(
                 f"{redact(url)} is not a sparse cargo registry.", "Check crates_url."
@@ -60,4 +61,4 @@ class Registry:
             "sha256-checksum": crate.sha256,
         }.items():
             url = url.replace(f"{{{marker}}}", value)
-        return self.cache.download(url, {"sha256": crate.sha256})
+        return self._http.download(url, {"sha256": crate.sha256})

@@ -8,7 +8,8 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -19,8 +20,10 @@ from builder import __version__
 from builder.config import Settings
 from builder.errors import Interrupted, NotFound, UpstreamError, UsageError
 from builder.text import redact, size
+from builder.upstream.cache import Cache
 
 T = TypeVar("T")
+MAX_DOWNLOAD = 4 << 30
 MAX_RETRY_AFTER = 120
 SLOWEST_RATE = 10_000  # bytes a second; a dripping reply never trips a read time-out
 _BACK_OFF = tenacity.wait_exponential(0.25, max=30) + tenacity.wait_random(0, 0.25)
@@ -28,21 +31,22 @@ _REMEDY = "Check the address, the network and any proxy, then try again."
 
 
 class Transient(UpstreamError):
+    """A failure that another try may mend."""
+
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message, _REMEDY)
         self.retry_after = retry_after
 
 
 class Http:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.stopping = threading.Event()
-        self.headers_for: dict[str, dict[str, str]] = {}  # by the start of an address
+    def __init__(self, settings: Settings, cache: Cache, stopping: threading.Event) -> None:
+        """Once `stopping` is set, every request ends as Interrupted."""
+        self._settings, self._cache, self._stopping = settings, cache, stopping
         self._logins: dict[tuple[str, str], tuple[str, str]] = {}
 
     @functools.cached_property
-    def client(self) -> httpx.Client:
-        bundle = self.settings.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE")
+    def _client(self) -> httpx.Client:
+        bundle = self._settings.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE")
         context = ssl.create_default_context()
         try:
             if bundle and str(bundle) != os.environ.get("SSL_CERT_FILE"):
@@ -53,14 +57,14 @@ class Http:
             ) from None
         return httpx.Client(
             verify=context,
-            proxy=self.settings.proxy,
-            timeout=self.settings.upstream_timeout,
+            proxy=self._settings.proxy,
+            timeout=self._settings.upstream_timeout,
             follow_redirects=True,
             headers={"User-Agent": f"builder/{__version__} (armv7l wheel builder)"},
         )
 
     def public(self, url: str) -> str:
-        """The address without its login, which is kept for requests to that server alone."""
+        """Strip the login from an address, and keep it for requests to that server alone."""
         parts = urlsplit(url)
         login, _, server = parts.netloc.rpartition("@")
         if login:
@@ -90,17 +94,13 @@ class Http:
             asked = error.retry_after if isinstance(error, Transient) else 0
             return max(asked, _BACK_OFF(state))
 
-        def sleep(seconds: float) -> None:
-            if self.stopping.wait(seconds):
-                raise Interrupted
-
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(
                 lambda error: isinstance(error, Transient) and error.retry_after <= MAX_RETRY_AFTER
             ),
-            stop=tenacity.stop_after_attempt(self.settings.upstream_attempts),
+            stop=tenacity.stop_after_attempt(self._settings.upstream_attempts),
             wait=pause,
-            sleep=sleep,
+            sleep=self.sleep,
             reraise=True,
         )
         return retrying(lambda: self._once(url, read, headers))
@@ -111,10 +111,7 @@ class Http:
         shown = redact(url)
         try:
             url = self.public(url)
-            for start, extra in self.headers_for.items():
-                if url.startswith(start):
-                    headers = {**(headers or {}), **extra}
-            with self.client.stream("GET", url, headers=headers, auth=self._login(url)) as reply:
+            with self._client.stream("GET", url, headers=headers, auth=self._login(url)) as reply:
                 status = reply.status_code
                 answer = f"{shown} answered {status} {reply.reason_phrase}."
                 if status in (404, 410):
@@ -127,7 +124,7 @@ class Http:
                     raise UpstreamError(answer, _REMEDY)
                 return read(reply)
         except httpx.TimeoutException:
-            seconds = self.settings.upstream_timeout
+            seconds = self._settings.upstream_timeout
             raise Transient(f"{shown} timed out: no answer in {seconds:g} s.") from None
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError) as error:
             raise UpstreamError(f"Cannot use {shown}: {redact(str(error))}", _REMEDY) from None
@@ -138,19 +135,50 @@ class Http:
             raise Transient(message) from None
 
     def chunks(self, reply: httpx.Response, limit: int) -> Iterator[bytes]:
+        """Stream a body, within a limit of size and a lowest speed."""
         started, received = time.monotonic(), 0
         for chunk in reply.iter_bytes():
             received += len(chunk)
-            if self.stopping.is_set():
+            if self._stopping.is_set():
                 raise Interrupted
             if received > limit:
                 raise UpstreamError(
                     f"{redact(str(reply.url))} is over the limit of {size(limit)}.", _REMEDY
                 )
             waited = time.monotonic() - started
-            if waited > self.settings.upstream_timeout + received / SLOWEST_RATE:
+            if waited > self._settings.upstream_timeout + received / SLOWEST_RATE:
                 raise Transient(f"{redact(str(reply.url))} timed out: it is sending too slowly.")
             yield chunk
+
+    def send(
+        self,
+        method: str,
+        url: str,
+        content: str | Iterable[bytes] | None,
+        headers: Mapping[str, str],
+        timeout: float,
+    ) -> httpx.Response:
+        """Make one request of any kind. The caller handles its status and httpx's errors."""
+        limit = httpx.Timeout(timeout, connect=10)
+        return self._client.request(method, url, content=content, headers=headers, timeout=limit)
+
+    def sleep(self, seconds: float) -> None:
+        """Wait before another try, unless the process is stopping."""
+        if self._stopping.wait(seconds):
+            raise Interrupted
+
+    def download(
+        self, url: str, hashes: dict[str, str], headers: Mapping[str, str] | None = None
+    ) -> Path:
+        """Fetch a file into the cache, unless it is there already."""
+        if "sha256" in hashes and (path := self._cache.find(hashes["sha256"])):
+            return path
+
+        def read(reply: httpx.Response) -> Path:
+            return self._cache.put(self.chunks(reply, MAX_DOWNLOAD), hashes, redact(url))
+
+        # Some servers label a .tar.gz as gzip-encoded when the client offers to decode it.
+        return self.request(url, read, {"Accept-Encoding": "identity", **(headers or {})})
 
     def get(self, url: str, limit: int) -> bytes:
         return self.request(url, lambda reply: b"".join(self.chunks(reply, limit)))

@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 
 from builder.errors import Interrupted, UpstreamError
 from builder.text import redact
-from builder.upstream.client import ACCEPT
 from builder.upstream.http import Http, Transient
+from builder.upstream.index import ACCEPT
 from builder.upstream.pages import serial_of
 
 MAX_ROOT = 256 << 20
@@ -40,7 +40,7 @@ class Listing:
 def read_root(
     http: Http, url: str, etag: str | None, snapshot: bytes | None, pattern: re.Pattern[str] | None
 ) -> Listing | None:
-    """None if it has not changed. With no snapshot, nothing counts as changed."""
+    """Read the list of projects and compare it with a snapshot. None if it has not changed."""
 
     def read(reply: httpx.Response) -> Listing | None:
         if reply.status_code == 304:
@@ -105,7 +105,7 @@ def _compare(text: str, snapshot: bytes | None, pattern: re.Pattern[str] | None)
 
 
 def read_feed(http: Http, index_url: str) -> list[tuple[str, str]] | None:
-    """(name, version) of the latest releases, or None where there is no such feed."""
+    """List the (name, version) of the latest releases. None where there is no such feed."""
     try:
         body = http.get(urljoin(index_url, "../rss/updates.xml"), MAX_FEED)
         if b"<!ENTITY" in body:

@@ -23,6 +23,8 @@ _tags = functools.lru_cache(2048)(parse_tag)
 
 @dataclass(frozen=True)
 class File:
+    """One file of a project page."""
+
     name: str
     version: Version
     filename: str
@@ -44,6 +46,8 @@ class File:
 
 @dataclass(frozen=True)
 class Project:
+    """A project page. `serial` rises with every change, where the index gives one."""
+
     name: str
     files: tuple[File, ...]
     serial: int | None = None
@@ -55,7 +59,7 @@ class Project:
 
 
 def sdist_version(name: str, filename: str) -> Version | None:
-    """Old sdist names are free-form, so split where the known project name ends."""
+    """Read the version from an sdist's name. Old names are free-form, so `name` must be known."""
     suffix = next((end for end in SDIST_SUFFIXES if filename.lower().endswith(end)), None)
     stem = filename[: -len(suffix)] if suffix else ""
     for match in re.finditer(r"[-_]", stem):
@@ -71,7 +75,7 @@ def serial_of(value: object) -> int | None:
 
 
 def parse(name: str, body: bytes, url: str, *, private: bool = False) -> Project:
-    """Raises ValueError for a page that is cut off or of another shape."""
+    """Read a project page. Raises ValueError for one that is cut off or of another shape."""
     if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         try:
             data = json.loads(body)

@@ -1,6 +1,5 @@
 """Checks a wheel without trusting it. Every problem is gathered, then raised once."""
 
-import base64
 import csv
 import email.parser
 import hashlib
@@ -10,27 +9,28 @@ import stat
 import tempfile
 import zipfile
 import zlib
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO, cast
 
+from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 from packaging.metadata import parse_email
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from builder import targets
 from builder.errors import Refusal
-from builder.model import Target
+from builder.model.causes import Cause
+from builder.model.target import ARCH, Target
 from builder.text import size
 from builder.wheels import elf
+from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
 from builder.wheels.elf import Elf
 
 MAX_FILES = 100_000
 MAX_UNPACKED = 2 << 30
 MAX_RATIO, RATIO_FROM = 100, 64 << 20
 MAX_TEXT = 16 << 20
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
-_TAGGED = re.compile(r"\.(abi3|cpython-[^.]+)\.so$")
+_STRONG_HASHES = ("sha256=", "sha384=", "sha512=")
 _OTHER_PLATFORM = re.compile(
     r"x86|amd64|x64|i[3-6]86|aarch64|arm64|armel|armv[568]|ppc|s390|mips|riscv|linux_?(32|64)"
     r"|android|bsd|solaris|musl",
@@ -38,66 +38,14 @@ _OTHER_PLATFORM = re.compile(
 )
 
 
-@dataclass
-class Contents:
-    dist_info: str = ""
-    metadata: bytes = b""
-    files: dict[str, str] = field(default_factory=dict)
-    elves: dict[str, Elf] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def arm(self) -> dict[str, Elf]:
-        return {path: one for path, one in self.elves.items() if one.is_armhf}
-
-    @property
-    def sections(self) -> dict[str, dict[str, str]]:
-        return {path: one.sections for path, one in self.arm.items()}
-
-    @property
-    def libraries(self) -> list[str]:
-        """What it needs and does not bring along."""
-        own = {name for p, one in self.arm.items() for name in (posixpath.basename(p), one.soname)}
-        return sorted({name for one in self.arm.values() for name in one.needed} - own)
-
-    def to_load(self, target: Target) -> list[dict[str, object]]:
-        """Compiled modules and libraries; for a wheel with none, its top-level modules."""
-        own = f"cpython-{target.python_short.replace('.', '')}-{targets.TRIPLET}.so"
-        items: list[dict[str, object]] = []
-        for path, one in self.arm.items():
-            where = installed_path(path)
-            if where and one.shared and _LIBRARY.search(where):
-                stem, _, suffix = posixpath.basename(where).partition(".")
-                if suffix.startswith("cpython-") and suffix != own:
-                    continue  # prebuilt for another Python
-                parts = [*where.split("/")[:-1], *([] if stem == "__init__" else [stem])]
-                is_module = bool(parts) and one.initialises(parts[-1])
-                importable = is_module and not any("." in part for part in parts)
-                module = ".".join(parts) if importable else None
-                extension = is_module or bool(_TAGGED.search(where))
-                items.append({"module": module, "path": where, "extension": extension})
-        if not any(item["module"] for item in items):
-            pattern = re.compile(r"([A-Za-z]\w*)(?:/__init__)?\.py")
-            found = (pattern.fullmatch(installed_path(path) or "") for path in self.files)
-            names = sorted({match[1] for match in found if match} - {"setup", "test", "tests"})
-            items += [{"module": name, "path": None, "extension": False} for name in names[:10]]
-        return items
-
-
-def installed_path(path: str) -> str | None:
-    """Where a member lands in site-packages, if it does."""
-    top, _, rest = path.partition("/")
-    if not (top.endswith(".data") and rest):
-        return path
-    scheme, _, rest = rest.partition("/")
-    return rest if scheme in ("purelib", "platlib") else None
-
-
 def audit(
     path: Path, filename: str, name: str, version: str, target: Target, *, may_be_empty: bool
-) -> Contents:
-    """`may_be_empty` admits a metapackage: no files, but requirements."""
-    contents = Contents()
+) -> WheelContents:
+    """Check a wheel and list its contents. Raises Refusal.
+
+    `may_be_empty` admits a metapackage: no files, but requirements.
+    """
+    contents = WheelContents()
     problems = _check_filename(filename, name, version, target)
     try:
         if path.stat().st_size > 64 << 20:
@@ -109,7 +57,15 @@ def audit(
                 _read_members(wheel, contents)
                 problems += _check_dist_info(wheel, contents, name, version, target)
                 problems += _check_elves(contents)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, csv.Error) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        csv.Error,
+        InvalidRecordEntry,
+    ) as error:
         problems.append(f"it is not a readable wheel ({error})")
     inside = contents.dist_info + "/"
     if contents.dist_info and all(member.startswith(inside) for member in contents.files):
@@ -120,7 +76,7 @@ def audit(
     if problems:
         more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
         raise Refusal(
-            "wrong-wheel",
+            Cause.WRONG_WHEEL,
             f"The wheel {filename[:120]} was refused: {'; '.join(problems[:5])}{more}.",
             "Tell the project's maintainers, or mend its build with a recipe.",
         )
@@ -128,7 +84,7 @@ def audit(
 
 
 def _check_directory_size(path: Path) -> None:
-    """zipfile loads the whole directory before anything can be counted."""
+    """Refuse a huge zip directory, which zipfile would load before anything is counted."""
     with path.open("rb") as file:
         end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
     if end and end[zipfile._ECD_SIZE] > 64 << 20:  # type: ignore[attr-defined]
@@ -155,9 +111,9 @@ def _check_filename(filename: str, name: str, version: str, target: Target) -> l
     problems = []
     if not _same_release((owner, release), name, version):
         problems.append(f"it is named for {owner} {release}, not {name} {version}")
-    if targets.tag_ranks(target).keys().isdisjoint(tags):
+    if not target.installs(tags):
         problems.append(f"its tags do not suit {target.name}")
-    elif any(tag.platform != "any" and not tag.platform.endswith("armv7l") for tag in tags):
+    elif any(tag.platform != "any" and not tag.platform.endswith(ARCH.machine) for tag in tags):
         problems.append("its tags claim another platform too")
     return problems
 
@@ -188,7 +144,7 @@ def _check_members(members: list[zipfile.ZipInfo], packed: int) -> list[str]:
     return problems + [f"{name!r} is both a file and a folder" for name in sorted(seen & folders)]
 
 
-def _read_members(wheel: zipfile.ZipFile, contents: Contents) -> None:
+def _read_members(wheel: zipfile.ZipFile, contents: WheelContents) -> None:
     for member in wheel.infolist():
         if member.is_dir():
             continue
@@ -203,13 +159,13 @@ def _read_members(wheel: zipfile.ZipFile, contents: Contents) -> None:
                         copy.write(chunk)
                 if head == elf.MAGIC:
                     contents.elves[member.filename] = elf.read(copy, member.file_size)
-                elif _TAGGED.search(member.filename) and "darwin" not in member.filename:
+                elif TAGGED_NAME.search(member.filename) and "darwin" not in member.filename:
                     contents.elves[member.filename] = Elf("not an ELF file")
         contents.files[member.filename] = digest.hexdigest()
 
 
 def _check_dist_info(
-    wheel: zipfile.ZipFile, contents: Contents, name: str, version: str, target: Target
+    wheel: zipfile.ZipFile, contents: WheelContents, name: str, version: str, target: Target
 ) -> list[str]:
     tops = {(installed_path(path) or "").partition("/")[0] for path in contents.files}
     infos = sorted(top for top in tops if top.lower().endswith(".dist-info"))
@@ -231,45 +187,43 @@ def _check_dist_info(
         problems.append(f"its {info} is another project's")
     headers = email.parser.BytesHeaderParser().parsebytes(texts["WHEEL"])
     lines = [str(line).strip() for line in headers.get_all("Tag", []) if len(str(line)) < 200]
-    if targets.tag_ranks(target).keys().isdisjoint(t for line in lines for t in parse_tag(line)):
+    if not target.installs(t for line in lines for t in parse_tag(line)):
         problems.append(f"the tags in its WHEEL file do not suit {target.name}")
     return problems + _check_record(wheel, contents, texts["RECORD"].decode())
 
 
-def _check_record(wheel: zipfile.ZipFile, contents: Contents, record: str) -> list[str]:
-    rows = {row[0]: row[1:] for row in csv.reader(record.splitlines()) if len(row) == 3}
+def _check_record(wheel: zipfile.ZipFile, contents: WheelContents, record: str) -> list[str]:
+    rows = {row[0]: row for row in parse_record_file(filter(None, record.splitlines()))}
     unsigned = {f"{contents.dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s")}
     absent = rows.keys() - contents.files.keys() - unsigned
     problems = [f"RECORD lists {p!r}, which is absent" for p in sorted(absent) if p[-1:] != "/"]
     for path, sha256 in contents.files.items():
-        if path in unsigned:
+        _, stated, length = rows.get(path, (path, "", ""))
+        # Some backends write the digest in hex, or pad it. Normalising rewrites RECORD anyway.
+        if path in unsigned or stated == f"sha256={sha256}":
             continue
-        stated, length = rows.get(path, ["", ""])
-        algorithm, _, claimed = stated.partition("=")
-        digest = bytes.fromhex(sha256)
-        if algorithm in ("sha384", "sha512"):
-            with wheel.open(path) as file:
-                digest = hashlib.file_digest(file, algorithm).digest()  # type: ignore[call-overload]
-        encoded = base64.urlsafe_b64encode(digest).decode().rstrip("=")
-        right_length = length in ("", str(wheel.getinfo(path).file_size))
-        if claimed.rstrip("=") not in (encoded, digest.hex()) or not right_length:
-            problems.append(f"RECORD is wrong about {path!r}")
+        entry = RecordEntry.from_elements(path, stated.rstrip("="), length)
+        with wheel.open(path) as file:
+            if not (
+                stated.startswith(_STRONG_HASHES) and entry.validate_stream(cast(BinaryIO, file))
+            ):
+                problems.append(f"RECORD is wrong about {path!r}")
     return problems
 
 
-def _check_elves(contents: Contents) -> list[str]:
-    """Packages do ship binaries for other machines; those must say so, or have an ARM twin."""
-    twins = {posixpath.basename(path).partition(".")[0] for path in contents.arm}
+def _check_elves(contents: WheelContents) -> list[str]:
+    """Refuse a library for another machine, unless its path says so or it has a twin for ours."""
+    twins = {posixpath.basename(path).partition(".")[0] for path in contents.binaries}
     problems = []
     for path, one in contents.elves.items():
-        if one.is_armhf:
+        if one.runs_on_target:
             continue
-        tagged = _TAGGED.search(path)
+        tagged = TAGGED_NAME.search(path)
         labelled = _OTHER_PLATFORM.search(path.partition("/")[2].partition(".cpython-")[0])
         spare = posixpath.basename(path).partition(".")[0] in twins
-        spare = spare and bool(tagged and tagged[1] != "abi3" and targets.TRIPLET not in path)
-        if _LIBRARY.search(path) and installed_path(path) and not (labelled or spare):
-            problems.append(f"{path} is {one.machine}, not 32-bit ARM hard-float")
+        spare = spare and bool(tagged and tagged[1] != "abi3" and ARCH.triplet not in path)
+        if LIBRARY_NAME.search(path) and installed_path(path) and not (labelled or spare):
+            problems.append(f"{path} is {one.machine}, not {ARCH.description}")
         elif len(contents.warnings) < 10:
             contents.warnings.append(f"{path} is {one.machine} and will not run on the target.")
     return problems

@@ -1,7 +1,8 @@
 """Says how a rebuilt wheel differs from a record, which needs no copy of the original."""
 
-from builder.model import Model, Record
-from builder.wheels.audit import Contents
+from builder.model.base import Model
+from builder.model.record import Record
+from builder.wheels.contents import WheelContents
 
 
 class Difference(Model):
@@ -19,7 +20,7 @@ def _unequal(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-def differences(record: Record, rebuilt: Contents) -> list[Difference]:
+def differences(record: Record, rebuilt: WheelContents) -> list[Difference]:
     paths = _unequal(record.files, rebuilt.files)
     # RECORD changes with any other file, so it is only news alone.
     paths = [path for path in paths if path != f"{rebuilt.dist_info}/RECORD"] or paths

@@ -4,14 +4,15 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import IO
 
+from builder.model.target import ARCH
+
 MAGIC = b"\x7fELF"
 MAX_SECTIONS = 10_000
-_HARD_FLOAT = 0x400
 
 
 @dataclass(frozen=True)
 class Elf:
-    machine: str  # "armhf", or what it is instead
+    machine: str  # the target's description, or what it is instead
     shared: bool = False
     needed: tuple[str, ...] = ()
     soname: str | None = None
@@ -19,14 +20,15 @@ class Elf:
     sections: dict[str, str] = field(default_factory=dict)
 
     @property
-    def is_armhf(self) -> bool:
-        return self.machine == "armhf"
+    def runs_on_target(self) -> bool:
+        return self.machine == ARCH.description
 
     @property
     def has_debug(self) -> bool:
         return any(name.startswith((".debug_", ".zdebug_")) for name in self.sections)
 
     def initialises(self, module: str) -> bool:
+        """Whether it exports the function that makes it this Python module."""
         return any(
             f"{hook}_{module}\0".encode() in self.strings for hook in ("PyInit", "PyModExport")
         )
@@ -44,10 +46,14 @@ def _read(file: IO[bytes], size: int) -> Elf:
     from elftools.elf.elffile import ELFFile
 
     elf = ELFFile(file)
-    if elf["e_machine"] != "EM_ARM" or elf.elfclass != 32 or not elf.little_endian:
+    if (elf["e_machine"], elf.elfclass, elf.little_endian) != (
+        ARCH.elf_machine,
+        ARCH.elf_class,
+        True,
+    ):
         return Elf(f"{elf.elfclass}-bit {elf.get_machine_arch()}")
-    if elf["e_type"] != "ET_REL" and not elf["e_flags"] & _HARD_FLOAT:
-        return Elf("soft-float ARM")
+    if elf["e_type"] != "ET_REL" and not elf["e_flags"] & ARCH.elf_hard_float:
+        return Elf(f"soft-float {elf.get_machine_arch()}")
     sections, needed, soname, strings = {}, [], None, b""
     budget = size  # sections that overlap could otherwise be made to take for ever
     for number in range(min(elf.num_sections(), MAX_SECTIONS)):
@@ -71,4 +77,4 @@ def _read(file: IO[bytes], size: int) -> Elf:
                     needed.append(name)
                 soname = getattr(tag, "soname", soname)
     hooks = b"".join(s + b"\0" for s in strings.split(b"\0") if b"PyInit_" in s or b"PyModExp" in s)
-    return Elf("armhf", elf["e_type"] == "ET_DYN", tuple(needed), soname, hooks, sections)
+    return Elf(ARCH.description, elf["e_type"] == "ET_DYN", tuple(needed), soname, hooks, sections)

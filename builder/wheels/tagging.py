@@ -13,6 +13,7 @@ from builder import files
 
 
 def build_number(filename: str) -> int:
+    """Read the number of a wheel's build tag; 0 if it has none."""
     parts = filename.split("-")
     return int(re.split(r"\D", parts[2])[0]) if len(parts) == 6 else 0
 
@@ -23,6 +24,7 @@ def tagged_name(filename: str, number: int) -> str:
 
 
 def stamp(source: Path, destination: Path, number: int) -> None:
+    """Copy a normalised wheel, with the build number in its WHEEL file."""
     with (
         zipfile.ZipFile(source) as old,
         files.replacing(destination) as output,

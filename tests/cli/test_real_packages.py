@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.running import PROJECT, free_port, on_board
+from tests.support.running import PROJECT, free_port, no_docker, on_board
+
+pytestmark = pytest.mark.slow
 
 FLEXGEN = {f"apps/{name}.py" for name in ("chatbot", "completion")} | {
     f"flexgen/{name}.py"
@@ -22,10 +24,6 @@ FLEXGEN = {f"apps/{name}.py" for name in ("chatbot", "completion")} | {
 
 def modules(result):
     return {name for name in zipfile.ZipFile(result["wheel"]).namelist() if name.endswith(".py")}
-
-
-def no_docker():
-    return {"DOCKER_HOST": f"tcp://127.0.0.1:{free_port()}"}
 
 
 def test_flexgen_is_built_and_then_reused_with_no_docker_and_no_network(real):
@@ -96,12 +94,3 @@ def test_doctor(real):
     assert "FAIL" not in real("doctor").stdout
     assert "Start Docker" in real("doctor", status=3, env=no_docker()).stdout
     assert not real.data.exists()
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, builder.cli as c; c.parser().format_help(); print(*sys.modules)"
-    loaded = set(
-        subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True).split()
-    )
-    assert "argparse" in loaded
-    assert not loaded & {"pydantic", "httpx", "docker", "rich", "jinja2", "celery"}

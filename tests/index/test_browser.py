@@ -6,18 +6,20 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.packages import wheel
 from tests.support.published import fail, publish
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
 
 @pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
-def page(request, coordinator, builder):
+def page(request, services, builder):
     long_name = "a-project-with-quite-a-long-name-that-must-still-fit-on-a-phone"
     package = wheel("my-lib", metadata=f"Summary: {MARKUP}\x1b[31m\n")
     for target in ("bullseye", "bookworm", "trixie"):
-        publish(coordinator, package, target, apt=("libffi8",))
-    coordinator.store.set_verified(coordinator.store.wheels("my-lib")[0], True)
+        publish(services, package, target, apt=("libffi8",))
+    services.store.wheels.set_verified(services.store.wheels.of_project("my-lib")[0], True)
     fail(
-        coordinator,
+        services,
         long_name,
         "timeout",
         detail=MARKUP,

@@ -19,9 +19,9 @@ from tests.support.running import CACHE, PROJECT, eventually, free_port, listeni
 
 
 @pytest.fixture
-def url(coordinator, builder):
+def url(services, builder):
     package = wheel("my-app", requires=["helper"], metadata="Requires-Python: >=3.9\n")
-    publish(coordinator, package, apt=("libffi8",))
+    publish(services, package, apt=("libffi8",))
     return builder.serve("serve", "--list-upstream")
 
 
@@ -105,6 +105,7 @@ def test_no_route_reads_outside_the_index(url, builder):
         assert b"SQLite" not in reply.read()
 
 
+@pytest.mark.slow
 def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp_path):
     index.add(wheel("helper"))
     index.add(wheel("my-app", "0.5"))
@@ -150,9 +151,9 @@ def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp
     assert "pip 23.0.1" in said and "helper-1.0 my-app-1.0" in said
 
 
-def test_the_shipped_nginx_example(coordinator, builder, certificate, tmp_path):
-    publish(coordinator, "a")
-    coordinator.site.refresh_overview()
+def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
+    publish(services, "a")
+    services.site.refresh_overview()
     port = free_port()
     hashed = subprocess.check_output(["openssl", "passwd", "-apr1", "secret"], text=True)
     (tmp_path / "passwords").write_text(f"pi:{hashed}")

@@ -1,15 +1,12 @@
-import shutil
 import time
 import zipfile
-from pathlib import Path
 
-import docker
+import pytest
 
-from builder.model import Lock, Provenance, Record
-from builder.sandbox.images import tag_of
 from tests.support.packages import EPOCH, c_sdist, elf_header, extension, sdist
-from tests.support.running import PROJECT
-from tests.support.upstream import Server
+from tests.support.running import record_of
+
+pytestmark = pytest.mark.slow
 
 SYMLINK = """
     member = zipfile.ZipInfo("passwd")
@@ -20,10 +17,6 @@ LINKED_OUTPUT = """
     os.symlink("/etc/passwd", os.path.join(directory, "linked-1.0-py3-none-any.whl"))
     return "linked-1.0-py3-none-any.whl"
 """
-
-
-def record_of(result):
-    return Record.model_validate_json(Path(result["record"]).read_text())
 
 
 def test_bad_wheels_are_refused(builder):
@@ -84,61 +77,3 @@ def test_wheels_are_normalised_whatever_the_host(make_builder, index, tmp_path):
         if "debug" in name
     ]
     assert record_of(first).built_twice
-
-
-def test_verify_names_the_files_and_sections_that_differ(builder):
-    code = "files['noise.bin'] = os.urandom(8)"
-    source = extension("dice", "return PyUnicode_FromString(ROLL);", '#include "roll.h"')
-    name, data = c_sdist(
-        "dice",
-        source,
-        code=code,
-        before="open('roll.h', 'w').write('#define ROLL \"%s\"' % os.urandom(8).hex())",
-    )
-    first = builder.build((name, data))["dice"]
-    (result,) = builder.json("verify", "dice", status=1)
-    assert [(one["path"], one["sections"]) for one in result["differences"]] == [
-        ("dice.so", [".rodata"]),
-        ("noise.bin", []),
-    ]
-    assert "trying again with emulated compilers" in Path(result["log"]).read_text()
-    assert "a rebuild differed" in (builder.data / "index/project/dice/index.html").read_text()
-    forced = builder.build((name, data), "--force")["dice"]
-    assert Path(forced["wheel"]).name == "dice-1.0-1-py3-none-linux_armv7l.whl"
-    assert Path(first["wheel"]).exists()
-    twice = builder.build(sdist("coin", code=code), status=1, env={"BUILDER_BUILD_TWICE": "1"})[
-        "coin"
-    ]
-    assert twice["cause"] == "not-reproducible"
-    assert "noise.bin" in twice["detail"]
-
-
-def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
-    builder, make_builder, index, tmp_path
-):
-    (builder.home / "kept.toml").write_text('apt = ["ed"]')
-    builder.configure(recipes=["kept.toml"])
-    index.add(sdist("kept", code="files['ed.txt'] = subprocess.check_output(['ed', '--version'])"))
-    result = builder.build("kept")["kept"]
-    lock = record_of(result).lock
-    (deb,) = lock.layers[-1]
-    alone = shutil.copy(result["record"], tmp_path / "record.json")
-    docker.from_env().images.remove(tag_of(lock.target, lock.layers))
-    with Server() as mirror:
-        mirror.answer = lambda handler: (404, {}, b"")
-        cache = builder.partial_cache(deb.sha256)
-        stranger = make_builder("stranger", index, debian_mirror=mirror.root, cache_dir=str(cache))
-        (lacking,) = stranger.json("verify", alone, status=1)
-        assert f"ed {deb.version}" in lacking["missing_inputs"][0]
-        served = builder.serve("serve") + f"bookworm/simple/kept/{Path(result['record']).name}"
-        assert stranger.json("verify", served)[0]["verified"]
-    assert stranger.json("verify", alone, "--no-accel")[0]["sha256"] == result["sha256"]
-    assert not (stranger.data / "builder.db").exists()
-    builder("verify", result["record"])
-    assert "verified" in (builder.data / "index/project/kept/index.html").read_text()
-
-
-def test_the_documented_record_has_every_field():
-    page = (PROJECT / "docs/records.md").read_text()
-    for model in (Record, Lock, Provenance):
-        assert not [name for name in model.model_fields if f"`{name}`" not in page]

@@ -2,7 +2,7 @@ import pytest
 
 from builder.config import Settings
 from builder.errors import UsageError
-from builder.model import Job
+from builder.model.job import Job
 from builder.pipeline.recipes import Recipes
 
 

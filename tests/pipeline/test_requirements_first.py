@@ -2,7 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.packages import sdist, wheel
+
+pytestmark = pytest.mark.slow
 
 
 def test_requirements_are_built_first_and_verify_rebuilds_them(
@@ -51,3 +55,13 @@ def test_cycles_and_hopeless_requirements_build_nothing(builder, index):
         "tpo": "not-found",
     }
     assert "nowhere" in results["top"]["detail"]
+
+
+def test_a_job_that_waited_goes_on_from_its_last_attempt(builder, index):
+    index.add(sdist("helper"))
+    index.add(sdist("forgetful", code="import helper", asks=["asked"]))
+    index.add(wheel("asked"))
+    log = Path(builder.build("forgetful")["forgetful"]["log"]).read_text()
+    assert "waiting for helper" in log
+    assert (log.count("attempt 1 ended"), log.count("the backend asks for")) == (1, 1)
+    assert builder.json("explain", "forgetful")["repairs"] == ["add the build requirement helper"]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from builder import targets
 from builder.errors import UsageError
+from builder.model.target import shipped_targets
 from builder.resolve import requirements
 
 HASH = "sha256:" + "ab" * 32
@@ -74,18 +74,20 @@ def test_pyproject_and_pylock(tmp_path):
         read(tmp_path, '[project]\ndynamic = ["dependencies"]', "pyproject.toml")
     lock = f"""
         lock-version = "1.0"
+        created-by = "a test"
         default-groups = ["main"]
         [[packages]]
         name = "a"
         version = "1"
         marker = "'main' in dependency_groups"
-        sdist = {{ hashes = {{ sha256 = "{HASH[7:]}" }} }}
+        sdist = {{ path = "a-1.tar.gz", hashes = {{ sha256 = "{HASH[7:]}" }} }}
         [[packages]]
         name = "b"
         version = "2"
         marker = "'dev' in extras"
+        sdist = {{ path = "b-2.tar.gz", hashes = {{ sha256 = "{HASH[7:]}" }} }}
     """
     lines = read(tmp_path, lock, "pylock.toml").lines
-    trixie = targets.shipped()["trixie"]
-    assert [targets.applies(line.requirement.marker, trixie) for line in lines] == [True, False]
+    trixie = shipped_targets()["trixie"]
+    assert [line.applies_to(trixie) for line in lines] == [True, False]
     assert lines[0].hashes == {HASH}

@@ -5,22 +5,27 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from builder import targets
 from builder.errors import Refusal, UsageError
+from builder.model.target import shipped_targets
 from builder.resolve import metadata, releases
-from builder.resolve.provider import Need, Provider, Unresolvable
+from builder.resolve.provider import Dependency, Provider, Unresolvable
 from tests.support.packages import sdist, wheel
 
-BOOKWORM = targets.shipped()["bookworm"]
+BOOKWORM = shipped_targets()["bookworm"]
 
 
 @pytest.fixture
-def resolve(coordinator):
-    upstream = coordinator.workshop.upstream
+def resolve(services):
+    upstream = services.context.index
 
     def run(*lines, **options):
-        provider = Provider(upstream, BOOKWORM, lambda f: metadata.of_file(upstream, f), **options)
-        chosen = provider.resolve([Need.of(Requirement(line), ("line",)) for line in lines])
+        provider = Provider(
+            upstream,
+            BOOKWORM,
+            lambda f: metadata.of_file(f, upstream, services.context.cache),
+            **options,
+        )
+        chosen = provider.resolve([Dependency.of(Requirement(line), ("line",)) for line in lines])
         return [one.file.filename if one.file else f"Debian's {one.name}" for one in chosen]
 
     return run
@@ -37,7 +42,7 @@ def resolve(coordinator):
         ("==1", "1.0"),
     ],
 )
-def test_yanks_and_pre_releases_follow_pip(coordinator, index, specifier, version):
+def test_yanks_and_pre_releases_follow_pip(services, index, specifier, version):
     for one, fields in {
         "1.0": {},
         "1.1": {},
@@ -46,17 +51,15 @@ def test_yanks_and_pre_releases_follow_pip(coordinator, index, specifier, versio
         "2.0rc1": {},
     }.items():
         index.add(sdist("a", one), **fields)
-    project = coordinator.workshop.upstream.project("a")
+    project = services.context.index.project("a")
     assert str(releases.choose(project, SpecifierSet(specifier), BOOKWORM)) == version
 
 
-def test_a_mistyped_version_lists_the_nearest(coordinator, index):
+def test_a_mistyped_version_lists_the_nearest(services, index):
     for minor in range(30):
         index.add(sdist("a", f"1.{minor}"))
     with pytest.raises(Refusal, match=r"nearest versions are 1\.10, 1\.11, 1\.12, 1\.13"):
-        releases.choose(
-            coordinator.workshop.upstream.project("a"), SpecifierSet("==1.12.7"), BOOKWORM
-        )
+        releases.choose(services.context.index.project("a"), SpecifierSet("==1.12.7"), BOOKWORM)
 
 
 def test_specs_as_people_type_them():

@@ -10,6 +10,8 @@ import pytest
 from tests.support.packages import link, sdist, wheel
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 HOG = "hoard = []\nwhile True: hoard.append(b'x' * (20 << 20))"
 FORKER = (
     "while True: subprocess.Popen(['sleep', '99'], stdout=subprocess.PIPE, stderr=subprocess.PIPE)"
@@ -17,7 +19,7 @@ FORKER = (
 FILLER = "with open('big', 'wb') as file:\n    while True: file.write(b'x' * (1 << 20))"
 
 
-def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder, tmp_path):
+def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder):
     (builder.home / "hang.toml").write_text("limits = { time = 15 }")
     limits = {"memory": "400MiB", "disk": "40MiB", "log": "300KiB", "processes": 64}
     builder.configure(limits=limits, recipes=["hang.toml"])
@@ -31,7 +33,7 @@ def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder, tmp_path)
             "process-limit": sdist("forker", code=FORKER),
             "needs-network": sdist("caller", code=caller),
             "unsafe-sdist": sdist(
-                "escape", extra=[tarfile.TarInfo(f"{tmp_path}/out"), link("escape-1.0/l", "/")]
+                "escape", extra=[tarfile.TarInfo("../../out"), link("escape-1.0/l", "/")]
             ),
         }
         results = builder.build(*cases.values(), status=1)
@@ -42,7 +44,7 @@ def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder, tmp_path)
         ("failed", cause) for cause in cases
     ]
     assert Path(results["flood"]["log"]).stat().st_size < 310 << 10
-    assert not (tmp_path / "out").exists()
+    assert "building in" not in Path(results["escape"]["log"]).read_text()  # it was never unpacked
     assert not builder.containers()
     assert builder.build(sdist("next"))["next"]["status"] == "built"
 
@@ -56,8 +58,10 @@ def test_a_build_has_no_privilege_and_cannot_write_what_others_use(builder, inde
         assert os.listdir("/sys/class/net") == ["lo"]
         assert os.uname().machine == "armv7l" and sys.maxsize == 2**31 - 1
         assert not any("hunter2" in value for value in os.environ.values())
-        for path in (tool.__file__, "/pip/pip/__init__.py", "/kit/build.py", "/native/cc1", "/in/sdist", "/usr"):
-            assert os.statvfs(path).f_flag & os.ST_RDONLY, path
+        mounts = [line.split() for line in open("/proc/self/mounts")]
+        assert {"/env", "/pip", "/kit", "/native", "/in/sdist"} <= {mount[1] for mount in mounts}
+        writable = {mount[2] for mount in mounts if "rw" in mount[3].split(",")}
+        assert writable <= {"tmpfs", "proc", "devpts", "mqueue"}, mounts  # none is the host's disk
         assert glob.glob(os.path.dirname(tool.__file__) + "/__pycache__/tool.*.pyc")
         print("\\x1b[31mred")
     """

@@ -1,7 +1,7 @@
 import pytest
 
 from builder.config import Private, Watch
-from builder.schedule.coordinator import Coordinator
+from builder.jobs.services import open_services
 from builder.schedule.watcher import Watcher
 from tests.support.packages import sdist, wheel
 from tests.support.published import fail, publish
@@ -11,28 +11,28 @@ OLD = "2020-01-01T00:00:00Z"
 
 
 @pytest.fixture
-def poll(coordinator):
+def poll(services):
     """Poll as a fresh process would; returns what was queued, and empties the queue."""
 
     def run(*projects, private=None, settings=None, **watch):
         changes = {"watch": Watch(projects=projects, **watch), "private": private or Private()}
-        with Coordinator.open(coordinator.settings.replace(**changes, **settings or {})) as fresh:
+        with open_services(services.context.settings.replace(**changes, **settings or {})) as fresh:
             Watcher(fresh).poll()
-        rows = coordinator.store.db.all("SELECT name, version FROM queue ORDER BY name, version")
-        coordinator.store.db.run("DELETE FROM queue")
+        rows = services.store.db.all("SELECT name, version FROM queue ORDER BY name, version")
+        services.store.db.run("DELETE FROM queue")
         return [f"{name} {version}" for name, version in rows]
 
     return run
 
 
-def test_a_named_project_starts_with_its_latest_release(index, poll, coordinator):
+def test_a_named_project_starts_with_its_latest_release(index, poll, services):
     for version in ("1.0", "2.0", "3.0", "4.0rc1"):
         index.add(sdist("a", version), OLD)
     assert poll("A") == ["a 3.0"]
     assert poll("a<3") == ["a 2.0"]
     assert poll("a", backfill=1) == ["a 2.0", "a 3.0"]
     assert poll("a", exclude=("a==3.0",)) == ["a 2.0"]
-    publish(coordinator, wheel("a", "3.0"))
+    publish(services, wheel("a", "3.0"))
     assert poll("a") == []
     for version in ("1.1", "3.1", "3.2"):
         index.add(sdist("a", version))
@@ -76,15 +76,15 @@ def test_globs_and_requirements_files(index, poll, tmp_path):
     ]
 
 
-def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, coordinator):
+def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, services):
     for version in ("1.0", "2.0", "3.0"):
         index.add(sdist("a", version))
-        publish(coordinator, wheel("a", version))
-    coordinator.store.set_yanked(coordinator.store.wheels("a")[2], "mine", "user")
+        publish(services, wheel("a", version))
+    services.store.wheels.set_yanked(services.store.wheels.of_project("a")[2], "mine", "user")
 
     def reasons():
         poll("a")
-        return [one.yanked for one in coordinator.store.wheels("a") if one.path.exists()]
+        return [one.yanked for one in services.store.wheels.of_project("a") if one.path.exists()]
 
     index.change("a", "1.0", yanked="bad")
     index.change("a", "2.0")
@@ -97,10 +97,10 @@ def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, coordinator):
     assert reasons()[0] is None
 
 
-def test_a_failure_is_retried_only_when_its_cause_changes(index, poll, coordinator):
+def test_a_failure_is_retried_only_when_its_cause_changes(index, poll, services):
     index.add(sdist("a"))
-    fail(coordinator, "a", "timeout")
-    limits = coordinator.settings.limits
+    fail(services, "a", "timeout")
+    limits = services.context.settings.limits
     assert poll("a") == poll("a", settings={"limits": limits.replace(memory=1 << 30)}) == []
     assert poll("a", settings={"limits": limits.replace(time=99999)}) == ["a 1.0"]
 

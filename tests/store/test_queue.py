@@ -5,9 +5,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from builder.model import Job
+from builder.model.base import Release
+from builder.model.job import Job, Needs
 from builder.store.queue import NEEDED, REQUESTED
-from builder.store.results import Store
+from builder.store.store import Store
 
 TARGETS = ["bookworm"]
 
@@ -33,13 +34,14 @@ def test_requested_then_needed_then_newest(tmp_path):
 
 
 def test_errors_back_off_further_each_time(tmp_path, monkeypatch):
-    queue, clock, delays = Store(tmp_path).queue, [1000.0], []
+    store, clock, delays = Store(tmp_path), [1000.0], []
+    queue = store.queue
     monkeypatch.setattr("builder.store.queue.time.time", lambda: clock[0])
     queue.add(job("a"))
     for _ in range(3):
         queue.finish(queue.claim("me", TARGETS), retry=True)
         assert queue.claim("me", TARGETS) is None
-        delays.append(queue.row(("bookworm", "a", "1"))["not_before"] - clock[0])
+        delays.append(store.db.value("SELECT not_before FROM queue") - clock[0])
         clock[0] += delays[-1]
     assert delays == [5, 10, 20]
 
@@ -52,8 +54,9 @@ class QueueMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.queue = Store(Path(self.folder.name)).queue
-        self.queue.db.run("PRAGMA synchronous = OFF")
+        store = Store(Path(self.folder.name))
+        self.queue, self.db = store.queue, store.db
+        self.db.run("PRAGMA synchronous = OFF")
         self.owed, self.claims = set(), []
 
     @rule(name=names, attended=st.booleans())
@@ -63,9 +66,7 @@ class QueueMachine(RuleBasedStateMachine):
 
     @rule()
     def claim(self):
-        if claim := self.queue.claim(
-            "daemon", TARGETS, self.queue.db.column("SELECT id FROM queue")
-        ):
+        if claim := self.queue.claim("daemon", TARGETS, self.db.column("SELECT id FROM queue")):
             assert claim.job not in [one.job for one in self.claims]
             self.claims.append(claim)
 
@@ -73,7 +74,7 @@ class QueueMachine(RuleBasedStateMachine):
     @rule(needs=st.sets(names, max_size=2))
     def settle(self, needs):
         claim = self.claims.pop(0)
-        if not needs or self.queue.wait_for(claim, map(job, sorted(needs))):
+        if not needs or self.queue.wait_for(claim, Needs(jobs=tuple(map(job, sorted(needs))))):
             self.queue.finish(claim, retry=False)
             self.owed.discard(claim.job.name)
         assert self.queue.claimed(claim.token) is None
@@ -85,7 +86,7 @@ class QueueMachine(RuleBasedStateMachine):
 
     @invariant()
     def nothing_is_lost_or_stranded(self):
-        assert all(self.queue.row(("bookworm", name, "1")) for name in self.owed)
+        assert all(self.queue.find(Release("bookworm", name, "1")) for name in self.owed)
         counts = self.queue.counts()
         assert counts["running"] == len(self.claims)
         assert not counts["waiting"] or counts["ready"] or counts["running"]

@@ -1,20 +1,17 @@
 """Results made without a container, for testing and measuring what comes after a build."""
 
+import json
+
 from packaging.utils import parse_wheel_filename
 
-from builder import files, targets
-from builder.model import (
-    Artifact,
-    Attempt,
-    Job,
-    Lock,
-    Outcome,
-    Provenance,
-    Recipe,
-    Record,
-    Verdict,
-    now,
-)
+from builder import files
+from builder.model.base import now
+from builder.model.inputs import Artifact
+from builder.model.job import AttemptSummary, Job, Outcome, Verdict
+from builder.model.lock import Lock
+from builder.model.recipe import Recipe
+from builder.model.record import Provenance, Record
+from builder.model.target import shipped_targets
 from builder.wheels.audit import audit
 from tests.support import packages
 
@@ -22,7 +19,7 @@ from tests.support import packages
 def outcome_for(job, package, path, apt=(), private=False):
     filename, data = package
     files.write(path, data)
-    target, digest = targets.shipped()[job.target], files.sha256(path)
+    target, digest = shipped_targets()[job.target], files.sha256(path)
     release = {"name": job.name, "version": job.version}
     sdist = Artifact(**release, filename="sdist.tar.gz", sha256="0" * 64, private=private)
     lock = Lock(
@@ -56,29 +53,37 @@ def outcome_for(job, package, path, apt=(), private=False):
         verdict=verdict,
         lock=lock,
         record=record,
-        attempts=(Attempt(verdict=verdict, seconds=1),),
+        attempts=(AttemptSummary(verdict=verdict, seconds=1),),
     )
 
 
-def claim(coordinator, job, log="a line of log\n"):
-    job_id = coordinator.queue.add(job)
-    claimed = coordinator.queue.claim(coordinator.workshop.owner.id, [job.target], [job_id])
-    files.write(coordinator.store.root / claimed.log, log)
+def claim(services, job, log="a line of log\n"):
+    job_id = services.store.queue.add(job)
+    claimed = services.store.queue.claim(services.context.process.id, [job.target], [job_id])
+    files.write(services.store.root / claimed.log, log)
     return claimed
 
 
-def publish(coordinator, package, target="bookworm", apt=(), **options):
+def publish(services, package, target="bookworm", apt=(), **options):
     package = packages.wheel(package) if isinstance(package, str) else package
     name, version, _, _ = parse_wheel_filename(package[0])
     job = Job(name=name, version=str(version), target=target)
-    with coordinator.workshop.owner.scratch() as scratch:
+    with services.context.process.scratch() as scratch:
         outcome = outcome_for(job, package, scratch / "wheel", apt)
-        return coordinator.settle(claim(coordinator, job, **options), outcome, scratch / "wheel")
+        return services.coordinator.settle(
+            claim(services, job, **options), outcome, scratch / "wheel"
+        )
 
 
-def fail(coordinator, name, cause, status="failed", log="it failed\n", **verdict):
+def fail(services, name, cause, status="failed", log="it failed\n", **verdict):
     job = Job(name=name, version="1.0", target="bookworm")
     outcome = Outcome(job=job, verdict=Verdict(status=status, cause=cause, **verdict))
-    return coordinator.settle(
-        claim(coordinator, job, log), outcome, coordinator.store.root / "none"
+    return services.coordinator.settle(
+        claim(services, job, log), outcome, services.store.root / "none"
     )
+
+
+def listed(builder, name="a"):
+    return json.loads((builder.data / f"index/bookworm/simple/{name}/index.json").read_text())[
+        "files"
+    ]

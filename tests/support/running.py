@@ -13,9 +13,11 @@ import docker
 import tomli_w
 
 from builder import config, files
+from builder.keys import key_of
+from builder.model.record import Record
+from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.workshop import Workshop
-from builder.store.results import Store
+from builder.store.store import Store
 
 PROJECT = Path(__file__).parents[2]
 # Shared by all tests and kept between runs, as a user's cache is.
@@ -43,13 +45,14 @@ def listening(port):
 
 
 class Builder:
-    def __init__(self, home, upstream=None, **settings):
-        self.home, self.data = home, home / "data"
+    def __init__(self, home, upstream=None, python=None, **settings):
+        """`python` is that of another installation of builder, to run in place of this one."""
+        self.home, self.data, self.python = home, home / "data", python or sys.executable
         home.mkdir(exist_ok=True)
         self.env = {
             key: value for key, value in os.environ.items() if not key.startswith("BUILDER_")
         }
-        self.env["PYTHONPATH"] = str(PROJECT)
+        self.env["PYTHONPATH"] = "" if python else str(PROJECT)
         self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["bookworm"]}
         self.values["storage"] = {"min_free": "100MiB"}
         self.processes = []
@@ -72,7 +75,7 @@ class Builder:
         return self.home / package[0]
 
     def __call__(self, *arguments, status=0, env=None, **options):
-        command = [sys.executable, "-m", "builder", *map(str, arguments)]
+        command = [self.python, "-m", "builder", *map(str, arguments)]
         done = subprocess.run(
             command,
             cwd=self.home,
@@ -110,7 +113,7 @@ class Builder:
 
     def start(self, *arguments, program=("-m", "builder"), env=None):
         with (self.home / "output").open("a") as output:
-            command = [sys.executable, *program, *map(str, arguments)]
+            command = [self.python, *program, *map(str, arguments)]
             process = subprocess.Popen(
                 command, cwd=self.home, env=self.env | (env or {}), stdout=output, stderr=output
             )
@@ -129,16 +132,16 @@ class Builder:
         return (self.home / "output").read_text()
 
     def containers(self, role=None):
-        labels = [f"builder.home={files.key_of(str(self.data.resolve()))}"]
+        labels = [f"builder.home={key_of(str(self.data.resolve()))}"]
         labels += [f"builder.role={role}"] if role else []
         return docker.from_env().api.containers(all=True, filters={"label": labels})
 
     def image(self, target, *packages):
         """The target's Python and those Debian packages, and nothing else."""
-        with Workshop(self.settings) as workshop:
-            chosen = workshop.target(target)
-            layers = workshop.layers(chosen, packages)
-            return workshop.images.ensure(chosen, layers, Inputs(workshop, chosen).deb, print)
+        with open_context(self.settings) as context:
+            chosen = context.targets.get(target)
+            layers = context.targets.layers(chosen, packages)
+            return Inputs(context, chosen).image(layers, print)
 
     def close(self):
         for process in self.processes:
@@ -169,3 +172,15 @@ def on_board(image, script, mounts=None, network="none", commit=None):
         return output
     finally:
         container.remove(force=True)
+
+
+def record_of(result):
+    return Record.model_validate_json(Path(result["record"]).read_text())
+
+
+def no_docker():
+    return {"DOCKER_HOST": f"tcp://127.0.0.1:{free_port()}"}
+
+
+def published_releases(builder):
+    return sorted(builder.store.db.column("SELECT name || ' ' || version FROM wheels"))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from builder import targets
 from builder.errors import Refusal
+from builder.model.target import shipped_targets
 from builder.wheels import tagging
 from builder.wheels.audit import audit
 from tests.support.packages import elf_header, wheel
@@ -15,7 +15,7 @@ X86 = elf_header(machine=3)
 
 def check(tmp_path, package, may_be_empty=False):
     (tmp_path / "w").write_bytes(package[1])
-    target = targets.shipped()["bookworm"]
+    target = shipped_targets()["bookworm"]
     return audit(tmp_path / "w", package[0], "a", "1.0", target, may_be_empty=may_be_empty)
 
 
@@ -50,7 +50,7 @@ def test_refusals(tmp_path, package, said):
 
 def test_labelled_foreign_binaries_and_metapackages_pass_with_a_warning(tmp_path):
     contents = check(tmp_path, wheel("a", files={"a/x.so": elf_header(), "a/x86/libx.so": X86}))
-    assert list(contents.arm) == ["a/x.so"]
+    assert list(contents.binaries) == ["a/x.so"]
     assert "a/x86/libx.so" in contents.warnings[0]
     assert check(tmp_path, wheel("a", files={}, requires=["b"]), may_be_empty=True).warnings
 

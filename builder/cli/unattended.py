@@ -1,0 +1,67 @@
+"""What `run`, `sweep` and `serve` share: turning their settings into an executor and a server."""
+
+import argparse
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from builder.cli import console
+from builder.config import Settings
+from builder.errors import UsageError
+from builder.jobs.executor import Executor
+from builder.jobs.local import LocalExecutor
+from builder.jobs.services import Services
+from builder.schedule.watchlist import Watchlist
+
+DEFAULT_PORT = 8000
+log = logging.getLogger("builder")
+
+
+def watching_settings(arguments: argparse.Namespace) -> Settings:
+    """Read the settings, and make sure that they give a watcher something to do."""
+    settings = console.settings(arguments)
+    private = bool(settings.private.folder or settings.private.index_url)
+    # With workers, a coordinator has a use even if it only hands out requested builds.
+    Watchlist(settings.watch).require_something(has_private=private or bool(settings.broker_url))
+    if settings.broker_url and not settings.token:
+        raise UsageError(
+            "BUILDER_BROKER_URL is set, but BUILDER_TOKEN is not.",
+            "Set the same long random token here and on every worker.",
+        )
+    return settings
+
+
+@contextlib.contextmanager
+def serving_index(services: Services, routes: Sequence[Any] = ()) -> Iterator[str]:
+    """Serve the index, with any further routes, and yield its address."""
+    from builder.index import listener, server
+
+    context = services.context
+    wanted = context.settings.serve
+    services.site.refresh_overview()
+    app = server.application(context.settings, services.store, context.index, routes)
+    port = DEFAULT_PORT if wanted.port is None else wanted.port
+    with listener.serving(app, wanted.host, port) as address:
+        yield address
+
+
+@contextlib.contextmanager
+def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
+    """Yield the local or the remote executor. The latter needs the server, asked for or not."""
+    context, store = services.context, services.store
+    executor: Executor
+    routes = []
+    if context.settings.broker_url:
+        from builder.farm.executor import RemoteExecutor
+        from builder.farm.routes import WorkerRoutes
+
+        executor = RemoteExecutor(context, store, services.coordinator)
+        routes = WorkerRoutes(services).routes()
+    else:
+        executor = LocalExecutor(context, store.queue, services.coordinator)
+        store.queue.recover(context.process.alive, remote_ok=False)
+    with contextlib.ExitStack() as stack:
+        if serve or routes:
+            log.info("serving %s", stack.enter_context(serving_index(services, routes)))
+        yield executor

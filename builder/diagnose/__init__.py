@@ -1,0 +1,1 @@
+"""Reads build logs: what went wrong, and what might mend it."""

@@ -1,0 +1,69 @@
+"""The rules of rules.toml, and what a matching rule means."""
+
+import functools
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from builder.model.base import Model, Strict
+from builder.model.causes import Cause, Status
+from builder.model.job import Verdict
+from builder.model.recipe import Recipe
+
+
+class Rule(Strict):
+    """One way to recognise a cause in a log. docs/development.md describes each field."""
+
+    id: str
+    keywords: tuple[str, ...]
+    pattern: re.Pattern[str]
+    example: str
+    example_subject: str | None = None
+    rank: int = 1
+    status: Status = Status.FAILED
+    cause: Cause
+    detail: str
+    remedy: str
+    subject: str | None = None
+    find: (
+        Literal["header", "library", "pkg-config", "cmake", "program", "prose", "module"] | None
+    ) = None
+    recipe: Recipe | None = None
+    constraints: tuple[str, ...] = ()
+    speculative: bool = False
+    after_import: bool = False
+    dropped: Literal["always", "if-pure"] | None = None
+
+
+class RuleFile(Model):
+    rule: tuple[Rule, ...]
+
+
+@functools.cache
+def rules() -> tuple[Rule, ...]:
+    text = Path(__file__).with_name("rules.toml").read_text()
+    return RuleFile.model_validate(tomllib.loads(text)).rule
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A place in a log where a rule matched."""
+
+    rule: Rule
+    subject: str | None
+    position: int
+    evidence: tuple[str, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        rule, subject = self.rule, self.subject or ""
+        return Verdict(
+            status=rule.status,
+            cause=rule.cause,
+            detail=rule.detail.replace("{subject}", subject),
+            subject=self.subject,
+            remedy=rule.remedy.replace("{subject}", subject),
+            evidence=self.evidence,
+        )

@@ -1,0 +1,1 @@
+"""Remote workers: the broker, the coordinator's routes, and the worker itself."""

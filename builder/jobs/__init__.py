@@ -1,0 +1,1 @@
+"""Runs the jobs of the queue, and stores and publishes their results."""

@@ -1,0 +1,38 @@
+"""Trims the cache, the images and the logs to their limits."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+
+from builder.errors import DockerError
+from builder.index.site import Site
+from builder.pipeline.context import BuildContext
+from builder.store.store import Store
+
+GC_INTERVAL = 3600  # seconds, for the daemon and for workers
+
+
+@dataclass(frozen=True)
+class Freed:
+    """In bytes."""
+
+    cache: int
+    images: int
+    logs: int = 0
+
+
+def trim_caches(context: BuildContext, spare_seconds: float) -> Freed:
+    """Trim the cache and the images, sparing what was used within `spare_seconds`."""
+    limits, images = context.settings.storage, 0
+    with contextlib.suppress(DockerError):
+        images = sum(one.size for one in context.images.trim(limits.images, set(), spare_seconds))
+    return Freed(context.cache.trim(limits.cache, spare_seconds), images)
+
+
+def collect_garbage(context: BuildContext, store: Store, site: Site) -> Freed:
+    """Trim all three. Wheels, records and their kept inputs are never touched."""
+    busy = store.queue.running() or context.process.others_alive()
+    freed = trim_caches(context, context.settings.limits.time if busy else 0)
+    logs = store.builds.trim_logs(context.settings.storage.logs)
+    site.refresh()
+    return dataclasses.replace(freed, logs=logs)

@@ -1,0 +1,22 @@
+"""How the progress of jobs is reported."""
+
+import logging
+
+from builder.model.job import Job
+from builder.store.builds import Build
+
+log = logging.getLogger("builder")
+
+
+class Observer:
+    """Hears of jobs as they go, and logs that. The command line overrides these."""
+
+    def progress(self, job: Job, text: str) -> None:
+        log.debug("%s: %s", job, text)
+
+    def left(self, job: Job) -> None:
+        """The job no longer runs here, whether or not it has a result."""
+
+    def finished(self, build: Build) -> None:
+        outcome = f"{build.status}/{build.cause}: {build.detail}" if build.cause else build.status
+        log.info("%s %s (%s): %s", build.name, build.version, build.target, outcome)

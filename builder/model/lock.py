@@ -1,0 +1,80 @@
+"""The lock: every input of a wheel. docs/formats.md describes each field."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_serializer, model_validator
+
+from builder.model.base import Model
+from builder.model.inputs import Artifact, Crate, Deb
+from builder.model.recipe import Recipe
+from builder.model.target import Target
+
+Layer = tuple[Deb, ...]
+
+
+class Layers(Model):
+    """The Debian packages of a build's image. In JSON this is a list of layers, lowest first."""
+
+    runtime: Layer  # Python; empty where the target is the user's own image
+    compilers: Layer
+    extras: tuple[Layer, ...] = ()  # Rust, then the packages of the recipe
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer]) -> Self:
+        return cls.model_validate(layers)
+
+    @property
+    def all(self) -> tuple[Layer, ...]:
+        return self.runtime, self.compilers, *self.extras
+
+    @property
+    def without_extras(self) -> tuple[Layer, ...]:
+        """The plain build image, which every project on the target shares."""
+        return self.runtime, self.compilers
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, value: object) -> object:
+        if not isinstance(value, list | tuple):
+            return value
+        if len(value) < 2:
+            raise ValueError("there must be at least two layers")
+        runtime, compilers, *extras = value
+        return {"runtime": runtime, "compilers": compilers, "extras": extras}
+
+    @model_serializer
+    def _to_list(self) -> tuple[Layer, ...]:
+        return self.all
+
+
+class LockedWheel(Artifact):
+    """A build requirement. `lock` is set for one that is itself built from source."""
+
+    lock: "Lock | None" = None
+
+
+class Lock(Model):
+    """Every input of one attempt, and nothing about the host."""
+
+    format: Literal[1] = 1
+    procedure: int = Field(default=1, ge=1)
+    target: Target
+    sdist: Artifact
+    epoch: int
+    as_of: datetime | None
+    layers: Layers
+    wheels: tuple[LockedWheel, ...]
+    crates: tuple[Crate, ...] = ()
+    recipe: Recipe
+    environment: dict[str, str]
+    strip: bool = True
+
+    @property
+    def debs(self) -> list[Deb]:
+        return [deb for layer in self.layers.all for deb in layer]
+
+    @property
+    def wheel_versions(self) -> dict[str, str]:
+        return {wheel.name: wheel.version for wheel in self.wheels}

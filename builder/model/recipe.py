@@ -1,0 +1,52 @@
+"""How to build one project: its recipe, and the limits on its containers."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from builder.model.base import Bytes, DebName, RequirementText, Seconds, Strict
+
+
+class Limits(Strict):
+    """What one container may use."""
+
+    time: Seconds = 6 * 3600
+    memory: Annotated[Bytes, Field(ge=64 << 20)] = 8 << 30
+    processes: int = Field(default=1024, ge=32)
+    disk: Annotated[Bytes, Field(ge=1 << 20)] = 4 << 30
+    log: Annotated[Bytes, Field(ge=1 << 10)] = 100 << 20
+    wheel: Annotated[Bytes, Field(ge=1 << 10)] = 1 << 30
+
+
+class Recipe(Strict):
+    """Changes to a plain build. docs/recipes.md describes each key."""
+
+    apt: tuple[DebName, ...] = ()
+    requires: tuple[RequirementText, ...] = ()
+    constraints: tuple[RequirementText, ...] = ()
+    environment: dict[str, str] = {}
+    config_settings: dict[str, str | tuple[str, ...]] = {}
+    cflags: tuple[str, ...] = ()
+    cxxflags: tuple[str, ...] = ()
+    ldflags: tuple[str, ...] = ()
+    patches: tuple[str, ...] = ()
+    as_of: date | None = None
+    cythonize: bool = False
+    rust: bool = False
+    accel: bool = True
+    jobs: int | None = Field(default=None, ge=1)
+    limits: Limits | None = Field(default=None, exclude=True)
+
+    def merge(self, other: "Recipe") -> "Recipe":
+        """Apply `other` on top: lists add up, and any other value that it states wins."""
+        changes: dict[str, Any] = {}
+        for field in other.model_fields_set:
+            ours, theirs = getattr(self, field), getattr(other, field)
+            if isinstance(theirs, tuple):
+                merged = dict.fromkeys(ours + theirs)
+                theirs = tuple(sorted(merged) if field in ("apt", "requires") else merged)
+            elif isinstance(theirs, dict):
+                theirs = ours | theirs
+            changes[field] = theirs
+        return self.replace(**changes)

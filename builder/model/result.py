@@ -1,0 +1,46 @@
+"""A job's result as the command line shows it. docs/reference.md describes each key."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from builder.model.base import Model
+from builder.model.causes import Cause, Status
+from builder.model.job import Verdict
+
+
+class Result(Model):
+    name: str
+    version: str | None
+    target: str
+    status: Status
+    cause: Cause | None = None
+    detail: str | None = None
+    wheel: Path | None = None
+    sha256: str | None = None
+    log: Path | None = None
+    record: Path | None = None
+    apt_build: tuple[str, ...] = ()
+    apt_runtime: tuple[str, ...] = ()
+    remedy: str | None = None
+    warnings: tuple[str, ...] = ()
+    reused: bool = False
+    needed_by: tuple[str, ...] | None = None
+
+    @classmethod
+    def without_build(cls, name: str, version: str | None, target: str, verdict: Verdict) -> Self:
+        """The result for something that never became a job."""
+        ending = verdict.model_dump(include={"status", "cause", "detail", "remedy"})
+        return cls(name=name, version=version, target=target, **ending)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in (Status.BUILT, Status.SKIPPED)
+
+    def as_json(self) -> dict[str, Any]:
+        """The object that `--json` prints. Two keys are there only when they apply."""
+        values = self.model_dump(mode="json")
+        if not self.reused:
+            del values["reused"]
+        if self.needed_by is None:
+            del values["needed_by"]
+        return values

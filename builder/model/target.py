@@ -1,0 +1,144 @@
+"""A target is a Debian release and its Python. All that is particular to ARMv7 comes from here."""
+
+import functools
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from packaging import tags
+from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import Field
+
+from builder.model.base import Model, TargetName
+from builder.model.inputs import Artifact
+
+_PACKAGE = Path(__file__).parents[1]
+# An installed package carries images/ inside it; a checkout has it alongside.
+IMAGES = _PACKAGE / "_images" if (_PACKAGE / "_images").is_dir() else _PACKAGE.parent / "images"
+_DATA = tomllib.loads((IMAGES / "targets.toml").read_text())
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The processor of every target. images/targets.toml explains each value."""
+
+    machine: str
+    debian: str
+    triplet: str
+    docker_platform: str
+    description: str
+    host_machines: list[str]
+    personality: str
+    kernel: str
+    oldest_manylinux_glibc: int
+    qemu_cpu: str
+    binfmt_magic: str
+    elf_machine: str
+    elf_class: int
+    elf_hard_float: int
+
+
+ARCH = Architecture(**_DATA["architecture"])
+
+
+class Target(Model):
+    """A system to build for. `image` is set for one that starts from the user's own image."""
+
+    name: TargetName
+    suite: Annotated[str, Field(pattern=r"^[a-z]+$")]
+    python: str = "/usr/bin/python3"
+    python_version: Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")]
+    glibc: Annotated[str, Field(pattern=r"^2\.\d+$")]
+    gcc: int
+    released: date
+    runtime_packages: tuple[str, ...]
+    build_packages: tuple[str, ...]
+    rust_packages: tuple[str, ...]
+    pip: Artifact
+    image: str | None = None
+    image_id: str | None = None
+
+    @property
+    def python_short(self) -> str:
+        """The version without its patch level: 3.13."""
+        return self.python_version.rpartition(".")[0]
+
+    @property
+    def python_digits(self) -> str:
+        """The version as tags write it: 313."""
+        return self.python_short.replace(".", "")
+
+    @property
+    def tag_ranks(self) -> dict[tags.Tag, int]:
+        """Every wheel tag that the target installs, ranked; lower is better."""
+        return _tag_ranks(self.python_short, self.glibc)
+
+    def installs(self, wheel_tags: Iterable[tags.Tag]) -> bool:
+        """Whether a wheel with these tags can be installed."""
+        return not self.tag_ranks.keys().isdisjoint(wheel_tags)
+
+    def accepts(self, requires_python: str | None) -> bool:
+        """Whether a Requires-Python fits. Like pip, take a malformed one as no restriction."""
+        return _accepts(requires_python, self.python_version)
+
+    def applies(
+        self, marker: Marker | None, extra: str = "", groups: frozenset[str] = frozenset()
+    ) -> bool:
+        """Evaluate an environment marker. `groups` are the chosen groups of a lock file."""
+        if marker is None:
+            return True
+        environment: dict[str, str | frozenset[str]] = {
+            "dependency_groups": groups,
+            "extra": extra,
+            "extras": frozenset(),
+            "implementation_name": "cpython",
+            "implementation_version": self.python_version,
+            "os_name": "posix",
+            "platform_machine": ARCH.machine,
+            "platform_python_implementation": "CPython",
+            "platform_release": ARCH.kernel,
+            "platform_system": "Linux",
+            "platform_version": "",
+            "python_full_version": self.python_version,
+            "python_version": self.python_short,
+            "sys_platform": "linux",
+        }
+        try:
+            return marker.evaluate(environment)
+        except (UndefinedComparison, UndefinedEnvironmentName, KeyError, ValueError):
+            return False
+
+
+@functools.cache
+def shipped_targets() -> dict[str, Target]:
+    """The targets of images/targets.toml, oldest first."""
+    return {
+        name: Target.model_validate({"name": name, "suite": name} | _DATA["defaults"] | values)
+        for name, values in _DATA["targets"].items()
+    }
+
+
+@functools.cache
+def _tag_ranks(python: str, glibc: str) -> dict[tags.Tag, int]:
+    version = tuple(int(part) for part in python.split("."))
+    interpreter = f"cp{version[0]}{version[1]}"
+    minors = range(int(glibc.split(".")[1]), ARCH.oldest_manylinux_glibc - 1, -1)
+    systems = [*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014", "linux"]
+    platforms = [f"{system}_{ARCH.machine}" for system in systems]
+    ordered = [
+        *tags.cpython_tags(version, [interpreter], platforms),
+        *tags.compatible_tags(version, interpreter, platforms),
+    ]
+    return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
+
+
+@functools.lru_cache(4096)
+def _accepts(requires_python: str | None, python_version: str) -> bool:
+    try:
+        return SpecifierSet(requires_python or "").contains(python_version, prereleases=True)
+    except InvalidSpecifier:
+        return True

@@ -1,0 +1,35 @@
+"""The pipeline's read-only view of the wheels that have been built so far."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from builder.model.base import Release
+from builder.model.job import Verdict
+from builder.model.record import Record
+from builder.model.target import Target
+from builder.resolve import metadata
+from builder.resolve.metadata import Metadata
+from builder.upstream.pages import File
+
+
+@dataclass(frozen=True)
+class BuiltWheel:
+    record: Record
+    path: Path  # the wheel without any build tag
+
+    def metadata(self) -> Metadata:
+        return metadata.parse(metadata.wheel_metadata(self.path))
+
+
+class Built(Protocol):
+    """The store answers this on one machine, and the coordinator answers it for a worker."""
+
+    def lookup(self, release: Release, sdist_sha256: str | None) -> BuiltWheel | Verdict | None:
+        """Find the wheel, or why there is none. None means that it is still to be tried."""
+
+
+def built_from(file: File, target: Target, built: Built) -> BuiltWheel | Verdict | None:
+    """Look up what became of an sdist of an index."""
+    release = Release(target.name, file.name, str(file.version))
+    return built.lookup(release, file.hashes.get("sha256"))

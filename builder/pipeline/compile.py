@@ -1,0 +1,188 @@
+"""Runs a package's own build in the sandbox."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from builder import files
+from builder.diagnose.rules import Finding
+from builder.diagnose.scan import scan_log
+from builder.errors import DockerError, Interrupted, MachineError, Refusal
+from builder.model.causes import Cause
+from builder.model.inputs import Deb
+from builder.model.job import Verdict
+from builder.model.lock import Lock
+from builder.model.target import ARCH
+from builder.pipeline.limits import limit_refusal
+from builder.pipeline.session import Session
+from builder.resolve.sdist import Sdist
+from builder.sandbox import host
+from builder.sandbox.engine import Exit
+from builder.sandbox.environments import Interpreter
+from builder.sandbox.plans import BuildPlan
+from builder.sandbox.scripts import Reply
+from builder.sandbox.toolchains import gcc
+
+_JOB_VARIABLES = (
+    "BUILD_JOBS",
+    "CARGO_BUILD_JOBS",
+    "CMAKE_BUILD_PARALLEL_LEVEL",
+    "MAX_JOBS",
+    "NPY_NUM_BUILD_JOBS",
+)
+_REPORTED_LIMITS = (Cause.OUT_OF_MEMORY, Cause.DISK_LIMIT, Cause.PROCESS_LIMIT)
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """How one run of a package's build went."""
+
+    exit: Exit
+    path: Path  # the wheel as the backend made it, or only its metadata
+    filename: str | None  # as the build claims it; None if it left no file
+    log_start: int
+    jobs: int
+    native_tools: tuple[Deb, ...]
+    unmet: tuple[str, ...] = ()  # it was stopped because its backend asks for these
+
+
+class _UnmetRequirements(Exception):
+    """Stops the container as soon as its backend asks for more than the lock holds."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self.lines = tuple(lines)
+
+
+def compile_sdist(
+    session: Session,
+    lock: Lock,
+    contents: Sdist,
+    *,
+    is_met: Callable[[Sequence[str]], bool] = lambda lines: True,
+    metadata_only: bool = False,
+) -> Compilation:
+    """Run `pip wheel` on a locked sdist. `is_met` judges what the backend asks for."""
+    context, log = session.context, session.log
+    start, output = log.position, files.partial(session.scratch / "raw")
+    image = session.image(lock.layers.all)
+    plain = session.image(lock.layers.without_extras)
+    with log.phase("environment"):
+        mounts = _mounts(session, lock, image, Interpreter(lock.target, plain))
+        shim = gcc.shim_settings(lock)
+        if tools := _native_tools(session, lock, plain):
+            mounts["/native"] = tools.path
+            shim |= tools.shim
+    share = context.machine.core_share()
+    jobs = min(share, lock.recipe.jobs or share)
+
+    def on_message(message: dict[str, Any]) -> None:
+        if isinstance(requires := message.get("requires"), list):
+            lines = [str(line) for line in requires[:200]]
+            if not is_met(lines):
+                raise _UnmetRequirements(lines)
+
+    def run() -> Reply:
+        return context.scripts.run(
+            "build",
+            lock.target,
+            image,
+            _plan(lock, contents, shim, metadata_only),
+            log=log.sink(session.limits.log),
+            limits=session.limits,
+            mounts=mounts,
+            environment=_machine_environment(jobs) | lock.environment,
+            output=output,
+            on_message=on_message,
+        )
+
+    mode = "native" if tools or host.runs_target_code() else "emulated"
+    log.note(f"building in {image} with {mode} compilers, {jobs} at a time")
+    native_tools = tools.debs if tools else ()
+    try:
+        with log.phase("build"):
+            reply = run()
+            if reply.exit.stalled:  # QEMU does, now and then, when threads fork
+                log.announce("the build hung; starting it once more")
+                reply = run()
+    except _UnmetRequirements as unmet:
+        return Compilation(Exit(137), output, None, start, jobs, native_tools, unmet.lines)
+    filename = next(iter(reply.filenames), None)
+    return Compilation(_exit_of(reply), output, filename, start, jobs, native_tools)
+
+
+def diagnose_failure(
+    session: Session, compilation: Compilation
+) -> tuple[Verdict, tuple[Finding, ...]]:
+    """Say why a build failed, from the limit that it met or else from its log."""
+    scan = scan_log(session.log.path, compilation.log_start)
+    verdict, ending = scan.verdict(), compilation.exit
+    if ending.limit is None and verdict.cause == Cause.DISK_LIMIT:
+        ending = Exit(ending.status, Cause.DISK_LIMIT)
+    if refusal := limit_refusal(ending, session.limits):
+        return Verdict.of(refusal).replace(evidence=scan.tail), ()
+    return verdict, scan.findings
+
+
+def _mounts(session: Session, lock: Lock, image: str, python: Interpreter) -> dict[str, Path]:
+    environments, inputs = session.context.environments, session.inputs
+    mounts = {
+        "/in/sdist": inputs.artifact(lock.sdist),
+        "/pip": environments.pip(python, inputs.artifact),
+        "/env": environments.for_build(python, lock.wheels, inputs.artifact),
+    }
+    if lock.crates:
+        mounts["/crates"] = inputs.crates(lock.crates, image)
+    return mounts
+
+
+def _native_tools(session: Session, lock: Lock, image: str) -> gcc.NativeTools | None:
+    if not (session.accel and lock.recipe.accel) or host.runs_target_code():
+        return None
+    context = session.context
+    try:
+        return gcc.prepare(lock, image, context.debian, context.scripts, context.cache)
+    except Interrupted:
+        raise
+    except (gcc.Unavailable, MachineError, Refusal) as reason:
+        session.log.announce(f"using emulated compilers: {reason}")
+        return None
+
+
+def _machine_environment(jobs: int) -> dict[str, str]:
+    """The variables that depend on this machine, and so are not in the lock."""
+    environment = dict.fromkeys(_JOB_VARIABLES, str(jobs)) | {"MAKEFLAGS": f"-j{jobs}"}
+    if host.runs_target_code():
+        environment["_PYTHON_HOST_PLATFORM"] = f"linux-{ARCH.machine}"
+    return environment
+
+
+def _plan(lock: Lock, contents: Sdist, shim: dict[str, str], metadata_only: bool) -> BuildPlan:
+    _, backend, backend_path = contents.build_system()
+    return BuildPlan(
+        name=lock.sdist.name,
+        zip=contents.is_zip,
+        top=contents.top,
+        locked_modes=contents.locked_modes,
+        epoch=lock.epoch,
+        backend=backend,
+        backend_path=backend_path,
+        config_settings=lock.recipe.config_settings,
+        patches=lock.recipe.patches,
+        cythonize=lock.recipe.cythonize,
+        crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
+        triplet=ARCH.triplet,
+        gcc=lock.target.gcc,
+        shim=shim,
+        metadata_only=metadata_only,
+    )
+
+
+def _exit_of(reply: Reply) -> Exit:
+    """Complete a container's exit with the limits that its script saw being met."""
+    if reply.exit in (Exit(137), Exit(143)) and not reply.values("ended"):
+        raise DockerError("The build's container was stopped from outside.", "Run it again.")
+    if reply.exit.status and not reply.exit.limit:
+        reported = (cause for cause in _REPORTED_LIMITS if cause in reply.values("limit"))
+        return Exit(reply.exit.status, next(reported, None))
+    return reply.exit

@@ -1,0 +1,81 @@
+"""The services that the jobs of one process share, and the one place that wires them up."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder import config
+from builder.config import Settings
+from builder.pipeline.recipes import Recipes
+from builder.resolve import sdist
+from builder.sandbox.engine import Engine
+from builder.sandbox.environments import Environments
+from builder.sandbox.images import Images
+from builder.sandbox.machine import Machine
+from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox.scripts import Scripts
+from builder.sandbox.targets import Targets
+from builder.upstream.cache import Cache
+from builder.upstream.debian import Debian
+from builder.upstream.http import Http
+from builder.upstream.index import KnownProjects, PackageIndex
+
+
+@dataclass(frozen=True)
+class BuildContext:
+    """Holds the services, and does nothing itself."""
+
+    settings: Settings
+    stopping: threading.Event  # set by `engine.stop()`
+    process: ProcessLock
+    cache: Cache
+    http: Http
+    index: PackageIndex
+    debian: Debian
+    engine: Engine
+    machine: Machine
+    images: Images
+    scripts: Scripts
+    environments: Environments
+    targets: Targets
+    recipes: Recipes
+
+
+@contextlib.contextmanager
+def open_context(
+    settings: Settings, known: KnownProjects | None = None, local_sdists: Sequence[Path] = ()
+) -> Iterator[BuildContext]:
+    """Make the services. On leaving, whatever they still run is stopped."""
+    config.make_directories(settings)
+    recipes = Recipes(settings)
+    stopping = threading.Event()
+    cache = Cache(settings.cache_dir)
+    http = Http(settings, cache, stopping)
+    local = [sdist.local_file(path, cache, settings.limits.disk) for path in local_sdists]
+    index = PackageIndex(settings, http, cache, known or KnownProjects(), local)
+    debian = Debian(settings, http, cache)
+    with contextlib.closing(ProcessLock(settings.data_dir)) as process:
+        engine = Engine(process, stopping)
+        images = Images(engine, cache, process, stopping)
+        scripts = Scripts(engine, cache, process)
+        try:
+            yield BuildContext(
+                settings=settings,
+                stopping=stopping,
+                process=process,
+                cache=cache,
+                http=http,
+                index=index,
+                debian=debian,
+                engine=engine,
+                machine=Machine(settings, engine),
+                images=images,
+                scripts=scripts,
+                environments=Environments(scripts, cache, process),
+                targets=Targets(settings.target, debian, images, scripts, cache),
+                recipes=recipes,
+            )
+        finally:
+            engine.stop()

@@ -1,0 +1,93 @@
+"""Builds a wheel again from its lock alone."""
+
+from dataclasses import dataclass
+
+from builder.errors import Refusal
+from builder.model.causes import Cause
+from builder.model.lock import Lock, LockedWheel
+from builder.model.procedure import CURRENT_PROCEDURE, PROCEDURES
+from builder.model.record import Record
+from builder.pipeline.compile import compile_sdist, diagnose_failure
+from builder.pipeline.inputs import MissingInput
+from builder.pipeline.normalise import NormalWheel, normalise
+from builder.pipeline.session import Session
+from builder.resolve import sdist
+from builder.wheels.compare import differences
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """The wheel that a lock gave this time, or why it gave none."""
+
+    wheel: NormalWheel | None = None
+    failure: str = ""
+    missing_inputs: tuple[str, ...] = ()
+    native: bool = False  # whether native tools were used
+
+
+def rebuild(session: Session, lock: Lock) -> Rebuild:
+    """Follow a lock. Raises MachineError only for a fault of this machine or its network."""
+    if lock.procedure not in PROCEDURES:
+        return Rebuild(
+            failure=f"It was built by procedure {lock.procedure}, and this builder knows only "
+            f"those up to {CURRENT_PROCEDURE}. Upgrade builder."
+        )
+    native = False
+    try:
+        if missing := _gather(session, lock):
+            more = f" And {len(missing) - 1} more." if missing[1:] else ""
+            return Rebuild(failure=missing[0] + more, missing_inputs=missing)
+        source = sdist.inspect(session.inputs.artifact(lock.sdist), session.limits.disk)
+        compilation = compile_sdist(session, lock, source)
+        native = bool(compilation.native_tools)
+        if compilation.exit.status:
+            verdict, _ = diagnose_failure(session, compilation)
+            return Rebuild(failure=f"The rebuild failed. {verdict.detail}", native=native)
+        return Rebuild(normalise(session, lock, source, compilation), native=native)
+    except MissingInput as error:
+        return Rebuild(failure=error.message, missing_inputs=(error.message,))
+    except Refusal as refusal:
+        return Rebuild(failure=f"The rebuild failed. {refusal.message}", native=native)
+
+
+def check_reproducible(session: Session, record: Record) -> Record:
+    """Build a new wheel a second time. Raises Refusal unless it comes out the same."""
+    session.log.announce("building a second time, to compare")
+    second = rebuild(session, record.lock).wheel
+    if second and second.record.sha256 == record.untagged_sha256:
+        return record.replace(built_twice=True)
+    problem = "the second one failed"
+    if second:
+        problem = "; ".join(map(str, differences(record, second.contents)[:10]))
+    remedy = "Remove the cause with a recipe, or turn build_twice off."
+    raise Refusal(Cause.NOT_REPRODUCIBLE, f"Two builds differ: {problem}.", remedy)
+
+
+def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
+    """Fetch everything first, so that all that is gone can be named at once."""
+    images, missing = session.context.images, []
+    for artifact in (lock.sdist, lock.target.pip, *lock.wheels):
+        try:
+            session.inputs.artifact(artifact)
+        except MissingInput as error:
+            if not (isinstance(artifact, LockedWheel) and _rebuild_requirement(session, artifact)):
+                missing.append(error.message)
+    layers = lock.layers.all
+    for depth, layer in enumerate(layers, 1):
+        if not layer or images.exists(lock.target, layers[:depth]):
+            continue
+        for deb in layer:
+            try:
+                session.inputs.deb(deb)
+            except MissingInput as error:
+                missing.append(error.message)
+    return tuple(missing)
+
+
+def _rebuild_requirement(session: Session, wheel: LockedWheel) -> bool:
+    """Put a requirement that was built from source in the cache. Returns whether that worked."""
+    if wheel.lock is None:
+        return False
+    session.log.announce(f"rebuilding the build requirement {wheel.filename}")
+    again = rebuild(session, wheel.lock).wheel
+    return again is not None and session.context.cache.add(again.path).name == wheel.sha256

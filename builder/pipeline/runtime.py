@@ -1,0 +1,97 @@
+"""Resolves what some requirements need at run time, and where each piece would come from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from builder.model.job import Verdict
+from builder.model.target import Target
+from builder.pipeline.built import Built, BuiltWheel, built_from
+from builder.resolve import metadata
+from builder.resolve.metadata import Metadata
+from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.upstream.cache import Cache
+from builder.upstream.index import PackageIndex
+from builder.upstream.pages import File
+
+
+class Action(StrEnum):
+    DOWNLOAD = "download"  # upstream has a wheel
+    REUSE = "reuse"
+    BUILD = "build"
+    IMPOSSIBLE = "impossible"
+
+
+@dataclass(frozen=True)
+class RuntimeDependency:
+    file: File
+    chain: tuple[str, ...]  # who asks for it, starting from the user's own line
+    action: Action
+    verdict: Verdict | None = None  # why its build failed
+    known: bool = True  # whether its own requirements are
+
+
+@dataclass(frozen=True)
+class Resolution:
+    dependencies: Sequence[RuntimeDependency] = ()
+    problems: Sequence[Unresolvable] = ()
+
+
+class RuntimeResolver:
+    def __init__(
+        self,
+        index: PackageIndex,
+        cache: Cache,
+        built: Built,
+        target: Target,
+        *,
+        with_deps: bool = True,
+        ask_sandbox: Callable[[File], Metadata | None] = lambda file: None,
+    ) -> None:
+        """`ask_sandbox` supplies the metadata that an unbuilt sdist does not state reliably."""
+        self._index, self._cache, self._built, self._target = index, cache, built, target
+        self._with_deps, self._ask_sandbox = with_deps, ask_sandbox
+
+    def resolve(
+        self, roots: Sequence[Dependency], constraints: Sequence[Dependency] = ()
+    ) -> Resolution:
+        """Resolve the roots. Any that cannot be satisfied is set aside, so that the rest can be."""
+        provider = Provider(self._index, self._target, self._metadata, constraints=constraints)
+        remaining, problems = list(roots), list[Unresolvable]()
+        while True:
+            try:
+                chosen = provider.resolve(remaining)
+                return Resolution([self._describe(provider, one) for one in chosen], problems)
+            except Unresolvable as problem:
+                problems.append(problem)
+                origins = {need.chain[0] for need in problem.needs if need.chain}
+                others = [need for need in remaining if need.chain[0] not in origins]
+                remaining = others if len(others) < len(remaining) else []
+
+    def _ours(self, file: File) -> BuiltWheel | Verdict | None:
+        return built_from(file, self._target, self._built) if file.is_sdist else None
+
+    def _metadata(self, file: File) -> Metadata:
+        if not self._with_deps:
+            return Metadata()
+        ours = self._ours(file)
+        if isinstance(ours, BuiltWheel):
+            return ours.metadata()
+        stated = metadata.of_file(file, self._index, self._cache)
+        if stated.reliable or ours:  # for one that failed, its word is all there will be
+            return stated
+        # Until it is built, assume nothing: a guess could rule out the right answer.
+        return self._ask_sandbox(file) or Metadata((), stated.requires_python, False)
+
+    def _describe(self, provider: Provider, candidate: Candidate) -> RuntimeDependency:
+        assert candidate.file and candidate.need  # only build requirements have stand-ins
+        file, chain = candidate.file, candidate.need.chain
+        if not file.is_sdist:
+            return RuntimeDependency(file, chain, Action.DOWNLOAD)
+        ours = self._ours(file)
+        if isinstance(ours, Verdict):
+            return RuntimeDependency(file, chain, Action.IMPOSSIBLE, ours)
+        if ours:
+            return RuntimeDependency(file, chain, Action.REUSE)
+        found = provider.metadata(file)
+        return RuntimeDependency(file, chain, Action.BUILD, known=bool(found and found.reliable))

@@ -1,0 +1,69 @@
+"""What the host tells each script in images/. Both sides are type-checked against these."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+
+class ShimPlan(TypedDict):
+    """For shims.py and compilers.py."""
+
+    triplet: str
+    gcc: int
+    shim: dict[str, str]  # the variables that shim.sh reads
+
+
+class BuildPlan(ShimPlan):
+    """For build.py."""
+
+    name: str
+    zip: bool
+    top: str  # the sdist's own folder
+    locked_modes: bool
+    epoch: int
+    backend: str
+    backend_path: list[str]
+    config_settings: Mapping[str, str | Sequence[str]]
+    patches: Sequence[str]
+    cythonize: bool
+    crates: dict[str, str]  # folder name to hash
+    metadata_only: bool
+
+
+class FinishPlan(TypedDict):
+    """For finish.py."""
+
+    triplet: str
+    dist_info: str
+    epoch: int
+    strip: list[str]  # members with debug information to drop
+    libraries: list[str]  # those whose Debian packages are wanted
+
+
+class BytecodePlan(TypedDict):
+    """For bytecode.py."""
+
+    sources: list[str]
+    jobs: int
+
+
+class ImportItem(TypedDict):
+    """One thing to load. A plain library has no `module`, and a Python module no `path`."""
+
+    module: str | None
+    path: str | None
+    extension: bool
+
+
+class ImportPlan(TypedDict):
+    """For imports.py."""
+
+    items: list[ImportItem]
+
+
+class OfflinePlan(TypedDict):
+    """For offline.py."""
+
+    whole: bool  # whether the wheelhouse holds the requirements of its wheels too
+
+
+Plan = ShimPlan | FinishPlan | BytecodePlan | ImportPlan | OfflinePlan

@@ -1,0 +1,1 @@
+"""Native tools that stand in for emulated ones, a module for each."""

@@ -1,0 +1,73 @@
+"""Finds out which of an index's projects have changed, for globs and for `*`."""
+
+import json
+import logging
+import time
+
+from builder.keys import key_of
+from builder.pipeline.context import BuildContext
+from builder.schedule.watchlist import Watchlist
+from builder.store.store import Store
+from builder.upstream import listing
+
+log = logging.getLogger("builder")
+
+
+class IndexChanges:
+    """Each changed project becomes pending, until its own page shows the change."""
+
+    def __init__(self, context: BuildContext, store: Store) -> None:
+        self._context, self._store = context, store
+        # Serials of one index mean nothing on another.
+        if store.state.get("upstream", context.index.url) != context.index.url:
+            store.watch.forget_serials()
+        store.state.set("upstream", context.index.url)
+
+    def from_list(self, watchlist: Watchlist) -> list[str]:
+        """Compare the list of projects with the last one. Returns matches that have no serial."""
+        if not watchlist.is_open_ended:
+            return []
+        context, state, watch = self._context, self._store.state, self._store.watch
+        if watchlist.everything and state.get("everything.since") is None:
+            state.set("everything.since", time.time())
+        # A change of globs or targets needs the whole list once more.
+        rules = key_of(watchlist.globs, context.settings.targets, context.settings.watch.backfill)
+        new_rules = state.get("root.rules") != rules
+        etag, snapshot = None if new_rules else state.get("root.etag"), state.get("root.snapshot")
+        found = listing.read_root(
+            context.http, context.index.url, etag, snapshot, watchlist.pattern
+        )
+        if found:
+            if found.snapshot and not found.has_serials and watchlist.everything and new_rules:
+                log.warning(
+                    "upstream's list has no serials, so `*` sees only its feed and new names"
+                )
+            with self._store.transaction():
+                for name, serial, is_new in found.changed:
+                    if watchlist.covers(name):
+                        watch.expect(name, serial, None, is_new)
+                if new_rules:
+                    for name in found.matching:
+                        watch.expect(name, None, None, False)
+                state.set(
+                    "root.unnumbered", json.dumps([] if found.has_serials else found.matching)
+                )
+                state.set("root.snapshot", found.snapshot)
+                state.set("root.etag", found.etag)
+                state.set("root.rules", rules)
+        return list(json.loads(state.get("root.unnumbered", "[]")))
+
+    def from_feed(self, watchlist: Watchlist) -> None:
+        """Read the feed of new releases, which is prompt where the list is half an hour late."""
+        if not watchlist.is_open_ended:
+            return
+        items = listing.read_feed(self._context.http, self._context.index.url)
+        if items is None:
+            return
+        before = self._store.state.get("root.feed")
+        seen = set(items if before is None else map(tuple, json.loads(before)))
+        with self._store.transaction():
+            for name, version in set(items) - seen:
+                if watchlist.covers(name):
+                    self._store.watch.expect(name, None, version, False)
+            self._store.state.set("root.feed", json.dumps(items))

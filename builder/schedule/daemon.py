@@ -1,0 +1,45 @@
+"""The daemon: it polls upstream in one thread, and keeps an executor busy in another."""
+
+import logging
+import threading
+import time
+
+from builder.errors import Interrupted
+from builder.jobs.executor import Executor
+from builder.jobs.gc import GC_INTERVAL, collect_garbage
+from builder.jobs.services import Services
+from builder.schedule.dependencies import WatchedDependencies
+from builder.schedule.loop import keep_busy, working
+from builder.schedule.watcher import Watcher
+
+log = logging.getLogger("builder")
+
+
+def run(services: Services, executor: Executor, stop: threading.Event) -> None:
+    """Watch and build until `stop` is set."""
+    watcher = Watcher(services)
+    log.info("watching for %s", ", ".join(services.context.settings.targets))
+    threading.Thread(target=_watch, args=[services, watcher, stop], daemon=True).start()
+    with working(services, executor):
+        keep_busy(services, executor, until=stop.is_set)
+
+
+def _watch(services: Services, watcher: Watcher, stop: threading.Event) -> None:
+    context = services.context
+    dependencies = WatchedDependencies(context, services.store)
+    next_poll, next_gc = 0.0, time.monotonic() + 60
+    while not stop.is_set():
+        try:
+            if time.monotonic() >= next_poll:
+                next_poll = time.monotonic() + context.settings.watch.interval
+                for problem in watcher.poll().problems[:5]:
+                    log.warning("%s", problem)
+            dependencies.advance(watcher.watchlist)
+            if time.monotonic() >= next_gc:
+                next_gc = time.monotonic() + GC_INTERVAL
+                collect_garbage(context, services.store, services.site)
+        except Interrupted:
+            return
+        except Exception as error:  # the next poll may do better; builds go on meanwhile
+            log.warning("polling failed: %s", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        stop.wait(min(1, max(next_poll - time.monotonic(), 0.05)))

@@ -1,0 +1,101 @@
+"""One pass of the daemon, for cron: poll, build, re-verify a few wheels, and report."""
+
+import contextlib
+import threading
+import time
+from dataclasses import dataclass, field
+
+from builder import files
+from builder.config import Settings
+from builder.errors import BuilderError, Interrupted, MachineError
+from builder.jobs.executor import Executor
+from builder.jobs.gc import collect_garbage
+from builder.jobs.services import Services
+from builder.jobs.verification import verify_published
+from builder.model.causes import Status
+from builder.pipeline.verify import Verification
+from builder.schedule.dependencies import WatchedDependencies
+from builder.schedule.loop import keep_busy, working
+from builder.schedule.watcher import Watcher
+from builder.store.builds import Build
+from builder.store.store import Store
+
+REVERIFY_AFTER = 86400  # seconds
+
+
+@dataclass
+class SweepReport:
+    builds: list[Build] = field(default_factory=list)
+    new_failures: list[Build] = field(default_factory=list)
+    yanks: list[str] = field(default_factory=list)
+    differences: list[Verification] = field(default_factory=list)  # newly found
+    problems: list[str] = field(default_factory=list)
+    newly_unusable: bool = False
+    left: int = 0  # jobs for which there was no time
+
+
+def only_sweep(settings: Settings) -> contextlib.AbstractContextManager[bool]:
+    """Yield whether no other sweep is under way. If one is, it does this one's work too."""
+    return files.locked(settings.data_dir / "run" / "sweep", wait=False)
+
+
+def sweep(services: Services, executor: Executor, stop: threading.Event) -> SweepReport:
+    context, store = services.context, services.store
+    targets = context.settings.targets
+    watcher, dependencies = Watcher(services), WatchedDependencies(context, store)
+    last_old_build, started = store.builds.last_id(), time.time()
+    report = SweepReport()
+
+    def enforce_budget() -> None:
+        stop.wait(context.settings.watch.sweep_budget)
+        stop.set()
+        context.engine.stop()
+
+    def done() -> bool:
+        if paused := store.state.get("paused"):
+            if store.queue.busy(targets):
+                report.problems.append(f"Building is paused: {paused}.")
+            return True
+        dependencies.advance(watcher.watchlist)
+        return stop.is_set() or not store.queue.busy(targets)
+
+    threading.Thread(target=enforce_budget, daemon=True).start()
+    with contextlib.suppress(Interrupted), working(services, executor):
+        store.state.set("paused", None)
+        poll = watcher.poll()
+        report.yanks, report.problems = poll.yanks, poll.problems
+        keep_busy(services, executor, until=done)
+        if not (stop.is_set() or context.machine.cannot_build() or context.machine.low_disk()):
+            _reverify(services, report, started)
+            collect_garbage(context, store, services.site)
+
+    report.builds = store.builds.latest_after(last_old_build)
+    report.new_failures = [b for b in report.builds if _is_new_failure(store, b, last_old_build)]
+    report.left = store.queue.counts()["ready"] if stop.is_set() else 0
+    report.newly_unusable = bool(report.problems) and not store.state.get("sweep.unusable")
+    store.state.set("sweep.unusable", bool(report.problems))
+    return report
+
+
+def _is_new_failure(store: Store, build: Build, last_old_build: int) -> bool:
+    earlier = store.builds.previous(build.release, last_old_build)
+    failed = build.status in (Status.FAILED, Status.UNSUPPORTED)
+    return failed and (earlier is None or earlier.cause != build.cause)
+
+
+def _reverify(services: Services, report: SweepReport, started: float) -> None:
+    wheels, settings = services.store.wheels, services.context.settings
+    due = wheels.due_for_verification(started, started - REVERIFY_AFTER, settings.watch.reverify)
+    for wheel in due:
+        try:
+            result = verify_published(services, wheel)
+        except Interrupted:
+            raise
+        except (BuilderError, OSError) as error:
+            wheels.set_verified(wheel, None)
+            report.problems.append(f"Could not re-verify {wheel.filename}: {error}")
+            if isinstance(error, MachineError):
+                return
+        else:
+            if not result.verified and wheel.verified is not False:
+                report.differences.append(result)

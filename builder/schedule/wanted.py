@@ -1,0 +1,81 @@
+"""Chooses which releases of a watched project to build, and queues them."""
+
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
+
+from builder.config import Settings
+from builder.model.causes import Cause, Status
+from builder.model.job import Job
+from builder.model.target import Target
+from builder.pipeline.source import job_for
+from builder.resolve import releases
+from builder.store.builds import Build
+from builder.store.store import Store
+from builder.upstream.pages import File, Project
+
+
+def baseline_of(project: Project, since: float | None) -> set[str]:
+    """List the releases that count as old: all of them, or those from before `since`."""
+    listed = [file for file in project.files if file.url]
+    new = []
+    if since is not None:
+        new = [file for file in listed if file.uploaded and file.uploaded.timestamp() >= since]
+        sdists = [file for file in listed if file.is_sdist]
+        if sdists and not new:  # the dates do not say what changed, so take the last sdist
+            new = [
+                max(sdists, key=lambda f: (f.uploaded.timestamp() if f.uploaded else 0, f.version))
+            ]
+    return set(map(_mark, listed)) - set(map(_mark, new))
+
+
+def wanted_files(
+    listed: Sequence[File], spec: Requirement, target: Target, latest: int, baseline: set[str]
+) -> list[File]:
+    """Choose a file for each of the `latest` releases, and for each that is not in the baseline."""
+    if not target.applies(spec.marker):
+        return []
+    # A release with only a wheel is no job, but what it needs at run time may be.
+    relevant = [file for file in listed if file.is_sdist or releases.usable(file, target)]
+    every = releases.eligible(relevant, spec.specifier)
+    usable = releases.eligible([f for f in relevant if releases.usable(f, target)], spec.specifier)
+
+    def source(release: list[File]) -> File:
+        return releases.best_sdist(release) or release[0]
+
+    new = (file for file in map(source, every) if _mark(file) not in baseline)
+    return [*map(source, (usable or every)[:latest]), *new]
+
+
+def enqueue(store: Store, settings: Settings, file: File, target: str, spec: Requirement) -> None:
+    """Queue a release, unless it is queued, built, or has failed in a way that would repeat."""
+    watch = settings.watch
+    if watch.with_deps:
+        extras = f"[{','.join(sorted(spec.extras))}]" if spec.extras else ""
+        store.watch.want_dependencies(target, f"{file.name}{extras}=={file.version}")
+    if not file.is_sdist:
+        return
+    job = job_for(file, target).replace(
+        skip_upstream_wheel=watch.skip_upstream_wheels, accel=settings.accel
+    )
+    with store.transaction():
+        queued = store.queue.find(job.release)
+        if (queued and queued.durable) or store.wheels.best(job.release, job.sdist_sha256):
+            return
+        if _worth_trying(job, store.builds.latest(job.release)):
+            store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
+
+
+def _worth_trying(job: Job, last: Build | None) -> bool:
+    if last is None or last.cause == Cause.NO_SDIST:
+        return True
+    if last.status == Status.ERROR and last.cause != Cause.WORKER_LOST:
+        return True
+    if last.status == Status.SKIPPED and not job.skip_upstream_wheel:
+        return True
+    return job.sdist is not None and last.details().job.sdist != job.sdist
+
+
+def _mark(file: File) -> str:
+    """Name a release for the baseline. An sdist that is added to a release of wheels is news."""
+    return f"{file.version}" if file.is_sdist else f"{file.version} wheel"

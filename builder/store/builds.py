@@ -1,0 +1,195 @@
+"""Every finished build, and its log."""
+
+import sqlite3
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from builder.model.base import Release
+from builder.model.causes import Cause, Status
+from builder.model.job import Outcome
+from builder.store.database import Database, columns_for
+from builder.store.stale import Page, StalePages
+from builder.store.wheels import Wheel
+
+_FAILED = "latest AND status IN ('failed', 'unsupported')"
+
+
+@dataclass(frozen=True)
+class Build:
+    """How one job ended."""
+
+    root: Path
+    id: int
+    target: str
+    name: str
+    version: str
+    status: Status
+    cause: Cause | None
+    detail: str | None
+    subject: str | None
+    finished: float
+    seconds: float
+    log: str
+    wheel: int | None
+    circumstances: str
+    outcome: bytes
+
+    @classmethod
+    def of(cls, root: Path, row: sqlite3.Row) -> "Build":
+        values = columns_for(cls, row)
+        values["status"] = Status(row["status"])
+        values["cause"] = row["cause"] and Cause(row["cause"])
+        return cls(root, **values)
+
+    @property
+    def release(self) -> Release:
+        return Release(self.target, self.name, self.version)
+
+    @property
+    def log_path(self) -> Path:
+        return self.root / self.log
+
+    def details(self) -> Outcome:
+        return Outcome.model_validate_json(zlib.decompress(self.outcome))
+
+
+class Failure(NamedTuple):
+    """The little of a failed build that decides whether to try it again."""
+
+    id: int
+    release: Release
+    cause: Cause
+    circumstances: str
+
+
+class Blocker(NamedTuple):
+    """A requirement for want of which builds have failed."""
+
+    name: str
+    target: str
+    since: float
+
+
+class Builds:
+    def __init__(self, root: Path, db: Database, stale: StalePages) -> None:
+        self._root, self._db, self._stale = root, db, stale
+
+    def _where(self, condition: str, *values: object) -> list[Build]:
+        rows = self._db.all(f"SELECT * FROM builds WHERE {condition}", *values)
+        return [Build.of(self._root, row) for row in rows]
+
+    def _one(self, condition: str, *values: object) -> Build | None:
+        return next(iter(self._where(f"{condition} LIMIT 1", *values)), None)
+
+    def add(
+        self,
+        outcome: Outcome,
+        log: str,
+        wheel_id: int | None,
+        circumstances: str,
+        finished: float,
+    ) -> int:
+        """Record an outcome as the latest of its release."""
+        release = outcome.job.release
+        with self._db.transaction():
+            self._db.run(
+                "UPDATE builds SET latest = 0 WHERE (target, name, version) = (?, ?, ?) AND latest",
+                *release,
+            )
+            build_id = self._db.insert(
+                "builds",
+                **release._asdict(),
+                **outcome.verdict.model_dump(include={"status", "cause", "detail", "subject"}),
+                finished=finished,
+                seconds=outcome.seconds,
+                latest=True,
+                log=log,
+                wheel=wheel_id,
+                circumstances=circumstances,
+                outcome=zlib.compress(outcome.model_dump_json(exclude={"record"}).encode(), 1),
+            )
+            self._stale.mark(Page.BUILD, build_id)
+            self._stale.mark(Page.PROJECT, release.name)
+            self._stale.mark(Page.ROOT)
+        return build_id
+
+    def get(self, build_id: int) -> Build | None:
+        return self._one("id = ?", build_id)
+
+    def ids(self) -> list[int]:
+        return self._db.column("SELECT id FROM builds")
+
+    def last_id(self) -> int:
+        """Every later build gets a higher id than this."""
+        return int(self._db.value("SELECT coalesce(max(id), 0) FROM builds"))
+
+    def project_names(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT name FROM builds ORDER BY name")
+
+    def latest(self, release: Release) -> Build | None:
+        return self._one("(target, name, version) = (?, ?, ?) AND latest", *release)
+
+    def latest_of_project(self, name: str) -> list[Build]:
+        """List the latest build of each of a project's releases, the most recent last."""
+        return self._where("name = ? AND latest ORDER BY id", name)
+
+    def latest_with_cause(self, cause: str) -> list[Build]:
+        return self._where("latest AND cause = ? ORDER BY id", cause)
+
+    def latest_after(self, build_id: int) -> list[Build]:
+        return self._where("id > ? AND latest ORDER BY id", build_id)
+
+    def that_made(self, wheel: Wheel) -> Build:
+        return self._where("name = ? AND wheel = ? ORDER BY id", wheel.name, wheel.id)[0]
+
+    def previous(self, release: Release, up_to_id: int) -> Build | None:
+        """Find how a release had last ended by then, leaving our own errors out."""
+        return self._one(
+            "(target, name, version) = (?, ?, ?) AND id <= ? AND status != 'error'"
+            " ORDER BY id DESC",
+            *release,
+            up_to_id,
+        )
+
+    def failures(self) -> list[Failure]:
+        query = (
+            f"SELECT id, target, name, version, cause, circumstances FROM builds WHERE {_FAILED}"
+        )
+        return [
+            Failure(build_id, Release(target, name, version), cause, circumstances)
+            for build_id, target, name, version, cause, circumstances in self._db.all(query)
+        ]
+
+    def blocked_by(self, name: str, target: str) -> list[Build]:
+        """List the builds that failed for want of this requirement."""
+        return self._where(
+            "latest AND status = 'failed' AND cause = ? AND subject = ? AND target = ?",
+            *(Cause.MISSING_BUILD_DEPENDENCY, name, target),
+        )
+
+    def blockers(self, count: int) -> list[Blocker]:
+        """List the projects whose absence fails the most builds."""
+        rows = self._db.all(
+            f"SELECT subject, target, min(finished) FROM builds WHERE {_FAILED}"
+            " AND cause = ? AND subject NOT GLOB '*[^a-z0-9-]*'"
+            " GROUP BY subject, target ORDER BY count(*) DESC LIMIT ?",
+            *(Cause.MISSING_BUILD_DEPENDENCY, count),
+        )
+        return [Blocker(*row) for row in rows]
+
+    def trim_logs(self, limit: int) -> int:
+        """Drop the oldest logs down to `limit` bytes, and return the bytes freed."""
+        paths = [(path.stat(), path) for path in self._root.glob("logs/*/*/*.log")]
+        query = "SELECT log FROM queue WHERE state IN ('running', 'waiting')"
+        still_written = set(self._db.column(query))
+        total, freed = sum(status.st_size for status, _ in paths), 0
+        for status, path in sorted(paths, key=lambda pair: pair[0].st_mtime):
+            name = str(path.relative_to(self._root))
+            if total - freed > limit and name not in still_written:
+                for build in self._where("name = ? AND log = ?", path.parent.name, name):
+                    self._stale.mark(Page.BUILD, build.id)
+                path.unlink(missing_ok=True)
+                freed += status.st_size
+        return freed

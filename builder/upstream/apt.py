@@ -1,0 +1,196 @@
+"""A Debian release: apt, with a state directory of our own, says which .debs a set needs."""
+
+import functools
+import getpass
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from builder import files
+from builder.config import Settings
+from builder.errors import MachineError, Refusal, UpstreamError
+from builder.keys import key_of
+from builder.model.causes import Cause
+from builder.model.inputs import Deb
+from builder.text import one_line, redact
+from builder.upstream.cache import Cache
+from builder.upstream.http import Http
+
+ESSENTIAL = "?essential"
+
+
+@functools.cache
+def default_mirror() -> str:
+    """Find the machine's own Debian mirror, or on other systems mmdebstrap's default."""
+    if shutil.which("apt-get"):
+        query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+        listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+        for address in listed.split():
+            if address.startswith(("http://", "https://")):
+                return address.rstrip("/") + "/"
+    if script := shutil.which("mmdebstrap"):
+        text = Path(script).read_text(errors="replace")
+        if match := re.search(r"""['"](https?://[\w.-]+/debian)/?['"]""", text):
+            return match[1] + "/"
+    raise MachineError(
+        "No Debian mirror is known.", "Run `apt-get install mmdebstrap`, or set debian_mirror."
+    )
+
+
+@functools.lru_cache(16)
+def _key_of_file(path: Path, modified: float) -> str:
+    return key_of(path.read_text())
+
+
+class Archive:
+    """One suite for one architecture."""
+
+    def __init__(self, settings: Settings, http: Http, cache: Cache, suite: str, arch: str) -> None:
+        self._settings, self._http, self._cache = settings, http, cache
+        self.suite, self.arch = suite, arch
+        mirror = key_of(redact(settings.debian_mirror or ""))[:8]
+        self._root = cache.root / "debian" / f"{suite}-{arch}-{mirror}"
+
+    def lists_key(self) -> str | None:
+        """Name the saved package lists, without fetching any. It changes when they do."""
+        path = self._root / "Release"
+        return _key_of_file(path, path.stat().st_mtime) if path.exists() else None
+
+    @property
+    def mirror(self) -> str:
+        return self._settings.debian_mirror or default_mirror()
+
+    @property
+    def release(self) -> str:
+        """The signed Release file as last fetched. Locks change only when this does."""
+        if not (self._root / "Release").exists():
+            self.update(only_if_missing=True)
+        return (self._root / "Release").read_text()
+
+    def update(self, *, only_if_missing: bool = False) -> bool:
+        """Fetch the package lists. Returns whether they changed."""
+        stamp = self._root / "Release"
+        with self._cache.lock(self._root.name):
+            before = stamp.read_text() if stamp.exists() else None
+            if before and only_if_missing:
+                return False
+            result = self._apt("update", "-o", "APT::Update::Error-Mode=any")
+            fetched = sorted((self._root / "lists").glob("*Release"), key=os.path.getmtime)
+            if result.returncode or not fetched:
+                raise UpstreamError(
+                    f"Cannot read Debian {self.suite} from {redact(self.mirror)}: "
+                    + one_line(redact(result.stderr)),
+                    "Check debian_mirror, and that debian_keyring has this release's key.",
+                )
+            files.write(stamp, fetched[-1].read_bytes())
+            return stamp.read_text() != before
+
+    def resolve(self, packages: Iterable[str], installed: str = "") -> tuple[Deb, ...]:
+        """List all that `packages` need, in apt's order, on top of a dpkg status file."""
+        wanted = sorted(set(packages))
+        saved = self._root / "sets" / key_of(self.release, wanted, installed)
+        if not saved.exists():
+            with self._cache.lock(self._root.name):
+                files.write(self._root / "status", installed)
+                options = ("-qq", "--print-uris", "--allow-downgrades", "--no-remove")
+                result = self._apt("install", *options, "--", *wanted)
+            if result.returncode:
+                raise Refusal(
+                    Cause.MISSING_SYSTEM_PACKAGE,
+                    f"Debian {self.suite} cannot install the packages asked for: "
+                    + one_line(redact(result.stderr)),
+                    "Check the `apt` list of the recipe.",
+                )
+            rows = [self._row(line) for line in result.stdout.splitlines() if line[:1] == "'"]
+            files.write(saved, json.dumps(rows))
+        return tuple(Deb.model_validate(row) for row in json.loads(saved.read_text()))
+
+    def layers(
+        self, sets: Sequence[Iterable[str]], installed: str = ""
+    ) -> tuple[tuple[Deb, ...], ...]:
+        """Resolve each set to the .debs that it adds to those before it."""
+        result: list[tuple[Deb, ...]] = []
+        have: set[str] = set()
+        for packages in sets:
+            debs = self.resolve({*have, *packages}, installed) if packages else ()
+            result.append(tuple(deb for deb in debs if deb.name not in have))
+            have.update(deb.name for deb in debs)
+        return tuple(result)
+
+    def dependants(self, package: str) -> int:
+        """Count the packages that mention this one; the usual choice among rivals has the most."""
+        with self._cache.lock(self._root.name):
+            return len(self._apt("rdepends", "--", package, tool="apt-cache").stdout.splitlines())
+
+    def download(self, deb: Deb) -> Path:
+        return self._http.download(self.mirror + deb.path, {"sha256": deb.sha256})
+
+    def index_file(self, name: str) -> Path | None:
+        """Fetch a file that the Release lists, such as `main/Contents-all.gz`."""
+        match = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}$", self.release, re.M)
+        if not match:
+            return None
+        return self._http.download(f"{self.mirror}dists/{self.suite}/{name}", {"sha256": match[1]})
+
+    def _row(self, line: str) -> dict[str, str]:
+        url, filename, _, digest = line.split()
+        name, version, _ = unquote(filename).split("_")
+        path = url.strip("'")
+        return {
+            "name": name,
+            "version": version,
+            "path": unquote(path[path.rindex("/pool/") + 1 :]),
+            "sha256": digest.removeprefix("SHA256:"),
+        }
+
+    def _apt(self, *arguments: str, tool: str = "apt-get") -> subprocess.CompletedProcess[str]:
+        keyring = self._settings.debian_keyring
+        if not (shutil.which("apt-get") and keyring.exists()):
+            raise MachineError(
+                f"apt-get or Debian's keyring ({keyring}) is missing.",
+                "Run `apt-get install debian-archive-keyring`.",
+            )
+        root = self._root
+        for directory in ("lists/partial", "archives/partial", "none"):
+            files.make_dirs(root / directory)
+        (root / "status").touch()
+        # The pin lets apt step an image's security update back to match a -dev package.
+        files.write(root / "preferences", "Package: *\nPin: release *\nPin-Priority: 1001\n")
+        options: dict[str, object] = {
+            "Dir::Etc": root,
+            "Dir::Etc::parts": root / "none",
+            "Dir::Etc::main": root / "none/apt.conf",
+            "Dir::Etc::sourceparts": root / "none",
+            "Dir::Etc::preferencesparts": root / "none",
+            "Dir::State": root,
+            "Dir::State::status": root / "status",
+            "Dir::Cache": root,
+            "Dir::Cache::pkgcache": "",
+            "APT::Architecture": self.arch,
+            "APT::Architectures": self.arch,
+            "APT::Install-Recommends": "false",
+            "APT::Sandbox::User": "root" if os.getuid() == 0 else getpass.getuser(),
+            "Acquire::Languages": "none",
+            "Acquire::ForceHash": "SHA256",
+            "Acquire::Retries": 3,
+            # An old release's list expires once Debian stops signing it anew.
+            "Acquire::Check-Valid-Until": "false",
+        }
+        if self._settings.ca_bundle:
+            options["Acquire::https::CAInfo"] = self._settings.ca_bundle
+        environment = os.environ | {"APT_CONFIG": str(root / "apt.conf"), "LC_ALL": "C"}
+        if proxy := self._settings.proxy:
+            environment |= {"http_proxy": proxy, "https_proxy": proxy}
+        files.write(root / "apt.conf", "".join(f'{k} "{v}";\n' for k, v in options.items()))
+        sources = root / "sources.list"
+        if arguments[0] == "update" or not sources.exists():
+            sources.touch(0o600)  # the address may hold a login
+            sources.write_text(f"deb [signed-by={keyring}] {self.mirror} {self.suite} main\n")
+        return subprocess.run(
+            [tool, *arguments], env=environment, capture_output=True, text=True, check=False
+        )

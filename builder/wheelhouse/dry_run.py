@@ -1,0 +1,116 @@
+"""Says what `builder build` would do, without building a wheel."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Sequence
+
+from builder import files
+from builder.errors import Refusal
+from builder.jobs.observer import Observer
+from builder.jobs.request import BuildRequest
+from builder.jobs.services import Services
+from builder.keys import key_of
+from builder.model.base import Model
+from builder.model.causes import Status
+from builder.model.job import Job, Outcome
+from builder.pipeline.built import Built
+from builder.pipeline.context import BuildContext
+from builder.pipeline.inputs import Inputs
+from builder.pipeline.job import Workspace, run_job
+from builder.pipeline.runtime import Action
+from builder.pipeline.source import find_source, job_for
+from builder.resolve import metadata
+from builder.resolve.metadata import Metadata
+from builder.store.built import BuiltSoFar
+from builder.upstream.pages import File
+from builder.wheelhouse.target_build import TargetBuild
+
+
+class PlannedStep(Model):
+    action: Action
+    name: str
+    version: str | None
+    target: str
+    needed_by: tuple[str, ...] = ()
+    detail: str | None = None
+
+
+def plan_steps(
+    services: Services, request: BuildRequest, build: TargetBuild, observer: Observer
+) -> list[PlannedStep]:
+    context, wanted = services.context, build.wanted
+    built = BuiltSoFar(services.store, since=time.time(), attended=True)
+    build.resolve(lambda file: _sandbox_metadata(context, built, file, build.target, observer))
+    steps = []
+
+    def add(
+        action: Action, name: str, version: object, detail: str | None, chain: Sequence[str] = ()
+    ) -> None:
+        # Without file names and line numbers, the plan is the same however a file is laid out.
+        if detail:
+            for line in (*wanted.listed.lines, *wanted.listed.constraints):
+                detail = detail.replace(f" ({line.origin})", "")
+        step = PlannedStep(
+            action=action,
+            name=name,
+            version=str(version) if version else None,
+            target=build.target,
+            needed_by=tuple(link.partition(" (")[0] for link in chain),
+            detail=detail,
+        )
+        steps.append(step)
+
+    for result in build.unbuildable:
+        add(Action.IMPOSSIBLE, result.name, result.version, result.detail)
+    for job in build.jobs:
+        if request.reusable(job):
+            add(Action.REUSE, job.name, job.version, None)
+        else:
+            obstacle = _obstacle(context, job)
+            add(Action.IMPOSSIBLE if obstacle else Action.BUILD, job.name, job.version, obstacle)
+    for one in build.dependencies:
+        action = Action.BUILD if one.action == Action.REUSE and request.force else one.action
+        unknown = wanted.with_deps and not one.known
+        detail = "Its own requirements will be known once it is built." if unknown else None
+        add(action, one.file.name, one.file.version, detail, one.chain)
+    for problem in build.resolution.problems:
+        add(Action.IMPOSSIBLE, problem.needs[0].name, None, problem.reason, problem.needs[0].chain)
+    return steps
+
+
+def _obstacle(context: BuildContext, job: Job) -> str | None:
+    """Say why a job cannot be built, if its sdist alone shows that."""
+    target = context.targets.get(job.target)
+    try:
+        find_source(
+            job, target, context.index, Inputs(context, target), context.settings.limits.disk
+        )
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
+def _sandbox_metadata(
+    context: BuildContext, built: Built, file: File, target: str, observer: Observer
+) -> Metadata | None:
+    """Ask an sdist's backend for its metadata. None if even that needs a build first."""
+    job = job_for(file, target)
+    recipe, _ = context.recipes.for_job(job)
+    saved = context.cache.note(key_of(file.hashes, context.targets.get(target).key, recipe.key))
+    if not (file.hashes and saved.exists()):
+        with context.process.scratch() as scratch:
+            progress = functools.partial(observer.progress, job)
+            workspace = Workspace(
+                scratch / "log", scratch / "METADATA", progress, metadata_only=True
+            )
+            try:
+                result = run_job(job, context, built, workspace)
+            finally:
+                observer.left(job)
+            if not isinstance(result, Outcome) or result.verdict.status != Status.BUILT:
+                return None
+            files.link(workspace.wheel, saved)
+    with contextlib.suppress(FileNotFoundError), saved.open("rb") as stream:
+        return metadata.parse(stream.read(metadata.MAX_METADATA))
+    return None

@@ -1,0 +1,123 @@
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from builder.model.job import Job
+from builder.pipeline.context import open_context
+from builder.pipeline.job import Workspace, run_job
+from builder.sandbox.machine import Machine
+from tests.support.packages import c_sdist, extension, sdist, setuptools_sdist, wheel
+
+pytestmark = pytest.mark.slow
+
+
+def recipe_of(result):
+    return json.loads(Path(result["record"]).read_text())["lock"]["recipe"]
+
+
+def test_what_the_contents_index_answers(real):
+    with open_context(real.settings) as context:
+        contents = context.debian.contents("bookworm")
+        for kind, name, package in [
+            ("header", "sql.h", "unixodbc-dev"),
+            ("header", "libxml/xmlversion.h", "libxml2-dev"),
+            ("library", "snappy", "libsnappy-dev"),
+            ("pkg-config", "cairo", "libcairo2-dev"),
+            ("cmake", "Eigen3", "libeigen3-dev"),
+            ("cmake", "ZLIB", "zlib1g-dev"),
+            ("program", "pg_config", "libpq-dev"),
+            ("prose", "jpeg", "libjpeg62-turbo-dev"),
+            ("prose", "libxslt", "libxslt1-dev"),
+        ]:
+            assert contents.find(kind, name)[0][0] == package
+        for kind, name in [
+            ("header", "config.h"),
+            ("program", "'; DROP TABLE files"),
+            ("prose", "--purge"),
+        ]:
+            assert contents.find(kind, name) == []
+
+
+def test_a_missing_header_is_mended_and_the_repair_exported(builder, make_builder, index):
+    source = extension("foreign", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
+    package = c_sdist("foreign", source, ["-lffi"])
+    result = builder.build(package)["foreign"]
+    assert (result["apt_build"], result["apt_runtime"]) == (["libffi-dev"], ["libffi8"])
+    log = Path(result["log"]).read_text()
+    assert "ffi.h: No such file" in log and "attempt 2: install libffi-dev" in log
+
+    plain = make_builder("plain", index, repairs=0)
+    assert plain.build(package, status=1)["foreign"]["cause"] == "missing-system-package"
+    assert "ffi.h" in plain.json("explain", "foreign")["evidence"][1]
+    (plain.home / "foreign.toml").write_text(builder("explain", "foreign", "--recipe").stdout)
+    plain.configure(recipes=["foreign.toml"])
+    assert plain.json("retry", "--cause", "missing-system-package")[0]["sha256"] == result["sha256"]
+
+
+def test_a_dropped_extension_is_mended_or_warned_of(builder):
+    results = builder.build(
+        c_sdist("mended", extension("mended", head="#include <ffi.h>"), optional=True),
+        c_sdist("lame", extension("lame", head="#include <nobody_has_this.h>"), optional=True),
+    )
+    assert "mended.so" in zipfile.ZipFile(results["mended"]["wheel"]).namelist()
+    assert results["mended"]["warnings"] == []
+    assert "nobody_has_this.h" in results["lame"]["warnings"][0]
+
+
+def test_an_undeclared_requirement_but_never_the_projects_own_module(builder, index):
+    for name in ("helper-lib", "version"):
+        index.add(wheel(name))
+    results = builder.build(
+        sdist("forgetful", code="import helper_lib"),
+        c_sdist("holey", '#include "left_out_of_the_sdist.h"'),
+        sdist("careless", code="import version", files={"src/version.py": ""}),
+        status=1,
+    )
+    assert recipe_of(results["forgetful"])["requires"] == ["helper-lib"]
+    assert results["holey"]["cause"] == "missing-source-file"
+    assert results["careless"]["status"] == "failed"
+    assert "/simple/version/" not in index.paths()
+
+
+def test_a_setuptools_that_is_too_new(builder):
+    package = setuptools_sdist(
+        "old", "py_modules=['old'], use_2to3=True", {"old.py": "print 'hi'\n"}
+    )
+    assert recipe_of(builder.build(package)["old"])["constraints"] == ["setuptools<58"]
+
+
+def test_old_c_and_a_missing_libatomic(builder):
+    head = "struct wide { char bytes[32]; } a, b; int f(void) { return later(); } int later(void) { return 1; }"
+    source = extension("oldc", "__atomic_load(&a, &b, 0); return PyLong_FromLong(f());", head)
+    result = builder.build(c_sdist("oldc", source), "--target", "trixie")["oldc"]
+    assert recipe_of(result)["cflags"] and recipe_of(result)["ldflags"] == ["-latomic"]
+    assert result["apt_runtime"] == ["libatomic1"]
+
+
+def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch, tmp_path):
+    code = "if int(os.environ['BUILD_JOBS']) > 2: raise MemoryError"
+    index.add(sdist("greedy", code=code))
+    monkeypatch.setattr(Machine, "core_share", lambda self: 4)  # as on a larger machine
+    with open_context(builder.settings) as context:
+        job = Job(name="greedy", version="1.0", target="bookworm")
+        outcome = run_job(job, context, None, Workspace(tmp_path / "log", tmp_path / "wheel"))
+    assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
+    assert outcome.lock.recipe.jobs == 2
+
+
+def test_a_rust_crate_is_fetched_by_its_lock(builder):
+    checksum = "49f1f14873335454500d59611f1cf4a4b0f786f9ac11f4312a78e4cf2566695b"
+    files = {
+        "Cargo.toml": '[package]\nname = "r"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\nitoa = "1"\n',
+        "Cargo.lock": 'version = 3\n[[package]]\nname = "r"\nversion = "0.1.0"\ndependencies = ["itoa"]\n'
+        '[[package]]\nname = "itoa"\nversion = "1.0.11"\n'
+        f'source = "registry+https://github.com/rust-lang/crates.io-index"\nchecksum = "{checksum}"\n',
+        "src/main.rs": 'fn main() { print!("{}", itoa::Buffer::new().format(42)); }',
+    }
+    code = "files['answer.txt'] = subprocess.check_output(['cargo', 'run', '--locked'])"
+    result = builder.build(sdist("rusty", code=code, files=files), "--target", "trixie")["rusty"]
+    assert zipfile.ZipFile(result["wheel"]).read("answer.txt") == b"42"
+    crates = json.loads(Path(result["record"]).read_text())["lock"]["crates"]
+    assert crates == [{"name": "itoa", "version": "1.0.11", "sha256": checksum}]

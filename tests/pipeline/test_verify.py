@@ -1,0 +1,77 @@
+import json
+import shutil
+from pathlib import Path
+
+import docker
+import pytest
+
+from builder.model.procedure import CURRENT_PROCEDURE
+from builder.sandbox.images import tag_of
+from tests.support.packages import c_sdist, extension, sdist
+from tests.support.published import publish
+from tests.support.running import record_of
+from tests.support.upstream import Server
+
+
+@pytest.mark.slow
+def test_verify_names_the_files_and_sections_that_differ(builder):
+    code = "files['noise.bin'] = os.urandom(8)"
+    source = extension("dice", "return PyUnicode_FromString(ROLL);", '#include "roll.h"')
+    name, data = c_sdist(
+        "dice",
+        source,
+        code=code,
+        before="open('roll.h', 'w').write('#define ROLL \"%s\"' % os.urandom(8).hex())",
+    )
+    first = builder.build((name, data))["dice"]
+    (result,) = builder.json("verify", "dice", status=1)
+    assert [(one["path"], one["sections"]) for one in result["differences"]] == [
+        ("dice.so", [".rodata"]),
+        ("noise.bin", []),
+    ]
+    assert "trying again with emulated compilers" in Path(result["log"]).read_text()
+    assert "a rebuild differed" in (builder.data / "index/project/dice/index.html").read_text()
+    forced = builder.build((name, data), "--force")["dice"]
+    assert Path(forced["wheel"]).name == "dice-1.0-1-py3-none-linux_armv7l.whl"
+    assert Path(first["wheel"]).exists()
+    twice = builder.build(sdist("coin", code=code), status=1, env={"BUILDER_BUILD_TWICE": "1"})[
+        "coin"
+    ]
+    assert twice["cause"] == "not-reproducible"
+    assert "noise.bin" in twice["detail"]
+
+
+@pytest.mark.slow
+def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
+    builder, make_builder, index, tmp_path
+):
+    (builder.home / "kept.toml").write_text('apt = ["ed"]')
+    builder.configure(recipes=["kept.toml"])
+    index.add(sdist("kept", code="files['ed.txt'] = subprocess.check_output(['ed', '--version'])"))
+    result = builder.build("kept")["kept"]
+    lock = record_of(result).lock
+    (deb,) = lock.layers.all[-1]
+    alone = shutil.copy(result["record"], tmp_path / "record.json")
+    docker.from_env().images.remove(tag_of(lock.target, lock.layers.all))
+    with Server() as mirror:
+        mirror.answer = lambda handler: (404, {}, b"")
+        cache = builder.partial_cache(deb.sha256)
+        stranger = make_builder("stranger", index, debian_mirror=mirror.root, cache_dir=str(cache))
+        (lacking,) = stranger.json("verify", alone, status=1)
+        assert f"ed {deb.version}" in lacking["missing_inputs"][0]
+        served = builder.serve("serve") + f"bookworm/simple/kept/{Path(result['record']).name}"
+        assert stranger.json("verify", served)[0]["verified"]
+    assert stranger.json("verify", alone, "--no-accel")[0]["sha256"] == result["sha256"]
+    assert not (stranger.data / "builder.db").exists()
+    builder("verify", result["record"])
+    assert "verified" in (builder.data / "index/project/kept/index.html").read_text()
+
+
+def test_a_newer_procedure_is_named_and_is_no_difference(services, builder, tmp_path):
+    publish(services, "a")
+    values = json.loads(services.store.wheels.of_project("a")[0].record_path.read_text())
+    values["lock"]["procedure"] = CURRENT_PROCEDURE + 1
+    (tmp_path / "newer.json").write_text(json.dumps(values))
+    (result,) = builder.json("verify", tmp_path / "newer.json", status=1)
+    assert "Upgrade builder" in result["detail"]
+    assert result["differences"] == []

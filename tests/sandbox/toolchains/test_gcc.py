@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from builder.model.lock import Layers, Lock
+from builder.pipeline.context import open_context
+from builder.pipeline.inputs import Inputs
+from builder.sandbox.toolchains import gcc
+from tests.support import packages
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", ["bullseye", "bookworm", "trixie"])
+def test_macros_and_include_paths_match_in_both_modes(real, name):
+    with open_context(real.settings) as context:
+        target = context.targets.get(name)
+        layers = context.targets.layers(target, target.build_packages)
+        image = Inputs(context, target).image(layers, print)
+        lock = Lock.model_construct(target=target, layers=Layers.of(layers))
+        both = gcc.prepare(lock, image, context.debian, context.scripts, context.cache).comparison
+    for language in ("c", "c++"):
+        seen = both["native"][language]
+        assert seen == both["emulated"][language]
+        assert "/usr/include/arm-linux-gnueabihf" in seen["includes"]
+        assert "#define __ARM_PCS_VFP 1" in seen["macros"]
+        assert ("#define _TIME_BITS 64" in seen["macros"]) == (name == "trixie")
+
+
+def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_builder, index):
+    """C and C++ in several files, with LTO, __FILE__ and __DATE__."""
+    sources = {
+        "m.c": packages.extension(
+            "mixed",
+            'return PyUnicode_FromFormat("%s %s %d", __FILE__, __DATE__, total());',
+            "int total(void);",
+        ),
+        "t.cpp": '#include <vector>\nextern "C" int total() { std::vector<int> v(3, 14); return v.at(1) * v.size(); }',
+    }
+    extension = "Extension('mixed', ['m.c', 't.cpp'], extra_compile_args=['-flto'], extra_link_args=['-flto'])"
+    package = packages.setuptools_sdist("mixed", f"ext_modules=[{extension}]", sources)
+    fast = make_builder("fast", index).build(package)["mixed"]
+    slow = make_builder("slow", index, recipes=["mixed.toml"])
+    (slow.home / "mixed.toml").write_text("jobs = 1")
+    emulated = slow.build(package, "--no-accel")["mixed"]
+    assert fast["sha256"] == emulated["sha256"]
+    records = [json.loads(Path(result["record"]).read_text()) for result in (fast, emulated)]
+    assert [bool(record["built"]["native_tools"]) for record in records] == [True, False]
+    assert fast["apt_runtime"] == ["libstdc++6"]
+
+
+def test_a_crash_of_the_native_tools_is_retried_emulated(builder):
+    code = """
+        if os.path.exists("/native"):
+            sys.exit("m.c:1:1: internal compiler error: Segmentation fault")
+    """
+    record = json.loads(
+        Path(builder.build(packages.sdist("a", code=code))["a"]["record"]).read_text()
+    )
+    assert record["lock"]["recipe"]["accel"] is False

@@ -1,0 +1,39 @@
+from builder import files
+from builder.model.job import Job
+from tests.support import published
+from tests.support.packages import wheel
+from tests.support.published import listed, publish
+
+
+def test_a_published_file_never_changes(services, builder):
+    first, second = wheel("a"), wheel("a", files={"a.py": "other"})
+    for package in (first, first, second, second, first):
+        publish(services, package)
+    names = ["a-1.0-py3-none-any.whl", "a-1.0-1-py3-none-any.whl", "a-1.0-2-py3-none-any.whl"]
+    assert [file["filename"] for file in listed(builder)] == names
+    plain, tagged, _ = services.store.wheels.of_project("a")
+    assert plain.path.read_bytes() == first[1]
+    record = tagged.record()
+    assert record.sha256 == files.sha256(tagged.path) != record.untagged_sha256
+    assert services.store.inputs.path(record.untagged_sha256).read_bytes() == second[1]
+
+
+def test_a_late_duplicate_is_ignored(services, tmp_path):
+    job = Job(name="a", version="1.0", target="bookworm")
+    claim, outcome = (
+        published.claim(services, job),
+        published.outcome_for(job, wheel("a"), tmp_path / "w"),
+    )
+    assert services.coordinator.settle(claim, outcome, tmp_path / "w")
+    assert services.coordinator.settle(claim, outcome, tmp_path / "w") is None
+    assert len(services.store.builds.ids()) == 1
+
+
+def test_yank_and_unyank(services, builder):
+    publish(services, "a")
+    publish(services, wheel("a", "2.0"))
+    assert "several versions" in builder("yank", "a", status=2).stderr
+    builder("yank", "A==1", "--reason", "broken")
+    assert [file["yanked"] for file in listed(builder)] == ["broken", False]
+    builder("unyank", "a==1.0")
+    assert [file["yanked"] for file in listed(builder)] == [False, False]

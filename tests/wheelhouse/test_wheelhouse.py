@@ -1,0 +1,142 @@
+import hashlib
+import json
+from pathlib import Path
+
+import docker
+import pytest
+
+from tests.support.packages import c_sdist, extension, sdist, wheel
+from tests.support.running import free_port, on_board
+
+FLAGS = ("-r", "r.txt", "--with-deps", "-w", "house")
+
+
+@pytest.fixture
+def app(index):
+    index.add(wheel("app", requires=["lib", "win; os_name == 'nt'"]))
+    index.add(sdist("lib", requires=["deep"]))  # which only the sandbox can tell
+    index.add(wheel("deep"))
+    index.add(wheel("other"))
+
+
+def snapshot(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.iterdir()}
+
+
+@pytest.mark.slow
+def test_a_wheelhouse_installs_offline_and_changes_only_what_changed(builder, index, app):
+    source = extension("fast", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
+    index.add(c_sdist("fast", source, ["-lffi"]))
+    (builder.home / "r.txt").write_text("app\nfast\nother\n")
+    house = builder.home / "house"
+    house.mkdir()
+    (house / "mine-1.0-py3-none-any.whl").write_text("not builder's")
+    results = builder.build(*FLAGS)
+    assert {name for name, result in results.items() if result["status"] == "built"} == {
+        "fast",
+        "lib",
+    }
+    assert (house / "apt-packages.txt").read_text() == "libffi8\n"
+    script = """
+        cd /house
+        python3 -m pip install -q --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
+        cd /tmp/x && python3 -c 'import app, deep, fast; print("size", fast.answer())'
+    """
+    assert "size 4" in on_board(builder.image("bookworm", "python3-pip"), script, {"/house": house})
+
+    before, no_docker = snapshot(house), {"DOCKER_HOST": f"tcp://127.0.0.1:{free_port()}"}
+    builder.build(*FLAGS, env=no_docker)
+    assert snapshot(house) == before
+    builder.build(
+        *FLAGS[:-1], "fresh", env=no_docker
+    )  # as in CI, with only data and cache restored
+    (builder.home / "r.txt").write_text("app\nfast\n")
+    builder.build(*FLAGS)
+    after = snapshot(house)
+    assert before.keys() - after.keys() == {"other-1.0-py3-none-any.whl"}
+    assert all(after[name] == before[name] for name in after if name.endswith(".whl"))
+
+
+@pytest.mark.slow
+def test_a_dry_run_is_the_same_however_the_file_was_saved(builder, app):
+    plans = []
+    for encoding, text in (
+        ("utf-8", "app\nnothing\n"),
+        ("utf-16", "# ours\r\n\r\nApp  # main\r\nnothing"),
+    ):
+        (builder.home / "r.txt").write_text(text, encoding)
+        plans.append(builder.json("build", *FLAGS, "--dry-run", status=1))
+    assert plans[0] == plans[1]
+    assert [(row["action"], row["name"]) for row in plans[0]] == [
+        ("download", "app"),
+        ("download", "deep"),
+        ("build", "lib"),
+        ("impossible", "nothing"),
+    ]
+    assert plans[0][1]["needed_by"] == ["app", "app 1.0", "lib 1.0"]
+    assert not (builder.home / "house").exists()
+    assert builder.json("status")["recent"] == []
+
+
+@pytest.mark.slow
+def test_failures_name_their_chain_and_the_rest_is_built(builder, index, app):
+    index.add(wheel("fragile", requires=["broken"]))
+    index.add(sdist("broken", code="sys.exit('no')"))
+    index.add(wheel("picky", requires=["other>5"]))
+    right = hashlib.sha256(index.files["deep-1.0-py3-none-any.whl"]).hexdigest()
+    lines = [
+        "app",
+        "fragile",
+        "picky",
+        f"other --hash=sha256:{'0' * 64}",
+        f"deep==1.0 --hash=sha256:{right}",
+    ]
+    (builder.home / "r.txt").write_text("\n".join(lines))
+    said = builder("build", *FLAGS, status=1).stdout
+    assert "needed by fragile (r.txt:2) -> fragile 1.0" in said
+    assert "picky (r.txt:3) -> picky 1.0 -> other>5" in said
+    assert "given hashes" in said
+    assert (builder.home / "house/lib-1.0-py3-none-any.whl").exists()
+
+
+def test_someone_elses_requirements_file_is_never_overwritten(builder):
+    (builder.home / "requirements.txt").write_text("app\n")
+    assert (
+        "would be overwritten"
+        in builder("build", "-r", "requirements.txt", "-w", ".", status=2).stderr
+    )
+
+
+@pytest.mark.slow
+def test_a_target_from_the_users_own_image(builder, index):
+    # Debian's Python, moved to /opt with its headers, the way python:slim has one in /usr/local.
+    script = """
+        mkdir -p /opt/py/bin /opt/py/lib /opt/py/include
+        cp /usr/bin/python3.11 /opt/py/bin/python3
+        cp -a /usr/lib/python3.11 /opt/py/lib/
+        cp -a /usr/include/python3.11 /opt/py/include/
+        rm /usr/bin/python3 /usr/bin/python3.11
+    """
+    on_board(builder.image("bookworm", "libpython3.11-dev"), script, commit="builder-test-own:1")
+    builder.configure(
+        targets=["own"],
+        target={"own": {"image": "builder-test-own:1", "python": "/opt/py/bin/python3"}},
+    )
+    try:
+        index.add(
+            c_sdist(
+                "mine",
+                extension("mine"),
+                before="assert sys.base_prefix == '/opt/py', sys.base_prefix",
+            )
+        )
+        result = builder.build("mine", "--with-deps", "-w", "house")["mine"]
+        target = json.loads(Path(result["record"]).read_text())["lock"]["target"]
+        assert (target["image"], target["suite"]) == ("builder-test-own:1", "bookworm")
+        assert target["image_id"].startswith("sha256:")
+        assert (builder.data / "index/own/simple/mine/index.html").exists()
+        builder("verify", "mine")
+    finally:
+        builder("images", "prune", "own", "--all")
+        docker.from_env().images.remove("builder-test-own:1")
+    assert "never pulls" in builder.build("mine", "--force", status=3)["mine"]["remedy"]
