@@ -86,6 +86,7 @@ class Serve(Strict):
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
     list_upstream: bool = False
+    private_inputs: bool = True
 
 
 class OwnTarget(Strict):

@@ -1,5 +1,7 @@
 """Errors that carry an exit status and a remedy. The command line catches them once."""
 
+from pathlib import Path
+
 from builder.model.causes import Cause, Status
 
 
@@ -31,6 +33,16 @@ class MachineError(BuilderError):
 
 class DockerError(MachineError):
     cause = Cause.DOCKER
+
+
+class DamagedData(MachineError):
+    """A file of the data directory is not as builder left it."""
+
+    cause = Cause.DAMAGED_DATA
+
+    def __init__(self, path: Path, what: str) -> None:
+        super().__init__(f"{path} {what}.", "Run `builder check --repair`.")
+        self.path, self.what = path, what
 
 
 class Interrupted(MachineError):

@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +20,20 @@ MAX_INPUT = 16 << 20
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def has_hash(path: Path, allowed: Collection[str]) -> bool:
+    """Whether a file has one of some hashes, which are written like `sha256:...`."""
+    for algorithm in {text.partition(":")[0] for text in allowed}:
+        with path.open("rb") as file:
+            if f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}" in allowed:
+                return True
+    return False
+
+
+def is_intact(path: Path, digest: str) -> bool:
+    """Whether a file is there and has this SHA-256."""
+    return path.is_file() and sha256(path) == digest
 
 
 def chunks(path: Path) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Loads a wheel's modules in a container that holds only Python and the runtime packages."""
+"""Loads a wheel's modules, in an environment that holds only the wheel and its requirements."""
 
 from __future__ import annotations
 
@@ -7,109 +7,124 @@ import json
 import os
 import re
 import signal
-import site
 import sys
-import zipfile
 
 import wire
 
 TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
-    from typing import Any
-
     from builder.sandbox.plans import ImportItem, ImportPlan
 
-SITE = "/tmp/site"
-SECONDS = 180
+    Answer = dict[str, str | None]
+
+SECONDS = 240  # for one module; the host ends a container that is idle for five minutes
 UNRESOLVED = re.compile(
     "undefined symbol|cannot open shared object|version `.*' not found|ELF (class|header|file)"
     "|does not define module export|file too short"
 )
-CRASHES = (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGFPE)
 
 
-def unpack() -> None:
-    with zipfile.ZipFile("/in/wheel") as wheel:
-        for member in wheel.infolist():
-            member.filename = re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member.filename)
-            os.chmod(wheel.extract(member, SITE), 0o755)
-
-
-def link_error(path: str, companions: Any) -> str:
+def link_error(path: str, plan: ImportPlan) -> str:
     """Resolve every symbol now, without running the module's initialiser."""
     import contextlib
     import ctypes
 
-    problem = ""
-    for preload in ((), companions):
+    site, problem = plan["site_packages"], ""
+    libraries = [item["path"] for item in plan["items"] if not item["module"]]
+    for preload in ([], libraries):
         # A package may load its own libraries first, to supply those that follow.
-        for companion in preload:
+        for library in preload:
             with contextlib.suppress(OSError):
-                ctypes.CDLL(f"{SITE}/{companion}", os.RTLD_GLOBAL)
+                ctypes.CDLL(f"{site}/{library}", os.RTLD_GLOBAL)
         try:
-            ctypes.CDLL(f"{SITE}/{path}", os.RTLD_NOW)
+            ctypes.CDLL(f"{site}/{path}", os.RTLD_NOW)
             return ""
         except OSError as error:
-            problem = str(error).replace(SITE + "/", "")
+            problem = str(error)
     return problem
 
 
-def check(item: ImportItem, libraries: Any) -> Any:
+def missing_module(error: BaseException) -> str | None:
+    """Name the module that an error says is not there."""
+    if isinstance(error, ModuleNotFoundError):
+        return error.name
+    # `from . import gone`, while the package's own __init__.py runs.
+    match = re.match(r"cannot import name '(\w+)' from partially initialized", str(error))
+    if match and isinstance(error, ImportError) and (error.path or "").endswith("/__init__.py"):
+        return f"{error.name}.{match[1]}"
+    return None
+
+
+def check(item: ImportItem, plan: ImportPlan) -> Answer:
+    """Load one thing. `noted` is a failure that may be the machine's or a requirement's."""
     module, path = item["module"], item["path"]
     failure = None
     if module:
         try:
             importlib.import_module(module)
-            return "ok", ""
+            return {"result": "ok", "detail": ""}
         except BaseException as error:
             failure = error
-    if path and (problem := link_error(path, libraries)):
+    if path and (problem := link_error(path, plan)):
         # A plug-in takes its symbols from whichever program loads it.
         plug_in = not item["extension"] and "undefined symbol" in problem
-        return "noted" if plug_in else "broken", problem
+        return {"result": "noted" if plug_in else "broken", "detail": problem}
     if failure is None:
-        return "ok", ""
-    detail = f"{type(failure).__name__}: {failure}".replace(SITE + "/", "")
-    unresolved = isinstance(failure, ImportError) and UNRESOLVED.search(detail)
+        return {"result": "ok", "detail": ""}
+    detail = f"{type(failure).__name__}: {failure}"
+    unresolved = (
+        isinstance(failure, ImportError)
+        and failure.path in (None, f"{plan['site_packages']}/{path}")
+        and UNRESOLVED.search(detail)
+    )
     # Careless C turns a refusal, or a missing dependency, into one of these two SystemErrors.
     refusal = re.search("unreported exception|with an (error|exception) set", detail)
-    broken = path and (
-        unresolved or (isinstance(failure, (SystemError, SyntaxError)) and not refusal)
-    )
-    return "broken" if broken else "noted", detail
+    invalid = isinstance(failure, (SystemError, SyntaxError)) and not refusal
+    result = "broken" if path and (unresolved or invalid) else "noted"
+    return {"result": result, "detail": detail, "missing": missing_module(failure)}
 
 
-def main() -> None:
-    plan: ImportPlan = wire.plan()
-    unpack()
+def check_all(items: list[ImportItem], plan: ImportPlan) -> None:
+    """Write an answer a line, so that if Python dies only its current module is lost."""
+    sys.path.remove("/kit")
+    sys.argv[:] = [""]
+    pointless = False  # once a requirement is seen to be missing, more samples only cost time
+    with open("/tmp/answers", "w") as answers:
+        for item in items:
+            signal.alarm(SECONDS)
+            answer: Answer = {"result": "skipped", "detail": ""}
+            if not (pointless and item["sample"]):
+                answer = check(item, plan)
+            pointless |= plan["incomplete"] and bool(answer.get("missing"))
+            answer["detail"] = str(answer["detail"]).replace(plan["site_packages"] + "/", "")[:500]
+            print(json.dumps(answer), file=answers, flush=True)
+
+
+def ending(status: int) -> Answer:
+    """Answer for the module that ended Python. A fatal signal is the module's own fault."""
+    if status == -signal.SIGALRM:
+        return {"result": "noted", "detail": f"loading it took more than {SECONDS} s"}
+    if status < 0:
+        return {"result": "broken", "detail": f"it killed Python: {signal.strsignal(-status)}"}
+    return {"result": "noted", "detail": f"loading it ended Python with exit status {status}"}
+
+
+def main(plan: ImportPlan) -> None:
     items = plan["items"]
-    libraries = [item["path"] for item in items if not item["module"]]
-    done = 0
-    while done < len(items):
-        # Results go through a file, so that a child which dies loses only its current module.
+    while items:
         child = os.fork()
         if child == 0:
-            sys.path.remove("/kit")
-            sys.argv[:] = [""]
-            site.addsitedir(SITE)
-            with open("/tmp/results", "w") as results:
-                for item in items[done:]:
-                    signal.alarm(SECONDS)
-                    result, detail = check(item, libraries)
-                    print(json.dumps([result, detail[:500]]), file=results, flush=True)
+            check_all(items, plan)
             os._exit(0)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        with open("/tmp/results") as results:
-            answers = [json.loads(line) for line in results][: len(items) - done]
-        if done + len(answers) < len(items):
-            crashed = -status in CRASHES
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            answers.append(["broken" if crashed else "noted", f"loading it ended Python: {how}"])
-        for result, detail in answers:
-            name = items[done]["module"] or items[done]["path"]
-            wire.send(module=name, result=result, detail=detail)
-            done += 1
+        with open("/tmp/answers") as file:
+            answers = [json.loads(line) for line in file][: len(items)]
+        if len(answers) < len(items):
+            answers.append(ending(status))
+        for answer in answers:
+            wire.send(**answer)
+        items = items[len(answers) :]
 
 
 if __name__ == "__main__":
-    main()
+    main(wire.plan())

@@ -144,13 +144,25 @@ def parser() -> argparse.ArgumentParser:
     one.add_argument(
         "-w", "--wheelhouse", type=Path, metavar="DIR", help="fill a folder that installs offline"
     )
+    one.add_argument(
+        "--test-command",
+        metavar="COMMAND",
+        help="run by sh in a clean container; {source} is the unpacked sdist",
+    )
+    one.add_argument(
+        "--test-requires",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="install this for the test command; may be repeated",
+    )
     one.add_argument("--force", action="store_true", help="build even if a wheel exists")
     one.add_argument("--dry-run", action="store_true", help="only say what would be done")
 
     one = command(
         "verify", "rebuild a wheel from its record and compare", "target", "no-accel", "json"
     )
-    one.add_argument("subject", metavar="SPEC|RECORD", help="a release, or a record's path or URL")
+    one.add_argument("subject", metavar="SPEC|WHEEL|RECORD", help="a release, or a path or URL")
     one.add_argument(
         "--inputs", action="append", default=[], metavar="DIR|URL", help="an index's inputs/ folder"
     )
@@ -191,8 +203,15 @@ def parser() -> argparse.ArgumentParser:
     one.add_argument("spec", metavar="SPEC|WHEEL")
     one.add_argument("--reason", default="", help="shown by installers")
     command("unyank", "undo a yank", "target").add_argument("spec", metavar="SPEC|WHEEL")
+    one = command("remove", "delete a wheel for good, with its logs and inputs", "target")
+    one.add_argument("spec", metavar="SPEC|WHEEL")
+    one.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    one = command("private", "list the names that are marked private")
+    one.add_argument(
+        "--forget", action="append", default=[], metavar="NAME", help="undo a wrong mark"
+    )
     one = command("check", "compare the database, the files and the index", "json")
-    one.add_argument("--repair", action="store_true", help="rewrite the index")
+    one.add_argument("--repair", action="store_true", help="restore all that can be restored")
     command("gc", "trim caches, images and logs to their limits")
     command("doctor", "check what this machine needs")
     one = command("images", "list, build, update or prune images", "target", "json")

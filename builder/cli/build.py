@@ -14,8 +14,10 @@ from builder.errors import BuilderError, UsageError
 from builder.jobs.request import BuildRequest
 from builder.jobs.services import open_services
 from builder.model.causes import Status
+from builder.model.job import WheelTests
 from builder.model.result import Result
 from builder.pipeline.runtime import Action
+from builder.pipeline.verdicts import SOURCE
 from builder.resolve import releases, requirements
 from builder.resolve.requirements import Requirements
 from builder.upstream.pages import SDIST_SUFFIXES
@@ -28,6 +30,7 @@ from builder.wheelhouse.target_build import TargetBuild, Wanted, build_all
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
     named, listed = _read(arguments)
+    tests = _tests(arguments, len(named) + len(listed.sdists))
     houses = {}
     if folder := arguments.wheelhouse:
         several = len(settings.targets) > 1  # one file name can differ by target
@@ -38,17 +41,18 @@ def main(arguments: argparse.Namespace) -> int:
     with (
         Progress(verbose="verbose" in arguments) as progress,
         open_services(settings, progress, listed.sdists) as services,
+        services.context.cache.in_use(),
     ):
         context = services.context
         services.private_folder.scan()
         named += [Requirement(f"{file.name}=={file.version}") for file in context.index.local]
-        wanted = Wanted(named, listed, arguments.with_deps)
+        wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
         request = BuildRequest(services, force=arguments.force)
         builds = [
             TargetBuild(context, services.store, request, wanted, name) for name in settings.targets
         ]
         if arguments.dry_run:
-            steps = [one for b in builds for one in plan_steps(services, request, b, progress)]
+            steps = [one for b in builds for one in plan_steps(services, request, b)]
             progress.close()
             _show_plan(steps, as_json=arguments.json)
             unusable = results.exit_status([one for b in builds for one in b.unbuildable]) == 3
@@ -101,6 +105,21 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Requirement], Requirement
     for warning in listed.warnings:
         console.tell(f"warning: {warning}")
     return named, listed
+
+
+def _tests(arguments: argparse.Namespace, named: int) -> WheelTests:
+    command = arguments.test_command
+    if command is not None and not command.strip():
+        raise UsageError("--test-command is empty.", "Give a command, or leave the flag out.")
+    if arguments.test_requires and not command:
+        raise UsageError("--test-requires is for --test-command.", "Give a command too.")
+    if command and SOURCE in command and arguments.wheelhouse and named != 1:
+        raise UsageError(
+            f"With a wheelhouse the test command runs once, so {SOURCE} must mean one sdist.",
+            "Name exactly one release or sdist on the command line.",
+        )
+    requires = tuple(str(releases.parse_spec(text)) for text in arguments.test_requires)
+    return WheelTests(command=command, requires=requires, with_deps=arguments.with_deps)
 
 
 def _show_plan(steps: Sequence[PlannedStep], *, as_json: bool) -> None:

@@ -4,21 +4,23 @@ import argparse
 import dataclasses
 
 from builder.cli import console
-from builder.index.check import check
-from builder.jobs.services import open_services
+from builder.cli.progress import Progress
+from builder.jobs.check import check_data
+
+SHOWN = 200
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with open_services(console.settings(arguments)) as services:
-        problems = check(services.store, services.site, repair=arguments.repair)
-    left = [one for one in problems if not (arguments.repair and one.repairable)]
+    with Progress(verbose="verbose" in arguments) as progress:
+        problems = check_data(console.settings(arguments), progress.show, repair=arguments.repair)
+    left = [problem for problem in problems if not problem.repaired]
     if arguments.json:
-        console.dump([dataclasses.asdict(one) | {"repaired": one not in left} for one in problems])
+        console.dump([dataclasses.asdict(problem) for problem in problems])
         return int(bool(left))
-    for problem in problems[:200]:
-        console.say(f"{problem.path} {problem.what}{'' if problem in left else ' (repaired)'}")
+    for problem in sorted(problems, key=lambda problem: problem.repaired)[:SHOWN]:
+        console.say(f"{problem.path} {problem.what}{' (repaired)' if problem.repaired else ''}")
     if not left:
         console.say("The database, the files and the index agree.")
-    elif any(problem.repairable for problem in left):
-        console.say(f"{len(left)} problems. `builder check --repair` rewrites the index.")
+    elif not arguments.repair:
+        console.say("`builder check --repair` restores all that can be restored.")
     return int(bool(left))

@@ -41,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
         extra = {
             "target": build.target,
             "repairs": [attempt.repair for attempt in outcome.attempts if attempt.repair],
-            "warnings": list(wheel.record().warnings) if wheel else [],
+            "warnings": list(store.records.read(wheel).warnings) if wheel else [],
             "log": str(build.log_path),
         }
     if arguments.json:

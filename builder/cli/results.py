@@ -23,7 +23,8 @@ def headline(result: Result) -> str:
     release = " ".join(filter(None, (result.name, result.version)))
     cause = f"/{result.cause}" if result.cause else ""
     reused = " earlier" if result.reused else ""
-    return f"{release} ({result.target}): {result.status}{cause}{reused}"
+    tested = f", tested: {result.tested}" if result.tested else ""
+    return f"{release} ({result.target}): {result.status}{cause}{reused}{tested}"
 
 
 def show(result: Result, index: Path | None) -> None:

@@ -22,6 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
 
     console.say(f"Wheels:  {overview.wheels} in {index}")
+    console.say(f"Tested:  {_counts(overview.tested.items())}")
     console.say(f"Results: {_counts(overview.results.items())}")
     console.say(f"Queued:  {_counts(overview.queue.items())}")
     if overview.paused:
@@ -36,7 +37,12 @@ def main(arguments: argparse.Namespace) -> int:
             for worker in overview.workers
         ],
         "Recent builds": [
-            (f"{build.name} {build.version}", build.target, build.status, build.cause)
+            (
+                f"{build.name} {build.version}",
+                build.target,
+                build.status,
+                f"tested: {build.tested}" if build.tested else build.cause,
+            )
             for build in overview.recent[:10]
         ],
         "Failures by cause": [

@@ -24,6 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
                 report = sweep(services, executor, stop)
     found = [reports.result(services.store, build) for build in report.builds]
     notes = [*report.yanks, *(f"{one.filename}: {one.detail}" for one in report.differences)]
+    notes += [f"{one.filename} could not be checked. {one.detail}" for one in report.unchecked]
     notes += report.problems
     if report.left:
         notes.append(f"Out of time; {report.left} jobs wait for the next sweep.")

@@ -43,6 +43,11 @@ def serving_index(services: Services, routes: Sequence[Any] = ()) -> Iterator[st
     app = server.application(context.settings, services.store, context.index, routes)
     port = DEFAULT_PORT if wanted.port is None else wanted.port
     with listener.serving(app, wanted.host, port) as address:
+        if wanted.private_inputs and not listener.is_loopback(wanted.host):
+            log.warning(
+                "warning: whoever reaches this index can download private and local sdists "
+                "from /inputs/; set serve.private_inputs = false to withhold them"
+            )
         yield address
 
 

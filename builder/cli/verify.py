@@ -29,8 +29,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _show(result: Verification) -> None:
     word = "verified" if result.verified else "NOT verified"
+    if not result.checked:
+        word += ", as it could not be checked"
     console.say(f"{result.filename} ({result.target}): {word}")
-    lines = [*map(str, result.differences), *result.missing_inputs] or [result.detail]
+    lines = [*result.missing_inputs] or [result.detail, *map(str, result.differences[10:])]
     if not result.verified:
         lines.append(f"log: {result.log}")
     if result.missing_inputs:

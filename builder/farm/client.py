@@ -14,6 +14,7 @@ from builder.errors import MachineError, UsageError
 from builder.farm import protocol
 from builder.model.base import Model, Release
 from builder.model.job import Job, Needs, Outcome, Verdict
+from builder.model.record import Record
 from builder.pipeline.built import BuiltWheel
 from builder.pipeline.inputs import ServedInputs
 from builder.text import one_line
@@ -142,6 +143,9 @@ class Lease:
         if found.record:
             return BuiltWheel(found.record, self._client.fetch(found.record.untagged_sha256))
         return found.verdict
+
+    def awaiting_tests(self, release: Release) -> Record | None:
+        return None  # such a wheel is on the worker that made it
 
     def upload(self, kind: Literal["log", "wheel"], path: Path) -> None:
         self._call("PUT", f"files/{kind}", path)

@@ -15,6 +15,8 @@ from builder.store.queue import QueuedJob
 from builder.store.store import Store
 from builder.wheels.audit import audit
 
+_UPGRADE = "Upgrade builder on that worker, then `builder retry` it."
+
 
 class BadReport(Exception):
     """A report that cannot be about the job that the worker holds."""
@@ -33,7 +35,9 @@ def accept(services: Services, claim: QueuedJob, result: Outcome | Needs) -> Non
             raise BadReport("A job can need only releases for its own target.")
         result = result.replace(jobs=tuple(job.afresh() for job in result.jobs))
     else:
-        result = _checked(claim.job.afresh(), result, uploads / "wheel")
+        job = claim.job.afresh()
+        command = services.context.recipes.tests_for(job).command
+        result = _checked(job, command, result, uploads / "wheel")
     if (uploads / "log").exists():
         path = services.store.root / claim.log
         files.make_dirs(path.parent)
@@ -45,7 +49,7 @@ def accept(services: Services, claim: QueuedJob, result: Outcome | Needs) -> Non
     files.remove(uploads)
 
 
-def _checked(job: Job, outcome: Outcome, wheel: Path) -> Outcome:
+def _checked(job: Job, command: str | None, outcome: Outcome, wheel: Path) -> Outcome:
     record = outcome.record
     if outcome.job.release != job.release or (outcome.verdict.status == Status.BUILT) != bool(
         record
@@ -60,6 +64,10 @@ def _checked(job: Job, outcome: Outcome, wheel: Path) -> Outcome:
     if claimed != {job.release} or not wheel.exists() or hashes != {files.sha256(wheel)}:
         raise BadReport(f"The record does not match {job} and the uploaded wheel.")
     try:
+        if job.sdist_sha256 not in (None, lock.sdist.sha256):
+            raise Refusal(Cause.WRONG_WHEEL, "The worker built it from another sdist.", _UPGRADE)
+        if command and (record.test_run is None or record.test_run.command != command):
+            raise Refusal(Cause.TESTS_FAILED, "The worker did not run the test command.", _UPGRADE)
         _audit(record, wheel)
     except Refusal as refusal:
         return outcome.replace(verdict=Verdict.of(refusal), record=None)

@@ -130,7 +130,7 @@ class WorkerRoutes:
                 self._store.inputs.path(digest),
                 self._context.cache.path(digest),
             ):
-                if path.exists():
+                if await run_in_threadpool(files.is_intact, path, digest):
                     return FileResponse(path)
         raise HTTPException(404)
 
@@ -144,7 +144,8 @@ class WorkerRoutes:
         job = self._claim(request).job
         recipe, limits = self._context.recipes.for_job(job)
         self._coordinator.wake()
-        return _json(job.replace(recipe=recipe, limits=limits))
+        tests = self._context.recipes.tests_for(job)
+        return _json(job.replace(recipe=recipe, limits=limits, tests=tests))
 
     async def built(self, request: Request) -> Response:
         claim, names = self._claim(request), request.path_params

@@ -122,7 +122,7 @@ class Worker:
 
     def _collect_garbage(self) -> None:
         self._context.engine.clear_orphans()
-        trim_caches(self._context, self._context.settings.limits.time)
+        trim_caches(self._context)
 
     def _work(self, token: object) -> None:
         if not (isinstance(token, str) and re.fullmatch("[0-9a-f]{32}", token)):

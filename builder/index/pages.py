@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from packaging.version import Version
 
 from builder.config import Settings
+from builder.errors import DamagedData
 from builder.model.base import now
 from builder.model.causes import Status
 from builder.model.record import RECORD_SUFFIX
@@ -106,7 +108,7 @@ class Pages:
         for wheel in sorted(wheels, key=lambda wheel: (Version(wheel.version), wheel.id)):
             cell: Any = cells[wheel.version, wheel.target]
             cell["wheels"].append(wheel)
-            if wheel.yanked is None:
+            if wheel.yanked is None and not wheel.quarantined:
                 newest[wheel.target] = wheel
         return self._render(
             "project.html",
@@ -126,13 +128,17 @@ class Pages:
                 cut = file.seek(max(file.seek(0, 2) - LOG_SHOWN, 0)) > 0
                 log = file.read().decode(errors="replace")
         wheel = self._store.wheels.get(build.wheel)
+        record = None
+        if wheel:
+            with contextlib.suppress(DamagedData):  # the page does without its warnings
+                record = self._store.records.read(wheel)
         return self._render(
             "build.html",
             "../",
             build=build,
             outcome=build.details(),
             wheel=wheel,
-            record=wheel.record() if wheel and wheel.record_path.exists() else None,
+            record=record,
             log=log.partition("\n")[2] if log and cut else log,
             cut=cut,
         )

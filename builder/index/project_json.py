@@ -14,6 +14,7 @@ from builder.store.wheels import Wheel
 
 def project_json(name: str, wheels: Sequence[Wheel], builds: Sequence[Build]) -> str:
     """Describe a project. One file name can differ by target, so `targets` has them all."""
+    wheels = [wheel for wheel in wheels if not wheel.quarantined]
     releases: dict[str, dict[str, Any]] = {}
     for build in sorted(builds, key=lambda b: (Version(b.version), b.target), reverse=True):
         own = [w for w in wheels if (w.version, w.target) == (build.version, build.target)]
@@ -51,6 +52,7 @@ def _file_json(wheel: Wheel) -> dict[str, Any]:
         "apt_dependencies": wheel.apt_runtime,
         "pip_dependencies": wheel.requires,
         "target": wheel.target,
+        "tested": wheel.tested,
         "verified": wheel.verified,
         "yanked": wheel.yanked is not None,
     }

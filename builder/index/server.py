@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 
@@ -11,20 +12,19 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
-from starlette.types import Scope
 
 from builder.config import Settings
 from builder.errors import BuilderError
 from builder.index import metrics, simple
+from builder.index.downloads import Downloads
 from builder.store.store import Store
+from builder.store.wheels import Wheel
 from builder.text import redact
 from builder.upstream.index import PackageIndex
+from builder.upstream.pages import File
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
-_TEXT = "text/plain; charset=utf-8"
-_TYPES = {".whl": "application/octet-stream", ".metadata": _TEXT, ".txt": _TEXT}
 
 
 def negotiate(accept: str) -> str | None:
@@ -43,25 +43,6 @@ def negotiate(accept: str) -> str | None:
 
     best = max((HTML, JSON, "text/html"), key=merit)
     return best if merit(best)[0] > 0 else None
-
-
-class Files(StaticFiles):
-    """Serves the files. Starlette refuses any path or link that leads outside the directory."""
-
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        if "\0" in path or len(path) > 600 or re.search(r"(^|/)\.[^/]", path):
-            raise HTTPException(404)
-        try:
-            response = await super().get_response(path, scope)
-        except OSError:
-            raise HTTPException(404) from None
-        suffix = path[path.rfind(".") :]
-        if response.status_code == 200 and suffix in _TYPES:
-            response.headers["Content-Type"] = _TYPES[suffix]
-        lasting = suffix in (".whl", ".metadata") or path.startswith("inputs/")
-        response.headers["Cache-Control"] = "max-age=31536000, immutable" if lasting else "no-cache"
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        return response
 
 
 class Handlers:
@@ -83,10 +64,10 @@ class Handlers:
         kind = negotiate(request.query_params.get("format") or request.headers.get("Accept", ""))
         if kind is None:
             raise HTTPException(406, f"Ask for {JSON} or text/html.")
-        if name and self._settings.serve.list_upstream:
-            return _page(request, self._merged(target, name, kind).encode(), kind)
+        if name:
+            return _page(request, self._project_page(target, name, kind).encode(), kind)
         page = "index.json" if kind == JSON else "index.html"
-        return _page(request, self._read(target, "simple", name, page), kind)
+        return _page(request, self._read(target, "simple", page), kind)
 
     def project_json(self, request: Request) -> Response:
         name = canonicalize_name(request.path_params["name"])
@@ -99,18 +80,13 @@ class Handlers:
                 return path.read_bytes()
         raise HTTPException(404)
 
-    def _merged(self, target: str, name: str, kind: str) -> str:
-        self._read(target, "simple", "index.json")
-        wheels = self._store.wheels.of_project(name, target)
-        ours = {wheel.filename for wheel in wheels}
-        try:
-            # Wheels from local sdists must not be outbid by a stranger's higher version.
-            own_name = any(wheel.private for wheel in wheels)
-            listed = () if own_name else self._index.project(name).files
-        except BuilderError as error:
-            # Half a page would make installers settle on the wrong version.
-            raise HTTPException(502, redact(error.message)) from None
-        theirs = [file for file in listed if not file.private and file.filename not in ours]
+    def _project_page(self, target: str, name: str, kind: str) -> str:
+        wheels = self._store.wheels.offered(name, target)
+        theirs = []
+        if self._settings.serve.list_upstream:
+            self._read(target, "simple", "index.json")  # a 404 unless it is a target
+            theirs = self._upstreams_files(name, wheels)
+            wheels = self._store.wheels.offered(name, target)  # its page may tell of a quarantine
         entries = [*map(simple.upstream_entry, theirs), *map(simple.our_entry, wheels)]
         if not entries:
             raise HTTPException(404)
@@ -118,6 +94,17 @@ class Handlers:
             return simple.project_html(name, entries)
         versions = [*(str(file.version) for file in theirs), *(wheel.version for wheel in wheels)]
         return simple.project_json(name, entries, versions)
+
+    def _upstreams_files(self, name: str, wheels: Sequence[Wheel]) -> list[File]:
+        if any(wheel.private for wheel in wheels):
+            return []  # a stranger's higher version must not outbid a wheel from a local sdist
+        try:
+            listed = self._index.project(name).files
+        except BuilderError as error:
+            # Half a page would make installers settle on the wrong version.
+            raise HTTPException(502, redact(error.message)) from None
+        ours = {wheel.filename for wheel in wheels}
+        return [file for file in listed if not file.private and file.filename not in ours]
 
     def health(self, request: Request) -> Response:
         state = self._store.state
@@ -155,8 +142,9 @@ def application(
             Route("/{target}/simple/{name}/", handlers.simple),
             Route("/{target}/simple/{name}", _add_slash),
             Route("/worker/{rest:path}", _no_route, methods=["GET", "POST", "PUT"]),
-            Mount("/", Files(directory=store.root / "index", html=True, check_dir=False)),
-        ]
+            Mount("/", Downloads(settings, store)),
+        ],
+        exception_handlers={BuilderError: _unavailable},
     )
 
 
@@ -165,6 +153,13 @@ def _add_slash(request: Request) -> Response:
     if not re.fullmatch(r"[a-z0-9-]+", name):
         raise HTTPException(404)
     return RedirectResponse(f"{name}/", 301)
+
+
+def _unavailable(request: Request, error: Exception) -> Response:
+    """Tell the operator what is wrong, and the client only that something is."""
+    if isinstance(error, BuilderError):
+        logging.getLogger("builder").error("%s %s", error.message, error.remedy)
+    return PlainTextResponse("This index cannot serve that at present; its log says why.", 503)
 
 
 def _no_route(request: Request) -> Response:

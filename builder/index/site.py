@@ -4,6 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
@@ -11,14 +12,38 @@ from builder.config import Settings
 from builder.index import simple
 from builder.index.pages import Pages
 from builder.index.project_json import project_json
-from builder.store.builds import Build
+from builder.sandbox.debs import is_deb
 from builder.store.stale import Page
 from builder.store.store import Store
+from builder.store.wheels import Wheel
 
 FORMAT = 1
+LAYOUT = 2  # raise it when a template changes, to have every page written again
 _SMALL = (Page.INPUT, Page.PROJECT, Page.BUILD)  # these do not grow with the whole index
-# What a path in the index should hold: a stored file to link, text, or nothing.
-Content = tuple[str, Path | str | None]
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file of the store that the index holds a hard link to. A log has no known hash."""
+
+    path: Path
+    sha256: str | None = None
+
+    @property
+    def is_sound(self) -> bool:
+        return files.is_intact(self.path, self.sha256) if self.sha256 else self.path.is_file()
+
+
+# What a path in the index should hold: a stored file, text, or nothing.
+Content = tuple[str, StoredFile | str | None]
+
+
+def offers_input(store: Store, settings: Settings, digest: str) -> bool:
+    """Whether a kept input is published. All but Debian's packages may be somebody's own code."""
+    if not store.inputs.has(digest) or store.wheels.is_quarantined_file(digest):
+        return False
+    path = store.inputs.path(digest)
+    return settings.serve.private_inputs or (path.is_file() and is_deb(path))
 
 
 class Site:
@@ -27,6 +52,23 @@ class Site:
         self.root = store.root / "index"
         self._pages = Pages(store, settings)
         self._overview_due = 0.0
+        self._outdate("index.layout", LAYOUT, Page.PROJECT, Page.BUILD, Page.ROOT)
+        self._outdate("index.private_inputs", settings.serve.private_inputs, Page.INPUT)
+
+    def _outdate(self, key: str, value: object, *kinds: Page) -> None:
+        """Mark all pages of some kinds as stale, if they were written under another value."""
+        store = self._store
+        if store.state.get(key) == value:
+            return
+        with store.transaction():
+            for kind in kinds:
+                for name in self._keys(kind):
+                    store.stale.mark(kind, name)
+            store.state.set(key, value)
+
+    def path_of(self, wheel: Wheel, stored: Path) -> Path:
+        """The place in the index of a wheel or one of its companions."""
+        return self.root / wheel.target / "simple" / wheel.name / stored.name
 
     def refresh(self) -> None:
         """Show what has been committed. After a crash, the next call does what was left."""
@@ -66,62 +108,85 @@ class Site:
             path = self.root / name
             if content is None:
                 path.unlink(missing_ok=True)
-            elif isinstance(content, Path):
-                if content.exists():  # `builder check` reports one that does not
-                    files.link(content, path)
+                with contextlib.suppress(OSError):  # unless it has other files
+                    path.parent.rmdir()
+            elif isinstance(content, StoredFile):
+                linked = path.exists() and content.path.exists() and path.samefile(content.path)
+                if not linked and content.is_sound:  # `builder check` reports one that is not
+                    files.link(content.path, path)
             elif not (path.is_file() and path.read_bytes() == content.encode()):
                 files.write(path, content)
 
     def contents(self, kind: Page, key: str) -> Iterator[Content]:
         """List what the index holds for one thing, files before the pages that link to them."""
         if kind == Page.INPUT:
-            path = self._store.inputs.path(key)
-            yield str(path.relative_to(self._store.root)), path
+            path, offered = (
+                self._store.inputs.path(key),
+                offers_input(self._store, self._settings, key),
+            )
+            yield (
+                str(path.relative_to(self._store.root)),
+                StoredFile(path, key) if offered else None,
+            )
         elif kind == Page.PROJECT:
             yield from self._project(key)
         elif kind == Page.BUILD:
-            if build := self._store.builds.get(int(key)):
-                yield from self._build(build)
+            build = self._store.builds.get(int(key))
+            has_log = build and build.log_path.exists()
+            yield f"logs/{key}.txt", StoredFile(build.log_path) if build and has_log else None
+            yield f"builds/{key}.html", self._pages.build(build) if build else None
         else:
             yield from self._roots()
 
     def everything(self) -> Iterator[Content]:
         """List all that the index should hold, apart from the home page."""
-        builds = self._store.builds
-        keys: dict[Page, Sequence[object]] = {
-            Page.INPUT: self._store.inputs.digests(),
-            Page.PROJECT: builds.project_names(),
-            Page.BUILD: builds.ids(),
-        }
-        if keys[Page.BUILD] or self.root.exists():
-            keys[Page.ROOT] = [""]
-        for kind, names in keys.items():
-            for key in names:
+        for kind in Page:
+            for key in self._keys(kind):
                 yield from self.contents(kind, str(key))
+
+    def _keys(self, kind: Page) -> Sequence[object]:
+        store = self._store
+        if kind == Page.INPUT:
+            return store.inputs.digests()
+        if kind == Page.PROJECT:
+            return store.builds.project_names()
+        if kind == Page.BUILD:
+            return store.builds.ids()
+        return [""] if store.builds.last_id() or self.root.exists() else []
 
     def _project(self, name: str) -> Iterator[Content]:
         wheels = self._store.wheels.of_project(name)
-        for target in sorted({wheel.target for wheel in wheels}):
-            own = [wheel for wheel in wheels if wheel.target == target]
-            folder = f"{target}/simple/{name}"
-            for wheel in own:
-                yield from ((f"{folder}/{path.name}", path) for path in wheel.files)
-            entries = [simple.our_entry(wheel) for wheel in own]
-            versions = (wheel.version for wheel in own)
-            yield f"{folder}/index.json", simple.project_json(name, entries, versions)
-            yield f"{folder}/index.html", simple.project_html(name, entries)
+        listed = {folder.parts[-3] for folder in self.root.glob(f"*/simple/{name}")}
+        for target in sorted(listed | {wheel.target for wheel in wheels}):
+            offered = [one for one in wheels if one.target == target and not one.quarantined]
+            yield from self._simple_page(f"{target}/simple/{name}", name, offered)
         builds = self._store.builds.latest_of_project(name)
-        yield f"project/{name}/json/index.json", project_json(name, wheels, builds)
-        yield f"project/{name}/index.html", self._pages.project(name, wheels, builds)
+        as_json = project_json(name, wheels, builds) if builds else None
+        yield f"project/{name}/json/index.json", as_json
+        yield (
+            f"project/{name}/index.html",
+            self._pages.project(name, wheels, builds) if builds else None,
+        )
 
-    def _build(self, build: Build) -> Iterator[Content]:
-        yield f"logs/{build.id}.txt", build.log_path if build.log_path.exists() else None
-        yield f"builds/{build.id}.html", self._pages.build(build)
+    def _simple_page(self, folder: str, name: str, wheels: Sequence[Wheel]) -> Iterator[Content]:
+        held: dict[str, StoredFile | str] = {
+            path.name: StoredFile(path, digest)
+            for wheel in wheels
+            for path, digest in wheel.files.items()
+        }
+        if wheels:
+            entries, versions = list(map(simple.our_entry, wheels)), [w.version for w in wheels]
+            held["index.json"] = simple.project_json(name, entries, versions)
+            held["index.html"] = simple.project_html(name, entries)
+        yield from ((f"{folder}/{filename}", content) for filename, content in held.items())
+        withdrawn = [path for path in (self.root / folder).glob("*") if path.name not in held]
+        yield from ((f"{folder}/{path.name}", None) for path in withdrawn if not path.is_dir())
 
     def _roots(self) -> Iterator[Content]:
+        listed = {folder.parent.name for folder in self.root.glob("*/simple")}
         used = self._store.wheels.count_by_target()
-        for target in sorted({*self._settings.target_names, *used}):
-            names = self._store.wheels.project_names(target)
+        for target in sorted({*self._settings.target_names, *used, *listed} - {"project"}):
+            names = self._store.wheels.offered_projects(target)
             yield f"{target}/simple/index.json", simple.root_json(names)
             yield f"{target}/simple/index.html", simple.root_html(names)
         yield "projects.json", json.dumps(self._store.builds.project_names())

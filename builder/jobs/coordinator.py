@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from builder.errors import BuilderError, MachineError, Refusal
@@ -47,17 +48,20 @@ class Coordinator:
     def built_for(self, claim: QueuedJob) -> BuiltSoFar:
         return BuiltSoFar(self._store, claim.since, attended=claim.requester is not None)
 
-    def run_here(self, claim: QueuedJob) -> None:
-        """Run a claimed job in this thread, and settle it."""
-        job = claim.job
+    @contextlib.contextmanager
+    def reporting(self, job: Job) -> Iterator[Callable[[str], None]]:
+        """Yield the function through which work on a job shows its progress."""
         try:
-            with self._context.process.scratch() as scratch:
-                progress = functools.partial(self._observer.progress, job)
-                workspace = Workspace(self._store.root / claim.log, scratch / "wheel", progress)
-                result = run_job(job, self._context, self.built_for(claim), workspace)
-                self.settle(claim, result, workspace.wheel)
+            yield functools.partial(self._observer.progress, job)
         finally:
             self._observer.left(job)
+
+    def run_here(self, claim: QueuedJob) -> None:
+        """Run a claimed job in this thread, and settle it."""
+        with self.reporting(claim.job) as progress, self._context.process.scratch() as scratch:
+            workspace = Workspace(self._store.root / claim.log, scratch / "wheel", progress)
+            result = run_job(claim.job, self._context, self.built_for(claim), workspace)
+            self.settle(claim, result, workspace.wheel)
 
     def settle(self, claim: QueuedJob, result: Outcome | Needs, wheel: Path) -> Build | None:
         """Publish an outcome, or park a job behind its needs. Returns the build if it has ended."""

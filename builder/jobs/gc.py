@@ -21,18 +21,17 @@ class Freed:
     logs: int = 0
 
 
-def trim_caches(context: BuildContext, spare_seconds: float) -> Freed:
-    """Trim the cache and the images, sparing what was used within `spare_seconds`."""
+def trim_caches(context: BuildContext) -> Freed:
+    """Trim the cache and the images, sparing what any running build has used."""
     limits, images = context.settings.storage, 0
     with contextlib.suppress(DockerError):
-        images = sum(one.size for one in context.images.trim(limits.images, set(), spare_seconds))
-    return Freed(context.cache.trim(limits.cache, spare_seconds), images)
+        images = sum(one.size for one in context.images.trim(limits.images, set()))
+    return Freed(context.cache.trim(limits.cache), images)
 
 
 def collect_garbage(context: BuildContext, store: Store, site: Site) -> Freed:
     """Trim all three. Wheels, records and their kept inputs are never touched."""
-    busy = store.queue.running() or context.process.others_alive()
-    freed = trim_caches(context, context.settings.limits.time if busy else 0)
+    freed = trim_caches(context)
     logs = store.builds.trim_logs(context.settings.storage.logs)
     site.refresh()
     return dataclasses.replace(freed, logs=logs)

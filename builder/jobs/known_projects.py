@@ -1,9 +1,10 @@
 """Gives the package index what the store remembers about projects."""
 
+from builder.errors import DamagedData, HashMismatch
 from builder.store.store import Store
 from builder.upstream.cache import Cache
 from builder.upstream.index import KnownProjects
-from builder.upstream.pages import File
+from builder.upstream.pages import File, Project
 
 
 class StoredProjects(KnownProjects):
@@ -15,8 +16,18 @@ class StoredProjects(KnownProjects):
         for file in found or ():  # the index hands files out from the cache, which gc may trim
             digest = file.hashes["sha256"]
             if not self._cache.path(digest).exists():
-                self._cache.add(self._store.inputs.path(digest), digest)
+                self._bring_back(digest)
         return found
+
+    def _bring_back(self, digest: str) -> None:
+        kept = self._store.inputs.path(digest)
+        try:
+            self._cache.add(kept, digest)
+        except (FileNotFoundError, HashMismatch):
+            raise DamagedData(kept, "is damaged or missing") from None
+
+    def note_status(self, project: Project) -> None:
+        self._store.projects.note_status(project)
 
     def mark_private(self, name: str) -> None:
         self._store.projects.mark_private(name)

@@ -44,6 +44,9 @@ class PrivateFolder:
             file = sdist.local_file(path, self._cache, self._max_size)
             self._store.projects.mark_private(file.name)
             copy = self._cache.path(file.hashes["sha256"])
+            if self._store.removals.has_sdist(file.name, copy.name):
+                self._cache.forget(copy.name)
+                raise UsageError("its wheel was removed")
             try:
                 sdist.inspect(copy, self._max_size)
             except Refusal as refusal:

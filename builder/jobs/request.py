@@ -1,20 +1,20 @@
 """Builds that someone is waiting for. They share the queue with a daemon, if one runs."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
-from packaging.requirements import Requirement
-
-from builder.errors import MachineError, Refusal
+from builder.errors import BuilderError, Interrupted
 from builder.jobs.local import LocalExecutor
+from builder.jobs.restore import restore_from_record
 from builder.jobs.services import Services
 from builder.model.base import Release
-from builder.model.causes import Cause, Status
-from builder.model.job import Job, Verdict
+from builder.model.causes import Cause, Status, Tested
+from builder.model.job import Checkpoint, Job, Verdict
 from builder.model.result import Result
-from builder.pipeline.source import job_for
 from builder.resolve import releases
 from builder.store import reports
+from builder.store.built import untagged_file
 from builder.store.queue import REQUESTED
 from builder.store.wheels import Wheel
 
@@ -24,44 +24,109 @@ class BuildRequest:
 
     def __init__(self, services: Services, *, force: bool = False) -> None:
         """With `force`, wheels from before this request are built again."""
-        self._context, self._store, self._site = services.context, services.store, services.site
+        self._services, self._context, self._store = services, services.context, services.store
         self._coordinator, self.force = services.coordinator, force
         self._executor = LocalExecutor(self._context, self._store.queue, self._coordinator)
         self._last_old_build = self._store.builds.last_id()
         self.results: dict[Release, Result] = {}
+        self._answered: dict[Release, list[Job]] = defaultdict(list)
 
-    def job_for_spec(self, spec: Requirement, target: str) -> Job | Result:
-        """Choose the release that a spec means. If there is none, the result says why."""
-        index, name, version = self._context.index, spec.name, releases.pinned(spec.specifier)
-        if version and not (self.force or index.has_own_files(name)):
-            wheel = self._store.wheels.best(Release(target, name, version))
-            if wheel and wheel.path.exists():  # no need to ask upstream, or for it to be up
-                return Job(name=name, version=wheel.version, target=target)
-        try:
-            project = index.project(name)
-            chosen = releases.choose(project, spec.specifier, self._context.targets.get(target))
-        except (Refusal, MachineError) as error:
-            return Result.without_build(name, version, target, Verdict.of(error))
-        listed = project.release(chosen)
-        return job_for(releases.best_sdist(listed) or listed[0], target)
+    @property
+    def has_built(self) -> bool:
+        """Whether any job has ended since this request began."""
+        return self._store.builds.last_id() > self._last_old_build
 
     def reusable(self, job: Job) -> Wheel | None:
-        """Find a wheel that makes this job needless."""
+        """Find the wheel that was built earlier from this job's sdist."""
         if self.force and job.release not in self.results:
             return None
-        wheel = self._store.wheels.best(job.release, job.sdist_sha256)
-        return wheel if wheel and wheel.path.exists() else None
+        return self._store.wheels.best(job.release, job.sdist_sha256)
+
+    def has_answered(self, job: Job) -> bool:
+        """Whether a job has its result, and there is nothing more to do for it."""
+        result = self.results.get(job.release)
+        if any(_covers(earlier, job) for earlier in self._answered[job.release]):
+            return True
+        if result is None or self._answered[job.release]:
+            return False
+        # It was built on the way, perhaps with less of a test than is now asked for.
+        wheel = self.reusable(job)
+        return not result.succeeded or (wheel is not None and not self._needs_test(job, wheel))
 
     def build(self, jobs: Sequence[Job]) -> None:
         """Return when each job has a result. Those built on the way get one too."""
         wanted: dict[Release, Job] = {}
         for job in jobs:
-            if wheel := self.reusable(job):
-                self.results.setdefault(job.release, self._reused(wheel))
-            else:
-                wanted[job.release] = job.replace(accel=self._context.settings.accel)
-        if not wanted:
-            return
+            if work := self._work_for(job.replace(accel=self._context.settings.accel)):
+                wanted.setdefault(job.release, work)
+        try:
+            if wanted:
+                self._run(wanted)
+        finally:
+            self._services.site.refresh()
+        for job in jobs:
+            self._answered[job.release].append(job)
+
+    def _work_for(self, job: Job) -> Job | None:
+        """Return what is left to do for a job. If that is nothing, it has its result."""
+        wheel = self.reusable(job)
+        if wheel is None:
+            return job
+        try:
+            if wheel.quarantined:
+                raise releases.quarantined(wheel.name)
+            if not (wheel.is_intact or self._restore(job, wheel)):
+                return job  # the new wheel will take the next build tag
+            if self._needs_test(job, wheel):
+                return self._test_again(job, wheel)
+        except Interrupted:
+            raise
+        except BuilderError as error:
+            verdict = Verdict.of(error)
+            self.results[job.release] = Result.without_build(
+                job.name, job.version, job.target, verdict
+            )
+            return None
+        self.results.setdefault(job.release, self._reused(wheel))
+        return None
+
+    def _restore(self, job: Job, wheel: Wheel) -> bool:
+        with self._coordinator.reporting(job) as progress:
+            return restore_from_record(self._services, wheel, progress)
+
+    def _needs_test(self, job: Job, wheel: Wheel) -> bool:
+        """Whether more of a test is asked for than the wheel's record shows."""
+        tests = self._context.recipes.tests_for(job)
+        if job.tests.command or not tests.may_build:
+            return job.tests.command is not None
+        record = self._store.records.read(wheel)
+        run = record.test_run
+        if run is None:  # from before requirements were installed for the test
+            return tests.command is not None or record.tested == Tested.PARTIAL
+        if tests.command and (run.command, run.requires) != (tests.command, tests.requires):
+            return True
+        since = (w for name in run.missing for w in self._store.wheels.of_project(name, job.target))
+        arrived = any(other.published > run.at.timestamp() for other in since)
+        return bool(run.missing) and (arrived or not run.with_deps)
+
+    def _test_again(self, job: Job, wheel: Wheel) -> Job | None:
+        """Make the job that starts from a stored wheel, and only tests it."""
+        context = self._context
+        if not context.recipes.tests_for(job).command and context.machine.cannot_build():
+            self.results.setdefault(job.release, self._reused(wheel))  # as it was tested before
+            return None
+        if untagged := untagged_file(self._store, wheel):
+            context.cache.add(untagged)
+        return job.replace(checkpoint=Checkpoint.of_published(self._store.records.read(wheel)))
+
+    def _reused(self, wheel: Wheel) -> Result:
+        result = reports.result(self._store, self._store.builds.that_made(wheel), wheel)
+        warnings = result.warnings
+        if wheel.yanked is not None:
+            warnings += ("It is yanked; `builder unyank` offers it again.",)
+        return result.replace(reused=True, warnings=warnings)
+
+    def _run(self, wanted: dict[Release, Job]) -> None:
         # A daemon or a worker that takes one of these jobs has no other way to a local sdist.
         local = [job.sdist.sha256 for job in wanted.values() if job.sdist]
         cached = self._context.cache.path
@@ -73,15 +138,7 @@ class BuildRequest:
             raise
         finally:
             self._store.queue.withdraw(self._context.process.id)
-            self._site.refresh()
-            self._site.refresh_overview()
-
-    def _reused(self, wheel: Wheel) -> Result:
-        result = reports.result(self._store, self._store.builds.that_made(wheel), wheel)
-        warnings = result.warnings
-        if wheel.yanked is not None:
-            warnings += ("It is yanked; `builder unyank` offers it again.",)
-        return result.replace(reused=True, warnings=warnings)
+            self._services.site.refresh_overview()
 
     def _wait(self, wanted: dict[Release, Job]) -> None:
         queue, process = self._store.queue, self._context.process
@@ -108,11 +165,10 @@ class BuildRequest:
     def _ensure_queued(self, job: Job) -> list[int]:
         """Queue a job, and return its id with those of all that it waits for."""
         queue, requester = self._store.queue, self._context.process.id
-        queued = queue.find(job.release)
-        if queued and queued.requester:
-            return queue.below(queued.id)
-        # This happens again if another command that wanted it too is interrupted.
-        return queue.below(queue.add(job, REQUESTED, uploaded=0, requester=requester))
+        job_id = queue.requested_id(job.release)
+        if job_id is None:  # again, if another command that wanted it too was interrupted
+            job_id = queue.add(job, REQUESTED, uploaded=0, requester=requester)
+        return queue.below(job_id)
 
     def _collect(self, release: Release, job: Job | None) -> bool:
         """Take a release's result, if a build that answers `job` has ended during this request."""
@@ -121,7 +177,16 @@ class BuildRequest:
             return False
         if build.status == Status.SKIPPED or build.cause == Cause.INTERRUPTED:
             return False
-        if job and job.sdist and build.details().job.sdist != job.sdist:
+        outcome = build.details()
+        if job and not _covers(outcome.job, job):
             return False
-        self.results[release] = reports.result(self._store, build)
+        result = reports.result(self._store, build)
+        self.results[release] = result.replace(reused=result.succeeded and not outcome.rebuilt)
         return True
+
+
+def _covers(done: Job, asked: Job) -> bool:
+    """Whether the result of one job answers another for the same release."""
+    same_command = done.tests.command == asked.tests.command or not asked.tests.command
+    as_whole = done.tests.with_deps or not asked.tests.with_deps
+    return done.has_same_sdist(asked) and same_command and as_whole

@@ -14,7 +14,7 @@ from builder.model.target import shipped_targets
 from builder.pipeline.context import BuildContext
 from builder.resolve import releases
 from builder.store.builds import Build
-from builder.store.queue import NOTICED
+from builder.store.queue import NOTICED, REQUESTED
 from builder.store.search import find_builds
 from builder.store.store import Store
 
@@ -26,10 +26,13 @@ def circumstances(context: BuildContext, release: Release, cause: Cause | None) 
     """Make a key of everything of ours that bears on a failure with this cause."""
     if cause is None or cause in _NEVER_CHANGES:
         return ""
-    recipe, limits = context.recipes.for_job(Job(**release._asdict()))
+    job = Job(**release._asdict())
+    recipe, limits = context.recipes.for_job(job)
     parts: list[object] = [__version__, recipe.key, context.settings.repairs]
     if cause in LIMIT_SETTINGS:
         parts.append(getattr(limits, LIMIT_SETTINGS[cause]))
+    if cause == Cause.TESTS_FAILED:
+        parts.append(context.recipes.tests_for(job).key)
     if cause == Cause.NOT_REPRODUCIBLE:
         parts.append(context.settings.build_twice)
     target = shipped_targets().get(release.target)
@@ -58,7 +61,9 @@ def select(
 
 def requeue(store: Store, builds: Iterable[Build], priority: int = NOTICED) -> None:
     for build in builds:
-        store.queue.add(build.details().job.afresh(), priority, uploaded=build.finished)
+        job = build.details().job.afresh()
+        if priority == REQUESTED or not store.removals.bars(job):
+            store.queue.add(job, priority, uploaded=build.finished)
 
 
 def unblock(store: Store, name: str, target: str) -> None:

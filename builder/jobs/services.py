@@ -45,3 +45,6 @@ def open_services(
             site.refresh_overview()
         folder = PrivateFolder(settings, store, context.cache)
         yield Services(context, store, site, coordinator, folder)
+        site.refresh()  # any page that was read may have begun or ended a quarantine
+        if store.stale.of(Page.ROOT):
+            site.refresh_overview()

@@ -1,4 +1,4 @@
-"""Finds the record that a person means, verifies it, and shows the result in the index."""
+"""Finds the record and the wheel that a person means, and verifies them."""
 
 import contextlib
 import functools
@@ -6,17 +6,18 @@ import json
 import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
 from builder import files
 from builder.config import Settings, validated
-from builder.errors import UsageError
+from builder.errors import DamagedData, NotFound, UsageError
 from builder.jobs.services import Services, open_services
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import InputsFolder, ServedInputs
 from builder.pipeline.verify import Verification, verify
 from builder.store.search import find_wheels
+from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.upstream.http import Http
 
@@ -30,11 +31,15 @@ def verify_published(
     kept: Sequence[InputsFolder] = (),
     progress: Callable[[str, str], None] = lambda title, text: None,
 ) -> Verification:
-    """Verify one of our wheels."""
+    """Verify one of our wheels, in the store and in the index, and show the result there."""
+    record, copies = services.store.records.read(wheel), {str(wheel.path): wheel.path}
+    if (listed := services.site.path_of(wheel, wheel.path)).exists():
+        copies[str(listed)] = listed
     show = functools.partial(progress, wheel.filename)
-    result = verify(wheel.record(), services.context, kept=kept, progress=show)
-    # An input that is gone says nothing against the wheel.
-    services.store.wheels.set_verified(wheel, None if result.missing_inputs else result.verified)
+    result = verify(record, services.context, copies=copies, trusted=True, kept=kept, progress=show)
+    # Neither a rebuild that could not be made nor a damaged file says that the build differs.
+    compared = result.checked and all(files.is_intact(one, wheel.sha256) for one in copies.values())
+    services.store.wheels.set_verified(wheel, result.verified if compared else None)
     services.site.refresh()
     return result
 
@@ -47,16 +52,14 @@ def verify_subject(
     progress: Callable[[str, str], None],
 ) -> list[Verification]:
     """Verify a spec's newest wheel on each target, or a record or wheel by path or address."""
-    if subject.endswith(".whl") and ("://" in subject or os.path.isfile(subject + RECORD_SUFFIX)):
-        subject += RECORD_SUFFIX
     if "/" in subject or subject.lower().endswith(".json") or os.path.isfile(subject):
-        return [_verify_record(settings, subject, kept, progress)]
+        return [_verify_file(settings, subject, kept, progress)]
     with open_services(settings) as services:
         newest = {wheel.target: wheel for wheel in find_wheels(services.store, subject, targets)}
         return [verify_published(services, wheel, kept, progress) for wheel in newest.values()]
 
 
-def _verify_record(
+def _verify_file(
     settings: Settings,
     source: str,
     kept: Sequence[InputsFolder],
@@ -64,34 +67,75 @@ def _verify_record(
 ) -> Verification:
     with contextlib.ExitStack() as stack:
         services = None
-        if (settings.data_dir / "builder.db").exists():  # a record needs no database
-            services = stack.enter_context(open_services(settings))
+        if (settings.data_dir / "builder.db").exists():
+            with contextlib.suppress(DamagedData):  # a record needs no database
+                services = stack.enter_context(open_services(settings))
         context = services.context if services else stack.enter_context(open_context(settings))
-        record, beside = _fetch_record(source, context.http)
-        if services:
-            for wheel in services.store.wheels.of_project(record.name, record.target):
-                if wheel.record_path.exists() and wheel.record() == record:
-                    return verify_published(services, wheel, [*kept, beside], progress)
+        store = services.store if services else None
+        if source.startswith(("http://", "https://")):
+            record, copies, beside = _from_address(source, context.http)
+        else:
+            record, copies, beside = _from_path(Path(source), store)
+        ours = _our_wheel(store, record) if store else None
+        if services and ours and all(files.is_intact(one, ours.sha256) for one in copies.values()):
+            return verify_published(services, ours, [*kept, beside], progress)
         show = functools.partial(progress, record.filename)
-        return verify(record, context, kept=[*kept, beside], progress=show)
+        result = verify(
+            record, context, copies=copies, trusted=bool(ours), kept=[*kept, beside], progress=show
+        )
+        if result.verified and not copies:
+            return result.replace(detail=f"{result.detail} No wheel was beside the record.")
+        return result
 
 
-def _fetch_record(source: str, http: Http) -> tuple[Record, InputsFolder]:
-    """Read a record, and say where the inputs of its index would be."""
-    beside: InputsFolder
-    if source.startswith(("http://", "https://")):
-        text = http.get(source, MAX_RECORD).decode(errors="replace")
-        beside = ServedInputs(urljoin(http.public(source), _TO_INPUTS))
-    else:
-        text = files.read_text(Path(source), MAX_RECORD)
-        beside = Path(source).resolve().parent / _TO_INPUTS
+def _our_wheel(store: Store, record: Record) -> Wheel | None:
+    for wheel in store.wheels.of_release(record.release):
+        if wheel.filename == record.filename and store.records.read(wheel) == record:
+            return wheel
+    return None
+
+
+def _from_address(url: str, http: Http) -> tuple[Record, dict[str, Path], InputsFolder]:
+    """Fetch a record and the wheel beside it, and say where their index keeps inputs."""
+    is_wheel = url.endswith(".whl")
+    address = url + RECORD_SUFFIX if is_wheel else url
+    record = _parse(http.get(address, MAX_RECORD).decode(errors="replace"), address)
+    base, copies = http.public(url), {}
+    wheel = base if is_wheel else urljoin(base, quote(record.filename))
+    try:
+        copies[wheel] = http.download(wheel, {})  # with no hash, so that it is really fetched
+    except NotFound:
+        if is_wheel:
+            raise
+    return record, copies, ServedInputs(urljoin(base, _TO_INPUTS))
+
+
+def _from_path(path: Path, store: Store | None) -> tuple[Record, dict[str, Path], InputsFolder]:
+    """Read a record and find the wheel beside it, or the other way round."""
+    beside = path.resolve().parent / _TO_INPUTS
+    if path.suffix != ".whl":
+        record = _parse(files.read_text(path, MAX_RECORD), str(path))
+        wheel = path.with_name(record.filename)
+        return record, {str(wheel): wheel} if wheel.exists() else {}, beside
+    record_path = path.with_name(path.name + RECORD_SUFFIX)
+    if store and path.is_file() and not record_path.exists():  # a copy, as in a wheelhouse
+        with contextlib.suppress(UsageError):
+            digest, named = files.sha256(path), find_wheels(store, path.name, None)
+            ours = max(named, key=lambda wheel: wheel.sha256 == digest)
+            return store.records.read(ours), {str(path): path}, beside
+    record = _parse(files.read_text(record_path, MAX_RECORD), str(record_path))
+    return record, {str(path): path}, beside
+
+
+def _parse(text: str, source: str) -> Record:
     try:
         values = json.loads(text)
         version = values["format"]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(
-            f"{source} is not a record.", f"Give the {RECORD_SUFFIX} file that is beside the wheel."
+            f"{source} is not a record, or is damaged.",
+            f"Give the {RECORD_SUFFIX} file that is beside the wheel.",
         ) from None
     if version != 1:
         raise UsageError(f"{source} has format {version!r}, which is unknown.", "Upgrade builder.")
-    return validated(Record, values, source, Path.cwd()), beside
+    return validated(Record, values, source, Path.cwd())

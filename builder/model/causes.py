@@ -11,6 +11,14 @@ class Status(StrEnum):
     ERROR = "error"  # our side's fault, so it is tried again
 
 
+class Tested(StrEnum):
+    """How far a built wheel is known to work."""
+
+    TESTS = "tests"  # a test command passed
+    IMPORT = "import"  # all that was tried imported
+    PARTIAL = "partial"  # something could not be imported here; its warnings say what
+
+
 class Cause(StrEnum):
     # There is nothing to build.
     UPSTREAM_WHEEL = "upstream-wheel"
@@ -18,6 +26,8 @@ class Cause(StrEnum):
     NOT_FOUND = "not-found"
     UNRESOLVABLE = "unresolvable"
     CONFLICT = "conflict"
+    QUARANTINED = "quarantined"
+    REMOVED = "removed"
     YANKED = "yanked"
 
     # It cannot work on this target.
@@ -49,9 +59,11 @@ class Cause(StrEnum):
     IMPORT_ERROR = "import-error"
     INSTALL_FAILED = "install-failed"
     NOT_REPRODUCIBLE = "not-reproducible"
+    TESTS_FAILED = "tests-failed"
     WRONG_WHEEL = "wrong-wheel"
 
     # Our side failed.
+    DAMAGED_DATA = "damaged-data"
     DOCKER = "docker"
     HASH_MISMATCH = "hash-mismatch"
     INTERRUPTED = "interrupted"

@@ -4,7 +4,15 @@ from typing import Any, Protocol
 
 from pydantic import Field, field_serializer
 
-from builder.model.base import Model, Name, Release, TargetName, VersionText
+from builder.model.base import (
+    Model,
+    Name,
+    Release,
+    RequirementText,
+    Sha256,
+    TargetName,
+    VersionText,
+)
 from builder.model.causes import Cause, Status
 from builder.model.inputs import Artifact
 from builder.model.lock import Lock
@@ -83,10 +91,20 @@ class Attempt(Model):
 class Checkpoint(Model):
     """How far a job has come. One that has to wait goes on from here."""
 
-    basis: str  # names the sdist and recipe; progress that was made with others is void
+    basis: str | None  # names the sdist and recipe; None for a wheel that is only tested again
     attempts: tuple[Attempt, ...] = ()
     next_repair: Repair | None = None
     asked: tuple[str, ...] = ()  # the requirements that the backend reported at run time
+    awaited: tuple[Release, ...] = ()  # what its test has waited for; it waits for each once
+
+    @classmethod
+    def of_published(cls, record: Record) -> "Checkpoint":
+        """Start from a wheel that was built earlier, with only its tests left to do."""
+        untagged = record.replace(
+            filename=record.untagged_filename, sha256=record.untagged_sha256, build_tag=None
+        )
+        attempt = Attempt(verdict=Verdict(status=Status.BUILT), lock=record.lock, record=untagged)
+        return cls(basis=None, attempts=(attempt,))
 
     @property
     def needs_attempt(self) -> bool:
@@ -100,6 +118,30 @@ class Checkpoint(Model):
         return recipe
 
 
+class WheelTests(Model):
+    """How a job's wheel is to be tested, beyond the import test that every wheel gets."""
+
+    command: str | None = None
+    requires: tuple[RequirementText, ...] = ()  # of the command
+    with_deps: bool = False  # build its runtime requirements, to test with all of them
+    extras: tuple[str, ...] = ()
+    # These keep the test to what the rest of the request uses, so that nothing is built twice.
+    preferred: tuple[str, ...] = ()  # file names
+    constraints: tuple[RequirementText, ...] = ()
+    exclude: tuple[str, ...] = ()  # as in `watch.exclude`: never to be built
+
+    @property
+    def may_build(self) -> bool:
+        """Whether the test may set off builds of requirements."""
+        return self.with_deps or self.command is not None
+
+    def for_dependency(self) -> "WheelTests":
+        """The tests of a requirement that is built for these."""
+        if not self.with_deps:
+            return WheelTests()
+        return self.replace(command=None, requires=(), extras=())
+
+
 class Job(Model):
     """A release to build."""
 
@@ -107,6 +149,8 @@ class Job(Model):
     version: VersionText
     target: TargetName
     sdist: Artifact | None = None  # a local or private file; otherwise upstream's is used
+    upstream_sha256: Sha256 | None = None  # which of upstream's sdists, where the index says
+    tests: WheelTests = Field(default_factory=WheelTests)
     accel: bool = True
     skip_upstream_wheel: bool = False
     # Set for a remote worker, which must build with its coordinator's recipe and limits.
@@ -120,7 +164,14 @@ class Job(Model):
 
     @property
     def sdist_sha256(self) -> str | None:
-        return self.sdist.sha256 if self.sdist else None
+        return self.sdist.sha256 if self.sdist else self.upstream_sha256
+
+    def has_same_sdist(self, other: "Job") -> bool:
+        """Whether two jobs for one release build the same file, as far as is known."""
+        ours, theirs = self.sdist_sha256, other.sdist_sha256
+        if ours and theirs:
+            return ours == theirs
+        return self.sdist == other.sdist
 
     def afresh(self) -> "Job":
         """The job as it was asked for, without what was added to run it."""
@@ -140,6 +191,7 @@ class Outcome(Model):
     record: Record | None = None
     seconds: float = 0
     timings: dict[str, float] = {}
+    rebuilt: bool = True  # False if a wheel from before was only tested again
 
 
 class Needs(Model):
@@ -147,3 +199,4 @@ class Needs(Model):
 
     jobs: tuple[Job, ...] = Field(min_length=1, max_length=500)
     checkpoint: Checkpoint | None = None
+    for_tests: bool = False  # the wheel is made, and can be tested without these if need be

@@ -1,7 +1,10 @@
 """The record that is published beside each wheel. docs/formats.md describes each field."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from builder.model.base import (
     DebName,
@@ -13,6 +16,7 @@ from builder.model.base import (
     TargetName,
     VersionText,
 )
+from builder.model.causes import Tested
 from builder.model.inputs import Deb
 from builder.model.lock import Lock
 
@@ -27,6 +31,10 @@ class ImportResult(Model):
     detail: str = ""
 
 
+def all_imported(results: Sequence[ImportResult]) -> bool:
+    return bool(results) and all(one.result == "ok" for one in results)
+
+
 class Provenance(Model):
     """How a wheel was built. None of this changes its bytes."""
 
@@ -36,6 +44,17 @@ class Provenance(Model):
     qemu: str | None
     native_tools: tuple[Deb, ...]
     jobs: int
+
+
+class WheelTestRun(Model):
+    """The conditions of a wheel's latest test."""
+
+    at: datetime
+    with_deps: bool  # whether requirements were built for it
+    installed: tuple[str, ...]  # the file names of the wheels beside it
+    missing: tuple[str, ...]  # the projects that it requires and that were not there
+    command: str | None = None  # the test command, if one has passed
+    requires: tuple[str, ...] = ()
 
 
 class Record(Model):
@@ -56,11 +75,20 @@ class Record(Model):
     files: dict[str, str]
     sections: dict[str, dict[str, str]]
     imports: tuple[ImportResult, ...]
+    tested: Tested = Tested.PARTIAL
+    test_run: WheelTestRun | None = None
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     built_twice: bool = False
     built: Provenance
     index_url: str | None = None
+
+    @model_validator(mode="after")
+    def _derive_tested(self) -> Self:
+        """Give a record from before `tested` existed the value that its imports bear out."""
+        if "tested" not in self.model_fields_set and all_imported(self.imports):
+            object.__setattr__(self, "tested", Tested.IMPORT)
+        return self
 
     @property
     def release(self) -> Release:

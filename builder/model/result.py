@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from builder.model.base import Model
-from builder.model.causes import Cause, Status
+from builder.model.causes import Cause, Status, Tested
 from builder.model.job import Verdict
 
 
@@ -21,6 +21,7 @@ class Result(Model):
     record: Path | None = None
     apt_build: tuple[str, ...] = ()
     apt_runtime: tuple[str, ...] = ()
+    tested: Tested | None = None
     remedy: str | None = None
     warnings: tuple[str, ...] = ()
     reused: bool = False

@@ -16,11 +16,11 @@ from builder.model.job import Attempt, Checkpoint, Needs, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
-from builder.pipeline.import_test import run_import_test
 from builder.pipeline.normalise import normalise
 from builder.pipeline.plan import Planner, satisfies
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source
+from builder.pipeline.testing import WheelTester
 
 MAX_ROUNDS = 6  # of a backend asking for more requirements
 
@@ -35,22 +35,24 @@ class WheelBuilder:
         recipe: Recipe,
         planner: Planner,
         repairer: Repairer,
+        tester: WheelTester,
         *,
         metadata_to: Path | None = None,
     ) -> None:
         """With `metadata_to`, no wheel is built, and the METADATA alone is written there."""
         self._session, self._source, self._recipe = session, source, recipe
         self._planner, self._repairer, self._metadata_to = planner, repairer, metadata_to
+        self._tester = tester
         self._context, self._log = session.context, session.log
 
     def resume(self, saved: Checkpoint | None) -> Checkpoint:
         """Go on from `saved` if it still holds, and otherwise start from nothing."""
         basis = key_of(self._source.artifact.sha256, self._recipe.key)
-        if saved and saved.basis == basis:
+        if saved and saved.basis in (basis, None):
             made = (attempt.record for attempt in saved.attempts if attempt.record)
             if all(self._context.cache.find(record.untagged_sha256) for record in made):
                 return saved
-        return Checkpoint(basis=basis)
+        return Checkpoint(basis=basis, awaited=saved.awaited if saved else ())
 
     def attempt(self, state: Checkpoint) -> Checkpoint | Needs:
         """Make the next attempt, and return the state after it."""
@@ -132,13 +134,13 @@ class WheelBuilder:
         findings = scan_log(self._log.path, compilation.log_start).findings
         dropped = dropped_extension(findings, has_compiled=bool(wheel.contents.binaries))
         test_start = self._log.position
+        self._context.cache.add(wheel.path)
         try:
-            record = run_import_test(self._session, wheel)
+            record = self._tester.import_test(wheel.record)
         except Refusal as refusal:
             findings = scan_log(self._log.path, test_start).findings
             linking = tuple(finding for finding in findings if finding.rule.after_import)
             return Attempt(verdict=Verdict.of(refusal), lock=lock), linking + dropped
-        self._context.cache.add(wheel.path)
         lost = dropped[0].verdict.detail if dropped else None
         verdict = Verdict(status=Status.BUILT)
         return Attempt(verdict=verdict, lock=lock, record=record, lost_extension=lost), dropped
@@ -150,6 +152,8 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     if not made:
         return _telling_failure(attempts)
     best, record = max(made, key=lambda pair: (not pair[0].lost_extension, len(pair[1].sections)))
+    if len(attempts) == 1 and not best.lost_extension:
+        return best  # this leaves a record from an earlier job as it is
     leading_to_it = attempts[: attempts.index(best) + 1]
     repairs = tuple(attempt.repair.description for attempt in leading_to_it if attempt.repair)
     warnings = record.warnings

@@ -10,6 +10,7 @@ from builder.model.record import Record
 from builder.model.target import Target
 from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
+from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 
 
@@ -28,8 +29,16 @@ class Built(Protocol):
     def lookup(self, release: Release, sdist_sha256: str | None) -> BuiltWheel | Verdict | None:
         """Find the wheel, or why there is none. None means that it is still to be tried."""
 
+    def awaiting_tests(self, release: Release) -> Record | None:
+        """Find a wheel that is made, but whose job still waits for what its tests need."""
 
-def built_from(file: File, target: Target, built: Built) -> BuiltWheel | Verdict | None:
-    """Look up what became of an sdist of an index."""
+
+def built_from(
+    file: File, target: Target, built: Built, index: PackageIndex
+) -> BuiltWheel | Verdict | None:
+    """Look up what became of an sdist of an index. A wheel stands for one sdist's hash."""
     release = Release(target.name, file.name, str(file.version))
-    return built.lookup(release, file.hashes.get("sha256"))
+    found = built.lookup(release, file.hashes.get("sha256"))
+    if isinstance(found, BuiltWheel) and "sha256" not in file.hashes:  # now worth a download
+        return built.lookup(release, index.identified(file).hashes["sha256"])
+    return found

@@ -67,8 +67,9 @@ def compile_sdist(
     start, output = log.position, files.partial(session.scratch / "raw")
     image = session.image(lock.layers.all)
     plain = session.image(lock.layers.without_extras)
+    python = Interpreter(lock.target, session.image([lock.layers.runtime]))
     with log.phase("environment"):
-        mounts = _mounts(session, lock, image, Interpreter(lock.target, plain))
+        mounts = _mounts(session, lock, image, python)
         shim = gcc.shim_settings(lock)
         if tools := _native_tools(session, lock, plain):
             mounts["/native"] = tools.path

@@ -32,4 +32,4 @@ def prune_images(
         for target in map(context.targets.get, targets_with_images(context)):
             runtime, compilers = context.targets.layers(target, target.build_packages)
             keep |= {tag_of(target, [runtime]), tag_of(target, [runtime, compilers])}
-    return context.images.trim(0, keep, 0)
+    return context.images.trim(0, keep)

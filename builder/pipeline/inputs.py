@@ -41,15 +41,27 @@ class Inputs:
     """Fetches the inputs of one target's locks, and makes images of them."""
 
     def __init__(
-        self, context: BuildContext, target: Target, kept: Sequence[InputsFolder] = ()
+        self,
+        context: BuildContext,
+        target: Target,
+        kept: Sequence[InputsFolder] = (),
+        *,
+        trusted: bool = True,
     ) -> None:
-        """`kept` lists more places to look than the data directory's own `inputs/`."""
-        self._context, self._target = context, target
+        """`kept` lists more places to look than the data directory's own `inputs/`.
+
+        The locks of a stranger's record are not `trusted`.
+        """
+        self._context, self._target, self._trusted = context, target, trusted
         self._kept = [context.settings.data_dir / "inputs", *kept]
 
     def image(self, layers: Sequence[Layer], progress: Callable[[str], None]) -> str:
         """Make the image of these layers if need be, and return its tag."""
-        return self._context.images.ensure(self._target, layers, self.deb, progress)
+        images = self._context.images
+        return images.ensure(self._target, layers, self.deb, progress, trusted=self._trusted)
+
+    def has_image(self, layers: Sequence[Layer]) -> bool:
+        return self._context.images.exists(self._target, layers, trusted=self._trusted)
 
     def deb(self, deb: Deb) -> Path:
         archive = self._context.debian.archive(self._target.suite)

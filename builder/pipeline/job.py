@@ -21,6 +21,7 @@ from builder.pipeline.plan import Planner
 from builder.pipeline.rebuild import check_reproducible
 from builder.pipeline.session import Session
 from builder.pipeline.source import find_source
+from builder.pipeline.testing import WheelTester
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
     started, state, lock = time.monotonic(), Checkpoint(basis=""), None
     with _open_log(job, context, workspace) as (log, scratch):
         try:
-            session, builder = _prepare(job, context, built, workspace, log, scratch)
+            session, builder, tester = _prepare(job, context, built, workspace, log, scratch)
 
             state = builder.resume(job.checkpoint)
             while state.needs_attempt:  # each one after the first tries a repair
@@ -50,9 +51,12 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
 
             best = best_attempt(state.attempts)
             verdict, lock, record = best.verdict, best.lock, best.record
-            if record and context.settings.build_twice:
-                record = check_reproducible(session, record)
             if record:
+                if needs := tester.still_needs(record, state):
+                    return _waiting(needs, log)
+                record = tester.final_tests(record)
+                if context.settings.build_twice and state.basis:
+                    record = check_reproducible(session, record)
                 files.link(context.cache.path(record.untagged_sha256), workspace.wheel)
         except Exception as error:
             verdict, record = _verdict_of(error, log), None
@@ -66,6 +70,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
             record=record,
             seconds=time.monotonic() - started,
             timings=log.timings,
+            rebuilt=state.basis is not None,
         )
 
 
@@ -76,6 +81,7 @@ def _open_log(
     """Count the job as running, and give it a log and a scratch folder."""
     with (
         context.machine.running_job(),
+        context.cache.in_use(),
         contextlib.closing(BuildLog(workspace.log, workspace.progress)) as log,
         context.process.scratch() as scratch,
     ):
@@ -90,8 +96,8 @@ def _prepare(
     workspace: Workspace,
     log: BuildLog,
     scratch: Path,
-) -> tuple[Session, WheelBuilder]:
-    """Fetch the sdist, and put together the parts that build it."""
+) -> tuple[Session, WheelBuilder, WheelTester]:
+    """Fetch the sdist, and put together the parts that build and test it."""
     recipe, limits = context.recipes.for_job(job)
     target = context.targets.get(job.target)
     inputs = Inputs(context, target, workspace.kept)
@@ -101,8 +107,11 @@ def _prepare(
     planner = Planner(context, target, inputs, built, job)
     repairer = Repairer(source.contents.paths, source.date, context.debian, context.targets)
     metadata_to = workspace.wheel if workspace.metadata_only else None
-    builder = WheelBuilder(session, source, recipe, planner, repairer, metadata_to=metadata_to)
-    return session, builder
+    tester = WheelTester(session, source, context.recipes.tests_for(job), built)
+    builder = WheelBuilder(
+        session, source, recipe, planner, repairer, tester, metadata_to=metadata_to
+    )
+    return session, builder, tester
 
 
 def _waiting(needs: Needs, log: BuildLog) -> Needs:

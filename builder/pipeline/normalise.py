@@ -7,7 +7,7 @@ from pathlib import Path
 from builder import __version__, files
 from builder.errors import Refusal
 from builder.model.base import now
-from builder.model.causes import Cause
+from builder.model.causes import Cause, Tested
 from builder.model.lock import Lock
 from builder.model.record import Provenance, Record
 from builder.model.target import ARCH
@@ -74,6 +74,7 @@ def normalise(session: Session, lock: Lock, source: Sdist, compilation: Compilat
         files=contents.files,
         sections=contents.sections,
         imports=(),
+        tested=Tested.PARTIAL,
         warnings=tuple(contents.warnings),
         built=Provenance(
             at=now(),

@@ -184,7 +184,7 @@ class Planner:
         return Version(re.split(r"[^\d.]", text.rpartition(":")[2])[0].strip("."))
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
-        return built_from(file, self._target, self._built)
+        return built_from(file, self._target, self._built, self._context.index)
 
     def _metadata(self, file: File) -> Metadata:
         if file.is_sdist and isinstance(ours := self._ours(file), BuiltWheel):

@@ -1,14 +1,23 @@
 """Builds a wheel again from its lock alone."""
 
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from builder import files
 from builder.errors import Refusal
+from builder.model.base import Release
 from builder.model.causes import Cause
+from builder.model.job import Job
 from builder.model.lock import Lock, LockedWheel
 from builder.model.procedure import CURRENT_PROCEDURE, PROCEDURES
 from builder.model.record import Record
 from builder.pipeline.compile import compile_sdist, diagnose_failure
-from builder.pipeline.inputs import MissingInput
+from builder.pipeline.context import BuildContext
+from builder.pipeline.inputs import Inputs, InputsFolder, MissingInput, ServedInputs
+from builder.pipeline.log import BuildLog
 from builder.pipeline.normalise import NormalWheel, normalise
 from builder.pipeline.session import Session
 from builder.resolve import sdist
@@ -50,6 +59,44 @@ def rebuild(session: Session, lock: Lock) -> Rebuild:
         return Rebuild(failure=f"The rebuild failed. {refusal.message}", native=native)
 
 
+def rebuild_exactly(session: Session, record: Record) -> Rebuild:
+    """Rebuild a record's wheel, again with emulated compilers if native ones do not give it."""
+    again = rebuild(session, record.lock)
+    if again.native and not (again.wheel and again.wheel.record.sha256 == record.untagged_sha256):
+        session.log.announce("trying again with emulated compilers")
+        return rebuild(dataclasses.replace(session, accel=False), record.lock)
+    return again
+
+
+@contextlib.contextmanager
+def open_rebuild(
+    context: BuildContext,
+    record: Record,
+    *,
+    trusted: bool,
+    kept: Sequence[InputsFolder] = (),
+    progress: Callable[[str], None],
+) -> Iterator[Session]:
+    """Open a session to rebuild a record in. It is `trusted` if this data directory made it."""
+    settings, target = context.settings, record.lock.target
+    log_path = verify_log(settings.data_dir, record.release)
+    files.remove(log_path)
+    if record.index_url:
+        kept = [*kept, ServedInputs(f"{record.index_url}inputs/")]
+    _, limits = context.recipes.for_job(Job(**record.release._asdict()))
+    with (
+        context.cache.in_use(),
+        contextlib.closing(BuildLog(log_path, progress)) as log,
+        context.process.scratch() as scratch,
+    ):
+        inputs = Inputs(context, target, kept, trusted=trusted)
+        yield Session(context, target, inputs, log, limits, scratch, settings.accel)
+
+
+def verify_log(data_dir: Path, release: Release) -> Path:
+    return data_dir / "logs" / release.target / release.name / f"{release.version}-verify.log"
+
+
 def check_reproducible(session: Session, record: Record) -> Record:
     """Build a new wheel a second time. Raises Refusal unless it comes out the same."""
     session.log.announce("building a second time, to compare")
@@ -65,7 +112,7 @@ def check_reproducible(session: Session, record: Record) -> Record:
 
 def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
     """Fetch everything first, so that all that is gone can be named at once."""
-    images, missing = session.context.images, []
+    missing = []
     for artifact in (lock.sdist, lock.target.pip, *lock.wheels):
         try:
             session.inputs.artifact(artifact)
@@ -74,7 +121,7 @@ def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
                 missing.append(error.message)
     layers = lock.layers.all
     for depth, layer in enumerate(layers, 1):
-        if not layer or images.exists(lock.target, layers[:depth]):
+        if not layer or session.inputs.has_image(layers[:depth]):
             continue
         for deb in layer:
             try:

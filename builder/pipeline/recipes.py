@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from builder import files
 from builder.config import Settings, Words, validated
 from builder.errors import UsageError
-from builder.model.job import Job
+from builder.model.base import Release, RequirementText
+from builder.model.job import Job, WheelTests
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe
 
@@ -24,6 +25,9 @@ class RecipeEntry(Recipe):
     versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
     targets: Words = ()
     patch_files: tuple[str, ...] = ()
+    # These do not shape the wheel, so they are no part of its lock.
+    test_command: str | None = Field(default=None, min_length=1)
+    test_requires: tuple[RequirementText, ...] = ()
 
 
 class Recipes:
@@ -43,14 +47,30 @@ class Recipes:
         recipe, limits = Recipe(), self.limits
         if job.recipe is not None:
             return job.recipe, job.limits or limits
-        for entry in self.entries.get(job.name, ()):
-            in_range = SpecifierSet(entry.versions).contains(job.version, prereleases=True)
-            if in_range and (not entry.targets or job.target in map(str.lower, entry.targets)):
-                stated = entry.model_fields_set & Recipe.model_fields.keys() - {"limits"}
-                recipe = recipe.merge(Recipe(**{key: getattr(entry, key) for key in stated}))
-                if entry.limits:
-                    limits = limits.replace(**entry.limits.model_dump(exclude_unset=True))
+        for entry in self._applying(job.release):
+            stated = entry.model_fields_set & Recipe.model_fields.keys() - {"limits"}
+            recipe = recipe.merge(Recipe(**{key: getattr(entry, key) for key in stated}))
+            if entry.limits:
+                limits = limits.replace(**entry.limits.model_dump(exclude_unset=True))
         return recipe, limits
+
+    def tests_for(self, job: Job) -> WheelTests:
+        """Complete a job's tests from the recipes. A command of the job's own comes first."""
+        tests = job.tests
+        if job.recipe is not None:  # its coordinator has done this
+            return tests
+        for entry in self._applying(job.release):
+            command = job.tests.command or entry.test_command or tests.command
+            tests = tests.replace(command=command, requires=tests.requires + entry.test_requires)
+        return tests
+
+    def _applying(self, release: Release) -> list[RecipeEntry]:
+        return [
+            entry
+            for entry in self.entries.get(release.name, ())
+            if SpecifierSet(entry.versions).contains(release.version, prereleases=True)
+            and (not entry.targets or release.target in map(str.lower, entry.targets))
+        ]
 
 
 def _read(path: Path) -> list[RecipeEntry]:

@@ -69,7 +69,7 @@ class RuntimeResolver:
                 remaining = others if len(others) < len(remaining) else []
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
-        return built_from(file, self._target, self._built) if file.is_sdist else None
+        return built_from(file, self._target, self._built, self._index) if file.is_sdist else None
 
     def _metadata(self, file: File) -> Metadata:
         if not self._with_deps:

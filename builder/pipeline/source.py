@@ -12,7 +12,7 @@ from builder.pipeline.inputs import Inputs
 from builder.resolve import metadata, releases, sdist
 from builder.resolve.sdist import Sdist
 from builder.upstream.index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream.pages import File, Project
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,11 @@ def artifact_of(file: File, digest: str) -> Artifact:
 
 def job_for(file: File, target: str) -> Job:
     """Make the job that builds this file of an index."""
-    local = None if file.url else artifact_of(file, file.hashes["sha256"])
-    return Job(name=file.name, version=str(file.version), target=target, sdist=local)
+    job = Job(name=file.name, version=str(file.version), target=target)
+    digest = file.hashes.get("sha256", "")
+    if not file.url:
+        return job.replace(sdist=artifact_of(file, digest))
+    return job.replace(upstream_sha256=digest) if file.is_sdist and len(digest) == 64 else job
 
 
 def find_source(
@@ -57,21 +60,34 @@ def find_source(
 
 
 def _listed_sdist(job: Job, target: Target, index: PackageIndex) -> File:
-    listed = index.project(job.name).release(job.version)
-    if not releases.best_sdist(listed):
-        listed = index.project(job.name, fresh=True).release(job.version)
+    project = index.project(job.name)
+    if not _the_sdist(job, project, index):
+        project = index.project(job.name, fresh=True)
+    if project.quarantined:
+        raise releases.quarantined(job.name)
+    listed = project.release(job.version)
     if not listed:
         raise UpstreamError(f"Upstream does not list {job.name} {job.version} at present.")
     wheel = releases.best_wheel((file for file in listed if file.yanked is None), target)
     if wheel and job.skip_upstream_wheel and not wheel.private:
         detail = f"Upstream already has {wheel.filename}, which {target.name} can install."
         raise Refusal(Cause.UPSTREAM_WHEEL, detail, status=Status.SKIPPED)
-    file = releases.best_sdist(listed)
+    file = _the_sdist(job, project, index)
+    if file is None and releases.best_sdist(listed):
+        detail = f"Upstream no longer has the sdist of {job.name} {job.version} that was chosen."
+        raise Refusal(Cause.NOT_FOUND, detail, "Build it again, to take the one that it has now.")
     if file is None:
         remedy = f"Install upstream's {wheel.filename}." if wheel else "Ask for an sdist."
         detail = f"{job.name} {job.version} has no sdist to build from."
         raise Refusal(Cause.NO_SDIST, detail, remedy, status=Status.UNSUPPORTED)
     return file
+
+
+def _the_sdist(job: Job, project: Project, index: PackageIndex) -> File | None:
+    sdists = [file for file in project.release(job.version) if file.is_sdist]
+    if job.upstream_sha256:
+        sdists = [one for one in sdists if index.has_hash(one, [f"sha256:{job.upstream_sha256}"])]
+    return releases.best_sdist(sdists)
 
 
 def _check_python(job: Job, requires_python: str | None, target: Target) -> None:

@@ -1,20 +1,20 @@
 """Checks a record, by rebuilding its wheel and comparing."""
 
-import contextlib
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from builder import files
 from builder.model.base import Model
-from builder.model.job import Job
 from builder.model.record import Record
 from builder.pipeline.context import BuildContext
-from builder.pipeline.inputs import Inputs, InputsFolder, ServedInputs
-from builder.pipeline.log import BuildLog
-from builder.pipeline.rebuild import Rebuild, rebuild
+from builder.pipeline.inputs import InputsFolder
+from builder.pipeline.rebuild import open_rebuild, rebuild_exactly
 from builder.pipeline.session import Session
-from builder.wheels.compare import Difference, differences
+from builder.wheels import tagging
+from builder.wheels.audit import read_members
+from builder.wheels.compare import Difference, compare, differences
+
+_STAMPED = (".dist-info/WHEEL", ".dist-info/RECORD")
 
 
 class Verification(Model):
@@ -25,6 +25,7 @@ class Verification(Model):
     target: str
     filename: str
     verified: bool = False
+    checked: bool = True  # False if there was no rebuild to compare with
     detail: str = ""
     expected_sha256: str
     sha256: str | None = None
@@ -37,49 +38,69 @@ def verify(
     record: Record,
     context: BuildContext,
     *,
+    copies: Mapping[str, Path],
+    trusted: bool,
     kept: Sequence[InputsFolder] = (),
     progress: Callable[[str], None] = lambda text: None,
 ) -> Verification:
-    """Rebuild and compare. Raises MachineError only for a fault of this machine or its network."""
-    settings, target = context.settings, record.lock.target
-    folder = settings.data_dir / "logs" / record.target / record.name
-    log_path = folder / f"{record.version}-verify.log"
-    files.remove(log_path)
-    if record.index_url:
-        kept = [*kept, ServedInputs(f"{record.index_url}inputs/")]
-    job = Job(name=record.name, version=record.version, target=record.target)
-    _, limits = context.recipes.for_job(job)
-    with (
-        contextlib.closing(BuildLog(log_path, progress)) as log,
-        context.process.scratch() as scratch,
-    ):
-        inputs = Inputs(context, target, kept)
-        session = Session(context, target, inputs, log, limits, scratch, settings.accel)
-        again = rebuild(session, record.lock)
-        result = _compare(record, again, log_path)
-        if not result.verified and again.native:
-            log.announce("trying again with emulated compilers")
-            again = rebuild(dataclasses.replace(session, accel=False), record.lock)
-            result = _compare(record, again, log_path)
-        log.note(result.detail)
+    """Rebuild and compare. Raises MachineError only for a fault of this machine or its network.
+
+    `copies` holds the published wheel, by where it was found. Each must be what the lock gives.
+    """
+    with open_rebuild(context, record, trusted=trusted, kept=kept, progress=progress) as session:
+        blank = Verification(
+            **record.release._asdict(),
+            filename=record.filename,
+            expected_sha256=record.untagged_sha256,
+            log=session.log.path,
+        )
+        result = _altered_copy(record, copies, blank) or _rebuilt(session, record, copies, blank)
+        session.log.note(result.detail)
         return result
 
 
-def _compare(record: Record, again: Rebuild, log: Path) -> Verification:
-    blank = Verification(
-        name=record.name,
-        version=record.version,
-        target=record.target,
-        filename=record.filename,
-        expected_sha256=record.untagged_sha256,
-        log=log,
-    )
+def _altered_copy(
+    record: Record, copies: Mapping[str, Path], blank: Verification
+) -> Verification | None:
+    """Report a copy that is not the file that its record describes. That takes no rebuild."""
+    for place, path in copies.items():
+        if not path.is_file():
+            return blank.replace(detail=f"{place} is missing.")
+        if (digest := files.sha256(path)) != record.sha256:
+            contents = read_members(path)
+            found = differences(record, contents) if contents.files else []
+            if record.build_tag:  # the record lists the files from before the tag
+                found = [one for one in found if not one.path.endswith(_STAMPED)]
+            detail = f"{place} is not the wheel that its record describes: {_summary(found)}."
+            return blank.replace(sha256=digest, differences=tuple(found), detail=detail)
+    return None
+
+
+def _rebuilt(
+    session: Session, record: Record, copies: Mapping[str, Path], blank: Verification
+) -> Verification:
+    again = rebuild_exactly(session, record)
     if again.wheel is None:
-        return blank.replace(detail=again.failure, missing_inputs=again.missing_inputs)
-    digest = again.wheel.record.sha256
-    if digest == record.untagged_sha256:
-        return blank.replace(verified=True, sha256=digest, detail="The rebuild is identical.")
-    found = tuple(differences(record, again.wheel.contents))
-    summary = "; ".join(map(str, found[:10])) or "every file is the same, but the archive is not"
-    detail = f"The rebuild differs: {summary}."
-    return blank.replace(sha256=digest, differences=found, detail=detail)
+        missing = again.missing_inputs
+        return blank.replace(checked=False, detail=again.failure, missing_inputs=missing)
+    result = blank.replace(sha256=again.wheel.record.sha256)
+    if result.sha256 != record.untagged_sha256:
+        found = differences(record, again.wheel.contents)
+        detail = f"The rebuild differs: {_summary(found)}."
+        return result.replace(differences=tuple(found), detail=detail)
+    # The record's two hashes are only claims: the published file must follow from the rebuild.
+    expected = again.wheel.contents
+    if record.build_tag:
+        tagging.stamp(again.wheel.path, session.scratch / "tagged", record.build_tag)
+        expected = read_members(session.scratch / "tagged")
+    for place, path in copies.items():
+        if found := compare(expected.files, expected.sections, read_members(path)):
+            detail = f"{place} is not what its lock builds: {_summary(found)}."
+            return result.replace(differences=tuple(found), detail=detail)
+    if not record.build_tag and record.sha256 != record.untagged_sha256:
+        return result.replace(detail="The record names another hash than the rebuild's.")
+    return result.replace(verified=True, detail="The rebuild is identical.")
+
+
+def _summary(found: Sequence[Difference]) -> str:
+    return "; ".join(map(str, found[:10])) or "the archive itself differs"

@@ -1,6 +1,5 @@
 """The resolvelib provider for a target, for build and runtime requirements alike."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -154,7 +153,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         specifier = SpecifierSet(",".join(str(need.specifier) for need in limits))
         files = self._files(name)
         for allowed in {need.hashes for need in limits if need.hashes}:
-            files = [file for file in files if self._has_hash(file, specifier, allowed)]
+            matching = (f for f in files if specifier.contains(f.version, prereleases=True))
+            files = [file for file in matching if self.index.has_hash(file, allowed)]
         if name in self.stand_ins:
             files = [file for file in files if not file.is_sdist]
 
@@ -170,15 +170,6 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         later = [] if specifier.contains(debian.version) else candidates(None)[::-1]
         return [*later, debian]
 
-    def _has_hash(self, file: File, specifier: SpecifierSet, allowed: frozenset[str]) -> bool:
-        if any(f"{name}:{digest}" in allowed for name, digest in file.hashes.items()):
-            return True
-        algorithms = {text.partition(":")[0] for text in allowed} - file.hashes.keys()
-        if not algorithms or not specifier.contains(file.version, prereleases=True):
-            return False
-        data = self.index.download(file).read_bytes()  # the index gives no such hash
-        return any(f"{one}:{hashlib.new(one, data).hexdigest()}" in allowed for one in algorithms)
-
     def _unresolvable(self, needs: Sequence[Dependency]) -> Unresolvable:
         needs = list(dict.fromkeys(needs))
         lone = next((need for need in needs if not self._options([need])), None)
@@ -193,6 +184,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         matching = [f for f in project.files if need.specifier.contains(f.version, True)]
         if need.by_url:
             return "it is asked for by URL, which is not supported"
+        if project.quarantined:
+            return f"upstream has put {need.name} in quarantine"
         if not matching:
             if project.files:
                 near = releases.nearest({f.version for f in project.files}, need.specifier)

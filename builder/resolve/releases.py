@@ -96,6 +96,8 @@ def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version
     for files in ([file for file in sdists if usable(file, target)], sdists, project.files):
         if found := eligible(files, specifier):
             return found[0][0].version
+    if project.quarantined:
+        raise quarantined(project.name)
     if not project.files:
         where = "No private source" if project.private else "Upstream"
         verb = "has a" if project.private else "has no"
@@ -113,6 +115,14 @@ def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version
         Cause.NOT_FOUND,
         f"No release matches {project.name}{specifier}; the nearest versions are {near}.",
         "Choose one of them.",
+    )
+
+
+def quarantined(name: str) -> Refusal:
+    return Refusal(
+        Cause.QUARANTINED,
+        f"Upstream has put {name} in quarantine, as it does with malware.",
+        "Do not install it. Its wheels here are withheld for as long as that lasts.",
     )
 
 

@@ -161,6 +161,12 @@ class _Reader:
             found = next((place for place in places if os.path.isfile(place)), None)
             if found is None:
                 raise UsageError(f"There is no file {spec}.", "Check the path.")
+            hashes = _hashes("".join(options))
+            if hashes and not files.has_hash(found, hashes):
+                raise UsageError(
+                    f"{spec} does not have the given hash; it has sha256:{files.sha256(found)}.",
+                    "Check where the file came from before you change the hash.",
+                )
             self.found.sdists.append(found)
         elif spec.startswith((".", "/")) or spec.lower().endswith(".whl"):
             raise UsageError(

@@ -19,6 +19,11 @@ _MERGED = ("bin", "sbin", "lib")
 _UNWANTED = ("usr/share/doc/", "usr/share/man/", "usr/share/locale/")
 
 
+def is_deb(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(21) == b"!<arch>\ndebian-binary"
+
+
 @contextlib.contextmanager
 def _opened(deb: Path) -> Iterator["DebFile"]:
     from debian.arfile import ArError

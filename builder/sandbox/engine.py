@@ -28,6 +28,8 @@ Sink = Callable[[bytes], None]
 GRACE = 10  # seconds between our deadline and the container's own
 REMEDY = "Start Docker and make sure that this user may use it; `builder doctor` checks both."
 STALL_SAMPLES, SAMPLE_SECONDS = 5, 60  # with no network or input, an idle container is stuck
+# Enough to give files their owners and modes, and for a package's script to drop its privileges.
+_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
 _QEMU = {
     "QEMU_CPU": ARCH.qemu_cpu,
     "QEMU_UNAME": ARCH.kernel,
@@ -132,6 +134,7 @@ class Engine:
             "NetworkMode": "none",
             "LogConfig": {"Type": "none"},  # Docker's own log file has no cap
             "SecurityOpt": ["no-new-privileges"],
+            "CapDrop": ["ALL"],
             "Memory": limits.memory,
             "MemorySwap": limits.memory,
             "PidsLimit": limits.processes,
@@ -147,10 +150,11 @@ class Engine:
         allowed = os.sched_getaffinity(0)
         if len(allowed) < (os.cpu_count() or 1):
             confinement["CpusetCpus"] = ",".join(map(str, sorted(allowed)))
-        if not run.save_as:
+        if run.save_as:
+            confinement["CapAdd"] = _FOR_DPKG
+        else:
             confinement |= {
                 "ReadonlyRootfs": True,
-                "CapDrop": ["ALL"],
                 "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
             }
         # The container keeps a deadline of its own, in case this process dies. The shell stays

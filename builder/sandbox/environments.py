@@ -1,5 +1,6 @@
-"""Build environments: wheels unpacked by the host, byte-compiled by the target, then sealed."""
+"""Virtual environments for containers: wheels that the host unpacks, mounted read-only."""
 
+import contextlib
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,11 @@ class Interpreter:
     target: Target
     image: str
 
+    @property
+    def key(self) -> str:
+        """The image is part of it, so bytecode from a stranger's Python serves no other build."""
+        return key_of(self.target.python, self.target.python_version, self.image)
+
 
 class Environments:
     def __init__(self, scripts: Scripts, cache: Cache, process: ProcessLock) -> None:
@@ -57,23 +63,57 @@ class Environments:
             files.write(site / f"00{HOOKS}.pth", start)
             _make_virtual(root, target)
 
-        hashes = [wheel.sha256 for wheel in wheels]
-        key = key_of(target.python, target.python_version, hashes, hooks)
+        key = key_of(python.key, [wheel.key for wheel in wheels], hooks)
         return self._cache.tree(f"env-{key}", make)
 
-    def _unpacked(
-        self, python: Interpreter, wheel: Artifact, fetch: Callable[[Artifact], Path]
-    ) -> Path:
-        """One wheel's own tree, with its bytecode."""
+    def for_tests(
+        self, python: Interpreter, wheel: Artifact, others: Sequence[Artifact]
+    ) -> contextlib.AbstractContextManager[Path]:
+        """Make a plain virtual environment for /env, of wheels that are in the cache.
+
+        It has no bytecode, since a test imports only a small part of what it installs.
+        """
+
+        def cached(artifact: Artifact) -> Path:
+            return self._cache.path(artifact.sha256)
 
         def make(root: Path) -> None:
-            with self._process.scratch() as scratch:
-                (scratch / wheel.filename).symlink_to(fetch(wheel))
-                _install(wheel, scratch / wheel.filename, root, python.target)
-                self._compile(python, root, scratch / "bytecode.zip")
+            for other in others:
+                _link_tree(self._unpacked(python, other, cached, bytecode=False), root)
+            own = root / ".own"  # apart at first, so that it overwrites no file of another tree
+            try:
+                self._unpack(wheel, cached(wheel), own, python.target)
+            except Refusal as refusal:
+                raise Refusal(Cause.WRONG_WHEEL, refusal.message) from None
+            _link_tree(own, root)
+            files.remove(own)
+            _make_virtual(root, python.target)
 
-        key = key_of(python.target.python_version, wheel.sha256)
-        return self._cache.tree(f"wheel-{key}", make)
+        return self._cache.temporary_tree(make)
+
+    def _unpacked(
+        self,
+        python: Interpreter,
+        wheel: Artifact,
+        fetch: Callable[[Artifact], Path],
+        *,
+        bytecode: bool = True,
+    ) -> Path:
+        """One wheel's own tree."""
+
+        def make(root: Path) -> None:
+            self._unpack(wheel, fetch(wheel), root, python.target)
+            if bytecode:
+                with self._process.scratch() as scratch:
+                    self._compile(python, root, scratch / "bytecode.zip")
+
+        key = key_of(python.key, wheel.name, wheel.filename, wheel.sha256, bytecode)
+        return self._cache.tree(f"wheel-{wheel.sha256[:20]}-{key}", make)
+
+    def _unpack(self, wheel: Artifact, path: Path, root: Path, target: Target) -> None:
+        with self._process.scratch() as scratch:
+            (scratch / wheel.filename).symlink_to(path)  # the installer reads the file's name
+            _install(wheel, scratch / wheel.filename, root, target)
 
     def _compile(self, python: Interpreter, root: Path, output: Path) -> None:
         for path in root.rglob("*"):
@@ -133,7 +173,7 @@ def _install(wheel: Artifact, path: Path, root: Path, target: Target) -> None:
             raise
         raise Refusal(
             Cause.MISSING_BUILD_DEPENDENCY,
-            f"The build requirement {wheel.filename} cannot be installed: {one_line(str(error))}.",
+            f"The wheel {wheel.filename} cannot be installed: {one_line(str(error))}.",
             "Rule that version out with `constraints` in a recipe.",
             subject=wheel.name,
         ) from None

@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,8 +74,16 @@ class Images:
             except NotFound:
                 return None
 
-    def exists(self, target: Target, layers: Sequence[Layer]) -> bool:
-        return self.id_of(tag_of(target, layers)) is not None
+    def exists(self, target: Target, layers: Sequence[Layer], *, trusted: bool = True) -> bool:
+        return self.id_of(self._tag_for(target, layers, trusted)) is not None
+
+    def _tag_for(self, target: Target, layers: Sequence[Layer], trusted: bool) -> str:
+        """A stranger's layers may use our image, but what is made of them is never ours."""
+        tag = tag_of(target, layers)
+        if trusted or self.id_of(tag):
+            return tag
+        key = key_of(tag, [[deb.sha256 for deb in layer] for layer in layers])
+        return f"{REPOSITORY}:{target.name}-foreign-{key}"
 
     def ensure(
         self,
@@ -84,24 +91,31 @@ class Images:
         layers: Sequence[Layer],
         fetch: Callable[[Deb], Path],
         progress: Callable[[str], None],
+        *,
+        trusted: bool = True,
     ) -> str:
-        """Make the image of these layers unless Docker has it, and return its tag."""
-        tag = tag_of(target, layers)
+        """Make the image of these layers unless Docker has it, and return its tag.
+
+        Layers are `trusted` if our own apt chose them from Debian's signed lists.
+        """
         if not layers:
-            if tag and not self.id_of(tag):
+            base = target.image_id or ""
+            if base and not self.id_of(base):
                 raise DockerError(
-                    f"Docker does not have the image {target.image} ({tag[:19]}).",
+                    f"Docker does not have the image {target.image} ({base[:19]}).",
                     "Pull or load it yourself; builder never pulls.",
                 )
-            return tag
-        if not layers[-1]:
-            return self.ensure(target, layers[:-1], fetch, progress)
+            return base
+        *lower, top = layers
+        if not top:
+            return self.ensure(target, lower, fetch, progress, trusted=trusted)
+        tag = self._tag_for(target, layers, trusted)
+        files.write(self._stamp(tag), "")  # first, so that a `gc` from now on spares it
         if not self.id_of(tag):
-            parent = self.ensure(target, layers[:-1], fetch, progress)
+            parent = self.ensure(target, lower, fetch, progress, trusted=trusted)
             with self._only_maker(tag, progress):
                 if not self.id_of(tag):
-                    self._make(tag, parent, layers[-1], fetch, progress)
-        files.write(self._stamp(tag), "")
+                    self._make(tag, parent, top, fetch, progress)
         return tag
 
     def _stamp(self, tag: str) -> Path:
@@ -200,14 +214,14 @@ class Images:
         self._stamp(tag).unlink(missing_ok=True)
         return True
 
-    def trim(self, limit: int, keep: set[str], spare_seconds: float) -> Sequence[Image]:
+    def trim(self, limit: int, keep: set[str]) -> Sequence[Image]:
         """Remove the least recently used images, children first, until `limit` is met."""
         images = sorted(self.list(), key=lambda image: image.used)
         removed: list[Image] = []
-        skipped = set(keep)
+        skipped, in_use_since = set(keep), self._cache.in_use_since()
         while sum(image.size for image in images) > limit:
             parents = {image.parent for image in images}
-            idle = (image for image in images if time.time() - image.used >= spare_seconds)
+            idle = (image for image in images if image.used < in_use_since)
             image = next((i for i in idle if i.id not in parents and i.tag not in skipped), None)
             if image is None:
                 break

@@ -50,20 +50,38 @@ class ImportItem(TypedDict):
     """One thing to load. A plain library has no `module`, and a Python module no `path`."""
 
     module: str | None
-    path: str | None
+    path: str | None  # below site-packages
     extension: bool
+    sample: bool  # one of the modules that stand for a package whose own code does nothing
 
 
 class ImportPlan(TypedDict):
     """For imports.py."""
 
+    site_packages: str
     items: list[ImportItem]
+    incomplete: bool  # some requirement of the wheel is not installed
+
+
+class SourcePlan(TypedDict):
+    """An sdist that is mounted at /in/sdist."""
+
+    zip: bool
+    top: str
+
+
+class CommandPlan(TypedDict):
+    """For command.py."""
+
+    command: str
+    source: SourcePlan | None
 
 
 class OfflinePlan(TypedDict):
     """For offline.py."""
 
     whole: bool  # whether the wheelhouse holds the requirements of its wheels too
+    test: CommandPlan | None
 
 
-Plan = ShimPlan | FinishPlan | BytecodePlan | ImportPlan | OfflinePlan
+Plan = ShimPlan | FinishPlan | BytecodePlan | ImportPlan | CommandPlan | OfflinePlan

@@ -118,7 +118,7 @@ class Scripts:
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
     ) -> Reply:
         """Run images/<script>.py. The one file that it may send is written to `output`."""
-        # Only a build runs in its environment; elsewhere -S keeps any .pth file from running.
+        # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
         python = ["/env/bin/python"] if "/env" in (mounts or {}) else [target.python, "-S"]
         with self._process.scratch() as scratch:
             files.write(scratch / "plan.json", json.dumps(plan))

@@ -10,8 +10,8 @@ from builder.model.causes import Status
 from builder.model.job import Job
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, RuntimeResolver
-from builder.pipeline.source import job_for
 from builder.resolve.provider import Dependency
+from builder.schedule.wanted import watched_job
 from builder.schedule.watchlist import Watchlist
 from builder.store.built import BuiltSoFar
 from builder.store.queue import NEEDED
@@ -56,7 +56,7 @@ class WatchedDependencies:
         for problem in found.problems:
             log.warning("%s", problem.reason)
         return [
-            job_for(one.file, target).replace(accel=context.settings.accel)
+            watched_job(context.settings, one.file, target)
             for one in found.dependencies
             if one.action == Action.BUILD or (one.verdict and one.verdict.status == Status.ERROR)
             if not watchlist.excludes(one.file.name, str(one.file.version))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from builder import files
 from builder.config import Settings
-from builder.errors import BuilderError, Interrupted, MachineError
+from builder.errors import BuilderError, DamagedData, Interrupted, MachineError
 from builder.jobs.executor import Executor
 from builder.jobs.gc import collect_garbage
 from builder.jobs.services import Services
@@ -29,6 +29,7 @@ class SweepReport:
     new_failures: list[Build] = field(default_factory=list)
     yanks: list[str] = field(default_factory=list)
     differences: list[Verification] = field(default_factory=list)  # newly found
+    unchecked: list[Verification] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     newly_unusable: bool = False
     left: int = 0  # jobs for which there was no time
@@ -94,8 +95,10 @@ def _reverify(services: Services, report: SweepReport, started: float) -> None:
         except (BuilderError, OSError) as error:
             wheels.set_verified(wheel, None)
             report.problems.append(f"Could not re-verify {wheel.filename}: {error}")
-            if isinstance(error, MachineError):
+            if isinstance(error, MachineError) and not isinstance(error, DamagedData):
                 return
         else:
-            if not result.verified and wheel.verified is not False:
+            if not result.checked:
+                report.unchecked.append(result)
+            elif not result.verified and wheel.verified is not False:
                 report.differences.append(result)

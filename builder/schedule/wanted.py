@@ -6,7 +6,7 @@ from packaging.requirements import Requirement
 
 from builder.config import Settings
 from builder.model.causes import Cause, Status
-from builder.model.job import Job
+from builder.model.job import Job, WheelTests
 from builder.model.target import Target
 from builder.pipeline.source import job_for
 from builder.resolve import releases
@@ -55,25 +55,41 @@ def enqueue(store: Store, settings: Settings, file: File, target: str, spec: Req
         store.watch.want_dependencies(target, f"{file.name}{extras}=={file.version}")
     if not file.is_sdist:
         return
-    job = job_for(file, target).replace(
-        skip_upstream_wheel=watch.skip_upstream_wheels, accel=settings.accel
+    job = watched_job(settings, file, target).replace(
+        skip_upstream_wheel=watch.skip_upstream_wheels
     )
     with store.transaction():
         queued = store.queue.find(job.release)
-        if (queued and queued.durable) or store.wheels.best(job.release, job.sdist_sha256):
+        if (queued and queued.durable) or store.removals.bars(job) or _has_wheel(store, job, file):
             return
         if _worth_trying(job, store.builds.latest(job.release)):
             store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
 
 
+def watched_job(settings: Settings, file: File, target: str) -> Job:
+    tests = WheelTests(with_deps=settings.watch.with_deps, exclude=settings.watch.exclude)
+    return job_for(file, target).replace(accel=settings.accel, tests=tests)
+
+
+def _has_wheel(store: Store, job: Job, file: File) -> bool:
+    if job.sdist_sha256:
+        return store.wheels.best(job.release, job.sdist_sha256) is not None
+    # The index gives no hash, and a poll downloads nothing: all but a local sdist's wheel counts.
+    return any(
+        wheel.private == file.private or len(store.wheels.sdists_of(wheel)) > 1
+        for wheel in store.wheels.of_release(job.release)
+    )
+
+
 def _worth_trying(job: Job, last: Build | None) -> bool:
-    if last is None or last.cause == Cause.NO_SDIST:
+    """Whether to build an sdist that has no wheel, given how its release last ended."""
+    if last is None or last.cause in (None, Cause.NO_SDIST, Cause.QUARANTINED):
         return True
     if last.status == Status.ERROR and last.cause != Cause.WORKER_LOST:
         return True
     if last.status == Status.SKIPPED and not job.skip_upstream_wheel:
         return True
-    return job.sdist is not None and last.details().job.sdist != job.sdist
+    return not job.has_same_sdist(last.details().job)
 
 
 def _mark(file: File) -> str:

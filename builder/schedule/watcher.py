@@ -91,17 +91,23 @@ class Watcher:
                 retries.unblock(self._store, file.name, target)
         self._private_names.update(self._store.projects.with_private_files())
         if url := self._context.index.private_url:
-            found = listing.read_root(self._context.http, url, None, None, re.compile(""))
-            for name in found.matching if found else ():
-                self._store.projects.mark_private(name)
-                self._private_names.add(name)
+            found = listing.read_root(
+                self._context.http, url, None, None, re.compile(""), same_origin=True
+            )
+            if found:  # each is marked private only once its own page there has files
+                self._private_names.update(found.matching)
         return self._private_names
 
     def _look_at(self, name: str, pending: Pending | None, report: PollReport) -> bool:
         """Read a project's page and act on it. Returns False if the page is still stale."""
         if self._context.stopping.is_set():
             raise Interrupted
+        withheld = self._withheld(name)
         project = self._context.index.project(name, fresh=True)
+        for filename in sorted(withheld ^ self._withheld(name)):
+            news = "offered again" if filename in withheld else "withheld: upstream's quarantine"
+            report.yanks.append(f"{filename} is {news}")
+            log.info("%s", report.yanks[-1])
         serial, baseline = self._store.watch.project(name)
         if project.serial is not None and project.serial < (serial or 0):
             return False  # an older copy than one already seen
@@ -120,15 +126,20 @@ class Watcher:
         self._coordinator.wake()
         return True
 
+    def _withheld(self, name: str) -> set[str]:
+        return {
+            wheel.filename for wheel in self._store.wheels.of_project(name) if wheel.quarantined
+        }
+
     def _starting_points(
         self, project: Project, pending: Pending | None
     ) -> list[tuple[Requirement, int]]:
         """Pair each spec that watches a project with how many of its old releases it wants."""
         name = project.name
         specs = self.watchlist.specs(name)
-        if not specs and name in self._private_names:
+        if not specs and name in self._private_names and project.private:
             specs = [Requirement(name)]
-        unknown = not (project.files or self._store.wheels.of_project(name))
+        unknown = not (project.files or project.quarantined or self._store.wheels.of_project(name))
         if specs and unknown and name not in self._warned_of:
             log.warning("upstream has no project named %s; it stays watched", name)
             self._warned_of.add(name)
@@ -164,7 +175,7 @@ def _caught_up(project: Project, pending: Pending) -> bool:
     """Whether a page shows the change that was announced."""
     if project.serial is not None and project.serial < (pending.serial or 0):
         return False
-    if project.private:
+    if project.private or project.quarantined:
         return True
     if not project.files and project.serial is None:
         return not (pending.is_new or pending.version)

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from builder.config import Watch
 from builder.errors import UsageError
 from builder.resolve import releases, requirements
+from builder.resolve.exclusions import Exclusions, is_glob
 from builder.upstream.index import matches
 
 
@@ -18,7 +19,7 @@ class Watchlist:
         self.everything = "*" in (entry.strip() for entry in watch.projects)
         self.globs: list[str] = []
         for entry in map(str.strip, watch.projects):
-            if _is_glob(entry):
+            if is_glob(entry):
                 if entry != "*":
                     self.globs.append(re.sub(r"[-_.]+", "-", entry.lower()))
             else:
@@ -27,11 +28,7 @@ class Watchlist:
         for path in watch.requirements:
             for line in requirements.read(path).lines:
                 self.named[line.requirement.name].append(line.requirement)
-        self._barred = [entry for entry in watch.exclude if _is_glob(entry.strip())]
-        self._barred_releases = [
-            releases.parse_spec(entry) for entry in watch.exclude if not _is_glob(entry.strip())
-        ]
-        self._barred += [spec.name for spec in self._barred_releases if not spec.specifier]
+        self.excludes = Exclusions(watch.exclude).excludes
 
     def require_something(self, *, has_private: bool) -> None:
         if not (self.named or self.globs or self.everything or has_private):
@@ -52,17 +49,7 @@ class Watchlist:
     def covers(self, name: str) -> bool:
         return (self.everything or bool(self.specs(name))) and not self.excludes(name)
 
-    def excludes(self, name: str, version: str | None = None) -> bool:
-        return matches(name, self._barred) or any(
-            spec.name == name and version and spec.specifier.contains(version, prereleases=True)
-            for spec in self._barred_releases
-        )
-
     def specs(self, name: str) -> list[Requirement]:
         """List the specs that start from the latest release. `*` is not one: it starts from now."""
         by_glob = [Requirement(name)] if matches(name, self.globs) else []
         return [*self.named.get(name, ()), *by_glob]
-
-
-def _is_glob(entry: str) -> bool:
-    return bool(re.fullmatch(r"[\w.*?-]+", entry)) and bool({"*", "?"} & set(entry))

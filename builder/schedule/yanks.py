@@ -13,7 +13,9 @@ log = logging.getLogger("builder")
 
 def mirror_yanks(project: Project, wheels: Wheels, index: PackageIndex) -> list[str]:
     """Yank and unyank our wheels as the project's page says, and return a line for each change."""
-    changes = []
+    changes: list[str] = []
+    if project.quarantined:  # its wheels are withheld, and its empty page says nothing more
+        return changes
     for wheel in wheels.of_project(project.name):
         by_user = wheel.yanked is not None and wheel.yanked_by == "user"
         from_index = any(file.url for file in project.files) or not wheel.private

@@ -1,47 +1,40 @@
 """Every finished build, and its log."""
 
-import sqlite3
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from builder.model.base import Release
+from pydantic import Field
+
+from builder.errors import DamagedData
+from builder.model.base import Model, Name, Release, TargetName, VersionText
 from builder.model.causes import Cause, Status
 from builder.model.job import Outcome
-from builder.store.database import Database, columns_for
+from builder.store.database import DATABASE, Database, decoding
 from builder.store.stale import Page, StalePages
 from builder.store.wheels import Wheel
 
 _FAILED = "latest AND status IN ('failed', 'unsupported')"
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(Model):
     """How one job ended."""
 
     root: Path
     id: int
-    target: str
-    name: str
-    version: str
+    target: TargetName
+    name: Name
+    version: VersionText
     status: Status
     cause: Cause | None
     detail: str | None
     subject: str | None
-    finished: float
+    finished: Annotated[float, Field(ge=0, lt=1e11)]
     seconds: float
-    log: str
+    log: Annotated[str, Field(pattern=r"^logs/[!-~]+$")]
     wheel: int | None
     circumstances: str
     outcome: bytes
-
-    @classmethod
-    def of(cls, root: Path, row: sqlite3.Row) -> "Build":
-        values = columns_for(cls, row)
-        values["status"] = Status(row["status"])
-        values["cause"] = row["cause"] and Cause(row["cause"])
-        return cls(root, **values)
 
     @property
     def release(self) -> Release:
@@ -52,7 +45,8 @@ class Build:
         return self.root / self.log
 
     def details(self) -> Outcome:
-        return Outcome.model_validate_json(zlib.decompress(self.outcome))
+        with decoding(self.root / DATABASE):
+            return Outcome.model_validate_json(zlib.decompress(self.outcome))
 
 
 class Failure(NamedTuple):
@@ -77,8 +71,8 @@ class Builds:
         self._root, self._db, self._stale = root, db, stale
 
     def _where(self, condition: str, *values: object) -> list[Build]:
-        rows = self._db.all(f"SELECT * FROM builds WHERE {condition}", *values)
-        return [Build.of(self._root, row) for row in rows]
+        query = f"SELECT * FROM builds WHERE {condition}"
+        return self._db.models(Build, query, *values, root=self._root)
 
     def _one(self, condition: str, *values: object) -> Build | None:
         return next(iter(self._where(f"{condition} LIMIT 1", *values)), None)
@@ -142,7 +136,21 @@ class Builds:
         return self._where("id > ? AND latest ORDER BY id", build_id)
 
     def that_made(self, wheel: Wheel) -> Build:
-        return self._where("name = ? AND wheel = ? ORDER BY id", wheel.name, wheel.id)[0]
+        build = self._one("name = ? AND wheel = ? ORDER BY id", wheel.name, wheel.id)
+        if build is None:
+            raise DamagedData(self._db.path, f"is damaged (it has no build of {wheel.filename})")
+        return build
+
+    def delete_with(self, wheel: Wheel) -> list[Path]:
+        """Delete a wheel's builds, and its release's failures. Returns their logs, to delete."""
+        of_release = "(target, name, version) = (?, ?, ?)"
+        doomed = self._where(f"{of_release} AND coalesce(wheel, ?4) = ?4", *wheel.release, wheel.id)
+        for build in doomed:
+            self._db.run("DELETE FROM builds WHERE id = ?", build.id)
+            self._stale.mark(Page.BUILD, build.id)
+        last = f"SELECT max(id) FROM builds WHERE {of_release}"
+        self._db.run(f"UPDATE builds SET latest = 1 WHERE id = ({last})", *wheel.release)
+        return [build.log_path for build in doomed]
 
     def previous(self, release: Release, up_to_id: int) -> Build | None:
         """Find how a release had last ended by then, leaving our own errors out."""

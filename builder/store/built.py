@@ -1,12 +1,19 @@
 """Answers the pipeline's questions about what has been built."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from builder import files
+from builder.errors import DamagedData, Refusal
 from builder.model.base import Release
 from builder.model.causes import Cause, Status
 from builder.model.job import Verdict
+from builder.model.record import Record
+from builder.pipeline.attempt import best_attempt
 from builder.pipeline.built import BuiltWheel
+from builder.resolve import releases
 from builder.store.store import Store
+from builder.store.wheels import Wheel
 
 
 @dataclass(frozen=True)
@@ -22,17 +29,40 @@ class BuiltSoFar:
     attended: bool
 
     def lookup(self, release: Release, sdist_sha256: str | None) -> BuiltWheel | Verdict | None:
-        store = self.store
-        wheel = store.wheels.best(release, sdist_sha256)
+        wheel = self.store.wheels.best(release, sdist_sha256)
+        if wheel and wheel.quarantined:
+            return Verdict.of(releases.quarantined(wheel.name))
         if wheel and wheel.yanked is not None and wheel.yanked_by == "user":
-            detail = "Its wheel here is yanked."
-            return Verdict(status=Status.FAILED, cause=Cause.YANKED, detail=detail)
-        if wheel and wheel.path.exists():
-            tagged = wheel.sha256 != wheel.untagged_sha256
-            path = store.inputs.path(wheel.untagged_sha256) if tagged else wheel.path
-            return BuiltWheel(wheel.record(), path)
-        build = store.builds.latest(release)
+            return Verdict.of(Refusal(Cause.YANKED, "Its wheel here is yanked."))
+        if wheel and (path := untagged_file(self.store, wheel)):
+            try:
+                return BuiltWheel(self.store.records.read(wheel), path)
+            except DamagedData as error:
+                return Verdict.of(error)
+        if not (wheel or self.attended) and self.store.removals.of_release(release):
+            return Verdict.of(Refusal(Cause.REMOVED, "Its wheel here was removed."))
+        return self._failure(release, sdist_sha256)
+
+    def awaiting_tests(self, release: Release) -> Record | None:
+        queued = self.store.queue.find(release)
+        state = queued.job.checkpoint if queued else None
+        return best_attempt(state.attempts).record if state and not state.needs_attempt else None
+
+    def _failure(self, release: Release, sdist_sha256: str | None) -> Verdict | None:
+        build = self.store.builds.latest(release)
         if build is None or build.cause in (None, Cause.UPSTREAM_WHEEL, Cause.INTERRUPTED):
             return None
-        doubtful = self.attended or build.status == Status.ERROR or store.queue.find(release)
-        return None if doubtful and build.finished < self.since else build.details().verdict
+        doubtful = self.attended or build.status == Status.ERROR or self.store.queue.find(release)
+        if doubtful and build.finished < self.since:
+            return None
+        outcome = build.details()
+        attempted = outcome.job.sdist_sha256
+        of_another_sdist = sdist_sha256 and attempted and attempted != sdist_sha256
+        return None if of_another_sdist else outcome.verdict
+
+
+def untagged_file(store: Store, wheel: Wheel) -> Path | None:
+    """Find a wheel as it was before any build tag, unless that file is damaged."""
+    tagged = wheel.sha256 != wheel.untagged_sha256
+    path = store.inputs.path(wheel.untagged_sha256) if tagged else wheel.path
+    return path if files.is_intact(path, wheel.untagged_sha256) else None

@@ -1,20 +1,29 @@
 """SQLite, shared by threads and processes."""
 
 import contextlib
-import dataclasses
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from builder import files
-from builder.errors import MachineError
+from builder.errors import DamagedData, MachineError
 from builder.store.schema import MIGRATIONS
+from builder.text import one_line
+
+DATABASE = "builder.db"
+M = TypeVar("M", bound=BaseModel)
+# These errors say nothing against the file itself.
+_OF_THE_MACHINE = ("BUSY", "LOCKED", "IOERR", "FULL", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 
 
 class Database:
     def __init__(self, path: Path) -> None:
+        """Create the database, or bring it up to the current format."""
         self.path = path
         self._local = threading.local()
         self._writing = threading.RLock()  # SQLite's own wait for a lock is a slow poll
@@ -27,11 +36,19 @@ class Database:
             connection = sqlite3.connect(self.path, timeout=120, isolation_level=None)
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")  # `builder remove` is for secrets
             self._local.connection = connection
         return self._local.connection  # type: ignore[no-any-return]
 
+    def close(self) -> None:
+        """Close this thread's connection."""
+        if connection := vars(self._local).pop("connection", None):
+            connection.close()
+
     def _migrate(self) -> None:
         version = self.value("PRAGMA user_version")
+        if not 0 <= version < 1000:
+            raise DamagedData(self.path, f"is damaged (it claims to have format {version})")
         if version > len(MIGRATIONS):
             raise MachineError(
                 f"{self.path} has format {version}; this builder knows up to {len(MIGRATIONS)}.",
@@ -39,21 +56,33 @@ class Database:
             )
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self.run("PRAGMA journal_mode = WAL")
-            self._connection.executescript(f"BEGIN; {script} PRAGMA user_version={number}; COMMIT;")
+            with self._translating():
+                whole = f"BEGIN; {script} PRAGMA user_version={number}; COMMIT;"
+                self._connection.executescript(whole)
 
-    def run(self, sql: str, *values: object) -> sqlite3.Cursor:
+    @contextlib.contextmanager
+    def _translating(self) -> Iterator[None]:
         try:
-            return self._connection.execute(sql, values)
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            yield
+        except sqlite3.ProgrammingError:
             raise
-        except sqlite3.DatabaseError as error:
-            raise MachineError(
-                f"Cannot use the database {self.path}: {error}.",
-                "Check the disk and its permissions, or restore the file from a backup.",
-            ) from None
+        except (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError) as error:
+            code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+            if code.startswith(_OF_THE_MACHINE):
+                raise MachineError(
+                    f"Cannot use the database {self.path}: {error}.",
+                    "Check the disk and its permissions.",
+                ) from None
+            raise DamagedData(self.path, f"is damaged ({one_line(str(error), 100)})") from None
+
+    def run(self, sql: str, *values: object) -> int:
+        """Run a statement, and return the id of any row that it inserts."""
+        with self._translating():
+            return self._connection.execute(sql, values).lastrowid or 0
 
     def all(self, sql: str, *values: object) -> list[sqlite3.Row]:
-        return self.run(sql, *values).fetchall()
+        with self._translating():
+            return self._connection.execute(sql, values).fetchall()
 
     def one(self, sql: str, *values: object) -> sqlite3.Row | None:
         return next(iter(self.all(sql, *values)), None)
@@ -63,19 +92,37 @@ class Database:
         return row[0] if row else None
 
     def column(self, sql: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.run(sql, *values)]
+        return [row[0] for row in self.all(sql, *values)]
 
     def pairs(self, sql: str, *values: object) -> dict[Any, Any]:
         return {row[0]: row[1] for row in self.all(sql, *values)}
 
+    def models(self, kind: type[M], sql: str, *values: object, **fixed: object) -> list[M]:
+        """Read each row as a model, with the `fixed` fields added."""
+        with decoding(self.path):
+            return [kind.model_validate(dict(row) | fixed) for row in self.all(sql, *values)]
+
     def insert(self, table: str, **values: object) -> int:
         sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
-        return self.run(sql, *values.values()).lastrowid or 0
+        return self.run(sql, *values.values())
 
-    def damage(self) -> str | None:
-        """Say what SQLite finds wrong with the file, if anything."""
-        verdict = self.value("PRAGMA quick_check")
-        return None if verdict == "ok" else str(verdict)
+    def check(self) -> None:
+        """Raise DamagedData if SQLite finds anything wrong with the file or its tables."""
+        if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
+            raise DamagedData(self.path, f"is damaged ({one_line(str(verdict), 100)})")
+        columns = (
+            "SELECT tables.name, columns.name FROM sqlite_master AS tables,"
+            " pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
+        )
+        with contextlib.closing(sqlite3.connect(":memory:")) as pristine:
+            pristine.executescript("".join(MIGRATIONS))
+            expected = set(pristine.execute(columns))
+        if not expected <= set(map(tuple, self.all(columns))):
+            raise DamagedData(self.path, "is damaged (a table or a column is missing)")
+
+    def purge(self) -> None:
+        """Empty the write-ahead log, in which deleted rows would live on for a while."""
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -92,7 +139,10 @@ class Database:
                 self._connection.rollback()
 
 
-def columns_for(kind: Any, row: sqlite3.Row) -> dict[str, Any]:
-    """Pick from a row the columns that a dataclass has fields for."""
-    present = set(row.keys())
-    return {one.name: row[one.name] for one in dataclasses.fields(kind) if one.name in present}
+@contextlib.contextmanager
+def decoding(database: Path) -> Iterator[None]:
+    """Take any failure to decode what a row holds as damage to the database."""
+    try:
+        yield
+    except (ValueError, TypeError, zlib.error):
+        raise DamagedData(database, "is damaged (a row makes no sense)") from None

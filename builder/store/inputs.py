@@ -1,34 +1,63 @@
 """The inputs that records name and that nobody else promises to keep. Mirrors drop old versions."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from builder import files
+from builder.model.base import Model, Sha256
 from builder.store.database import Database
 from builder.store.stale import Page, StalePages
 
 
+class _Row(Model):
+    sha256: Sha256
+
+
 class KeptInputs:
     def __init__(self, root: Path, db: Database, stale: StalePages) -> None:
-        self._root, self._db, self._stale = root, db, stale
+        self._folder, self._db, self._stale = root / "inputs", db, stale
 
     def path(self, digest: str) -> Path:
-        return files.by_hash(self._root / "inputs", digest)
+        return files.by_hash(self._folder, digest)
 
     def digests(self) -> list[str]:
-        return self._db.column("SELECT sha256 FROM inputs")
+        return [row.sha256 for row in self._db.models(_Row, "SELECT sha256 FROM inputs")]
+
+    def has(self, digest: str) -> bool:
+        return self._db.one("SELECT 1 FROM inputs WHERE sha256 = ?", digest) is not None
 
     def keep(self, inputs: Mapping[str, Callable[[], Path]]) -> None:
         """Keep files for good. Each hash maps to a way to get its file, if it is not kept yet."""
-        new = []
-        for digest, fetch in inputs.items():
-            if not self.path(digest).exists():
-                files.link(fetch(), self.path(digest))
-            if not self._db.one("SELECT 1 FROM inputs WHERE sha256 = ?", digest):
-                new.append(digest)
-        if not new:
-            return
+        new = [digest for digest in inputs if not (self.has(digest) and self.path(digest).exists())]
+        for digest in new:
+            self.put(digest, inputs[digest]())
+        if new:
+            self._enter(new)
+
+    def put(self, digest: str, source: Path) -> None:
+        """Write a kept file through to the disk: a private sdist may exist nowhere else."""
+        path = self.path(digest)
+        files.link(source, path)
+        for written in (path, path.parent, self._folder):
+            files.sync(written)
+        self._stale.mark(Page.INPUT, digest)
+
+    def adopt_files(self) -> None:
+        """Enter every file of the folder in a new database."""
+        paths = self._folder.glob("??/*")
+        self._enter([path.name for path in paths if re.fullmatch("[0-9a-f]{64}", path.name)])
+
+    def drop(self, digests: Iterable[str]) -> list[Path]:
+        """Forget those of these inputs that are kept, and return their files, to delete."""
+        kept = list(filter(self.has, digests))
+        for digest in kept:
+            self._db.run("DELETE FROM inputs WHERE sha256 = ?", digest)
+            self._stale.mark(Page.INPUT, digest)
+        return [self.path(digest) for digest in kept]
+
+    def _enter(self, digests: Iterable[str]) -> None:
         with self._db.transaction():
-            for digest in new:
+            for digest in digests:
                 self._db.run("INSERT OR IGNORE INTO inputs VALUES (?)", digest)
                 self._stale.mark(Page.INPUT, digest)

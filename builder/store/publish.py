@@ -1,23 +1,25 @@
 """Stores a job's outcome: first the wheel and its record, then the rows, in one commit."""
 
 import contextlib
-import hashlib
-import json
+import glob
 import time
 from pathlib import Path
 
-from packaging.metadata import parse_email
-
 from builder import files
+from builder.errors import DamagedData
+from builder.model.causes import Tested
 from builder.model.job import Outcome
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.resolve.metadata import wheel_metadata
 from builder.store.builds import Build
 from builder.store.queue import QueuedJob
+from builder.store.records import record_text
+from builder.store.stale import Page
 from builder.store.store import Store
 from builder.store.wheels import Wheel
-from builder.text import one_line
 from builder.wheels import tagging
+
+_TEST_RESULTS = ("imports", "tested", "test_run", "warnings")
 
 
 def publishing(store: Store) -> contextlib.AbstractContextManager[bool]:
@@ -38,74 +40,95 @@ def finish(
     with publishing(store):
         if not store.queue.claimed(claim.token):
             return None
-        record, same, row = outcome.record, None, None
+        record, wheel = outcome.record, None
         if record:
-            same = _same_wheel(store, record)
-            if same is None:
-                row = _store_files(store, record, built)
-            elif not same.path.exists():
-                _place_wheel(store, built, same.path, same.record())
+            wheel = _same_wheel(store, record, outcome.rebuilt)
+            if wheel and not restore_wheel(store, wheel, built):
+                wheel = None
+            if wheel is None:
+                record = _store_files(store, record, built)
         with store.transaction():
             if not store.queue.claimed(claim.token):
                 return None
-            wheel_id = None
-            if same and record:
-                wheel_id = same.id
-                store.wheels.set_verified(same, True)
-                query = "UPDATE wheels SET sdist_sha256 = ? WHERE id = ?"
-                store.db.run(query, record.lock.sdist.sha256, same.id)
-            elif row:
-                wheel_id = store.db.insert("wheels", **claim.job.release._asdict(), **row)
+            if record and wheel:
+                _note_again(store, wheel, record, outcome.rebuilt)
+            elif record:
+                wheel = store.wheels.add(record, time.time())
+                store.records.take_copy(wheel)
+            wheel_id = wheel.id if wheel else None
             build_id = store.builds.add(outcome, claim.log, wheel_id, circumstances, time.time())
             store.queue.finish(claim, retry=retry)
     return store.builds.get(build_id)
 
 
-def _same_wheel(store: Store, record: Record) -> Wheel | None:
-    """Find a published wheel with these bytes. It counts only if no later one outranks it."""
-    current = store.wheels.best(record.release)
+def restore_wheel(store: Store, wheel: Wheel, untagged: Path) -> bool:
+    """Mend a stored wheel from a rebuild, if need be. Returns whether it is now undamaged."""
+    if wheel.is_intact:
+        return True
+    candidate = files.partial(wheel.path)
+    try:
+        _write_wheel(untagged, candidate, wheel.build_tag)
+        if not files.is_intact(candidate, wheel.sha256):
+            return False
+        candidate.replace(wheel.path)
+    finally:
+        candidate.unlink(missing_ok=True)
+    store.stale.mark(Page.PROJECT, wheel.name)
+    return True
+
+
+def _same_wheel(store: Store, record: Record, rebuilt: bool) -> Wheel | None:
+    """Find a published wheel with these bytes. A rebuild must also not have been outranked."""
+    current = store.wheels.best(record.release, None if rebuilt else record.lock.sdist.sha256)
     return current if current and current.untagged_sha256 == record.untagged_sha256 else None
 
 
-def _place_wheel(store: Store, built: Path, path: Path, record: Record) -> None:
-    if record.build_tag:
-        store.inputs.keep({record.untagged_sha256: lambda: built})  # locks name the untagged file
-        tagging.stamp(built, path, record.build_tag)
+def _note_again(store: Store, wheel: Wheel, record: Record, rebuilt: bool) -> None:
+    """Note what a job has shown about a wheel that was published before."""
+    store.wheels.add_sdist(wheel, record.lock.sdist.sha256)
+    if rebuilt:
+        store.wheels.set_verified(wheel, True)
+    better = record.tested != wheel.tested and record.tested != Tested.PARTIAL
+    fuller = record.test_run is not None and record.test_run.with_deps
+    if (better or fuller) and (wheel.tested != Tested.TESTS or record.tested == Tested.TESTS):
+        with contextlib.suppress(DamagedData):  # `builder check` restores the old one
+            results = {name: getattr(record, name) for name in _TEST_RESULTS}
+            store.records.replace(wheel, store.records.read(wheel).replace(**results))
+
+
+def _write_wheel(untagged: Path, path: Path, build_tag: int | None) -> None:
+    if build_tag:
+        tagging.stamp(untagged, path, build_tag)
     else:
-        files.link(built, path)
+        files.link(untagged, path)
     files.sync(path)
 
 
-def _store_files(store: Store, record: Record, built: Path) -> dict[str, object]:
-    """Write a new wheel and its companions, and return the values of its row."""
-    rivals = store.wheels.of_release(record.release)
-    if rivals:
-        names = [record.filename, *(wheel.filename for wheel in rivals)]
-        number = max(map(tagging.build_number, names)) + 1
+def _store_files(store: Store, record: Record, built: Path) -> Record:
+    """Write a new wheel and its companions, and return the record as it is published."""
+    folder = store.root / "wheels" / record.target / record.name
+    if taken := _taken_names(store, record, folder):
+        number = max(map(tagging.build_number, [record.filename, *taken])) + 1
         filename = tagging.tagged_name(record.untagged_filename, number)
         record = record.replace(filename=filename, build_tag=number)
-    path = store.root / "wheels" / record.target / record.name / record.filename
-    _place_wheel(store, built, path, record)
+        store.inputs.keep({record.untagged_sha256: lambda: built})  # locks name the untagged file
+    path = folder / record.filename
+    _write_wheel(built, path, record.build_tag)
     record = record.replace(sha256=files.sha256(path))
-    metadata, text = wheel_metadata(path), record.model_dump_json(indent=1).encode()
-    files.write(path.with_name(f"{path.name}.metadata"), metadata, durable=True)
-    files.write(path.with_name(path.name + RECORD_SUFFIX), text, durable=True)
-    files.sync(path.parent)
-    stated = parse_email(metadata)[0]
-    return {
-        "filename": record.filename,
-        "size": path.stat().st_size,
-        "sha256": record.sha256,
-        "untagged_sha256": record.untagged_sha256,
-        "sdist_sha256": record.lock.sdist.sha256,
-        "metadata_sha256": hashlib.sha256(metadata).hexdigest(),
-        "record_sha256": hashlib.sha256(text).hexdigest(),
-        "private": record.lock.sdist.private,
-        "requires_python": one_line(stated.get("requires_python", "")) or None,
-        "summary": one_line(stated.get("summary", "")) or None,
-        "requires": json.dumps([one_line(r) for r in stated.get("requires_dist", [])[:500]]),
-        "apt_runtime": json.dumps(record.apt_runtime),
-        "published": time.time(),
-        "verified": True if record.built_twice else None,
-        "verified_at": time.time() if record.built_twice else 0,
-    }
+    files.write(path.with_name(f"{path.name}.metadata"), wheel_metadata(path), durable=True)
+    files.write(path.with_name(path.name + RECORD_SUFFIX), record_text(record), durable=True)
+    files.sync(folder)
+    return record
+
+
+def _taken_names(store: Store, record: Record, folder: Path) -> list[str]:
+    """List the file names of this release that stand, or once stood, for other bytes."""
+    names = [wheel.filename for wheel in store.wheels.of_release(record.release)]
+    names += [removal.filename for removal in store.removals.of_release(record.release)]
+    # A file that the database does not know may have been published too. A crash leaves one
+    # with these very bytes, which does no harm.
+    prefix = "-".join(record.filename.split("-")[:2])
+    for path in folder.glob(f"{glob.escape(prefix)}-*.whl"):
+        if path.name not in names and not files.is_intact(path, record.untagged_sha256):
+            names.append(path.name)
+    return names

@@ -1,29 +1,34 @@
 """The durable queue: requested builds first, then what others wait for, then the newest."""
 
+import json
 import secrets
-import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
 
-from builder.model.base import Release
-from builder.model.job import Checkpoint, Job, Needs
-from builder.store.database import Database, columns_for
+from pydantic import model_validator
+
+from builder.model.base import Model, Release
+from builder.model.job import Job, Needs
+from builder.store.database import Database
 
 REQUESTED, NEEDED, NOTICED = 0, 1, 2
 REMOTE = "remote"  # the owner of jobs that were handed to the broker
 FIRST_DELAY, LONGEST_DELAY = 5, 6 * 3600
 _RELEASE = "owner = NULL, token = NULL, worker = NULL, lease = NULL, heard = NULL"
-_BELOW = """
+_WAITED_FOR = """
     WITH RECURSIVE below(id) AS (
         SELECT ? UNION SELECT need FROM waits JOIN below ON waits.job = below.id
+        WHERE {}
     ) SELECT id FROM below
 """
+_BELOW, _BELOW_FOR_BUILDS = _WAITED_FOR.format("1"), _WAITED_FOR.format("NOT for_tests")
+_WAKE = (
+    "UPDATE queue SET state = 'ready' WHERE state = 'waiting' AND id NOT IN (SELECT job FROM waits)"
+)
 
 
-@dataclass(frozen=True)
-class QueuedJob:
+class QueuedJob(Model):
     """A row of the queue. While it runs, `token` is the right to finish it."""
 
     id: int
@@ -32,6 +37,7 @@ class QueuedJob:
     since: float  # results older than this say nothing about this try
     requester: str | None  # the process that is waiting for it
     durable: bool  # wanted even if that process ends
+    priority: int
     rounds: int
     losses: int
     owner: str | None
@@ -40,17 +46,15 @@ class QueuedJob:
     lease: str | None
     heard: float | None
 
+    @model_validator(mode="before")
     @classmethod
-    def of(cls, row: sqlite3.Row) -> "QueuedJob":
-        job = Job.model_validate_json(row["job"])
-        if row["checkpoint"]:
-            job = job.replace(checkpoint=Checkpoint.model_validate_json(row["checkpoint"]))
-        parsed: dict[str, Any] = {
-            "job": job,
-            "durable": bool(row["durable"]),
-            "token": row["token"] or "",
-        }
-        return cls(**columns_for(cls, row) | parsed)
+    def _from_row(cls, row: dict[str, Any]) -> dict[str, Any]:
+        job = dict(json.loads(row["job"]), checkpoint=json.loads(row["checkpoint"] or "null"))
+        return row | {"job": job, "token": row["token"] or ""}
+
+
+def _json(value: Model | None) -> str | None:
+    return value.model_dump_json() if value else None
 
 
 def _log_for(job: Job) -> str:
@@ -61,9 +65,21 @@ class Queue:
     def __init__(self, database: Database) -> None:
         self._db = database
 
+    def _where(self, condition: str, *values: object) -> list[QueuedJob]:
+        return self._db.models(QueuedJob, f"SELECT * FROM queue WHERE {condition}", *values)
+
     def _one(self, condition: str, *values: object) -> QueuedJob | None:
-        row = self._db.one(f"SELECT * FROM queue WHERE {condition}", *values)
-        return QueuedJob.of(row) if row else None
+        return next(iter(self._where(condition, *values)), None)
+
+    def everything(self) -> list[QueuedJob]:
+        return self._where("1")
+
+    def requested_id(self, release: Release) -> int | None:
+        """Find the job of a release, if some command is waiting for it."""
+        query = (
+            "SELECT id FROM queue WHERE (target, name, version) = (?, ?, ?) AND requester NOT NULL"
+        )
+        return next(iter(self._db.column(query, *release)), None)
 
     def find(self, release: Release) -> QueuedJob | None:
         return self._one("(target, name, version) = (?, ?, ?)", *release)
@@ -93,7 +109,8 @@ class Queue:
                     target=job.target,
                     name=job.name,
                     version=job.version,
-                    job=job.model_dump_json(),
+                    job=_json(job.replace(checkpoint=None)),
+                    checkpoint=_json(job.checkpoint),
                     state="ready",
                     priority=priority,
                     uploaded=time.time() if uploaded is None else uploaded,
@@ -107,7 +124,7 @@ class Queue:
             self._db.run(
                 "UPDATE queue SET job = ?, state = ?, since = ?, priority = min(priority, ?),"
                 " durable = durable OR ?, requester = coalesce(?, requester) WHERE id = ?",
-                job.model_dump_json() if replace else row["job"],
+                _json(job.replace(checkpoint=None)) if replace else row["job"],
                 "ready" if hurry else row["state"],
                 time.time() if hurry else row["since"],
                 priority,
@@ -186,26 +203,49 @@ class Queue:
         )
 
     def wait_for(self, claim: QueuedJob, needs: Needs) -> Job | None:
-        """Park a job behind its needs. If one of them is waiting for it, return that one."""
+        """Park a job behind its needs. If one of them cannot be built without it, return that one.
+
+        A wait for the sake of tests gives way where it would close a cycle.
+        """
         with self._db.transaction():
-            row = self._db.one("SELECT * FROM queue WHERE token = ?", claim.token)
-            if row is None:
+            current = self.claimed(claim.token)
+            if current is None:
                 return None
+            if not needs.for_tests:
+                for need in needs.jobs:
+                    if self._waits_for(need, claim.id, _BELOW_FOR_BUILDS):
+                        return need
             for need in needs.jobs:
-                known = self.find(need.release)
-                if known and claim.id in self.below(known.id):
-                    return need
-            for need in needs.jobs:
-                priority = min(row["priority"], NEEDED)
-                wanted = {"requester": row["requester"], "durable": bool(row["durable"])}
-                need_id = self.add(need, priority, **wanted)
-                self._db.run("INSERT OR IGNORE INTO waits VALUES (?, ?)", claim.id, need_id)
+                if not self._waits_for(need, claim.id, _BELOW):
+                    self._add_wait(current, need, needs.for_tests)
+                elif not needs.for_tests:
+                    self._stop_tests_waiting_for(claim.id)
+                    self._add_wait(current, need, for_tests=False)
             self._db.run(
                 f"UPDATE queue SET state = 'waiting', rounds = rounds + 1, {_RELEASE},"
                 " checkpoint = ? WHERE id = ?",
-                *(needs.checkpoint and needs.checkpoint.model_dump_json(), claim.id),
+                *(_json(needs.checkpoint), claim.id),
             )
+            self._db.run(_WAKE)
         return None
+
+    def _waits_for(self, need: Job, job_id: int, below: str) -> bool:
+        queued = self.find(need.release)
+        return queued is not None and job_id in self._db.column(below, queued.id)
+
+    def _add_wait(self, waiter: QueuedJob, need: Job, for_tests: bool) -> None:
+        queued = self.find(need.release)
+        if queued and queued.job.tests.may_build and queued.job.has_same_sdist(need):
+            need = need.replace(tests=queued.job.tests)  # it was asked for in its own right
+        priority = min(waiter.priority, NEEDED)
+        need_id = self.add(need, priority, requester=waiter.requester, durable=waiter.durable)
+        self._db.run("INSERT OR IGNORE INTO waits VALUES (?, ?, ?)", waiter.id, need_id, for_tests)
+
+    def _stop_tests_waiting_for(self, job_id: int) -> None:
+        """Drop each wait for the sake of tests that leads to this job."""
+        for waiter, need in self._db.all("SELECT job, need FROM waits WHERE for_tests"):
+            if job_id in self.below(need):
+                self._db.run("DELETE FROM waits WHERE job = ? AND need = ?", waiter, need)
 
     def below(self, job_id: int) -> list[int]:
         """List the ids of a job and of all that it waits for, at any depth."""
@@ -258,14 +298,10 @@ class Queue:
                 requester,
             )
             self._db.run("UPDATE queue SET requester = NULL WHERE requester = ?", requester)
-            self._db.run(
-                "UPDATE queue SET state = 'ready'"
-                " WHERE state = 'waiting' AND id NOT IN (SELECT job FROM waits)"
-            )
+            self._db.run(_WAKE)
 
     def running(self) -> list[QueuedJob]:
-        rows = self._db.all("SELECT * FROM queue WHERE state = 'running' ORDER BY id")
-        return [QueuedJob.of(row) for row in rows]
+        return self._where("state = 'running' ORDER BY id")
 
     def counts(self) -> dict[str, int]:
         """Count the jobs in each state."""

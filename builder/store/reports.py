@@ -1,19 +1,19 @@
 """Read-only summaries, for the commands, the home page and the metrics."""
 
 import time
-from typing import TypeVar
 
 from pydantic import Field
 
+from builder.errors import DamagedData
 from builder.model.base import Model
-from builder.model.causes import Cause, Status
+from builder.model.causes import Cause, Status, Tested
+from builder.model.job import Verdict
 from builder.model.result import Result
 from builder.store.builds import Build
 from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.store.workers import WorkerStatus
 
-M = TypeVar("M", bound=Model)
 _UNBUILT = "latest AND status IN ('failed', 'unsupported', 'error')"
 
 
@@ -44,10 +44,12 @@ class BuildLine(Model):
     detail: str | None
     finished: float
     seconds: float
+    tested: Tested | None
 
 
 class Overview(Model):
     wheels: int
+    tested: dict[Tested, int]
     results: dict[Status, int]
     paused: str | None
     last_poll: float | None
@@ -70,10 +72,6 @@ class MissingThing(Model):
     count: int
 
 
-def _select(kind: type[M], store: Store, sql: str, *values: object) -> list[M]:
-    return [kind.model_validate(dict(row)) for row in store.db.all(sql, *values)]
-
-
 def result(store: Store, build: Build, wheel: Wheel | None = None) -> Result:
     """Describe a build as `builder build` shows it."""
     common = Result(
@@ -90,31 +88,33 @@ def result(store: Store, build: Build, wheel: Wheel | None = None) -> Result:
         outcome = build.details()
         attempted = outcome.lock.recipe.apt if outcome.lock else ()
         return common.replace(apt_build=attempted, remedy=outcome.verdict.remedy)
-    record = wheel.record() if wheel.record_path.exists() else None
+    try:
+        record = store.records.read(wheel)
+    except DamagedData as error:
+        return Result.without_build(build.name, build.version, build.target, Verdict.of(error))
     return common.replace(
         wheel=wheel.path,
         sha256=wheel.sha256,
         record=wheel.record_path,
-        apt_build=record.apt_build if record else (),
+        apt_build=record.apt_build,
         apt_runtime=tuple(wheel.apt_runtime),
-        warnings=record.warnings if record else (),
+        tested=record.tested,
+        warnings=record.warnings,
     )
 
 
 def latest_by_target(store: Store) -> list[Tally]:
     """Count the releases of each target by how their latest builds ended."""
-    return _select(
+    return store.db.models(
         Tally,
-        store,
         'SELECT target AS "group", status, cause, count(*) AS count FROM builds WHERE latest'
         " GROUP BY status, cause, target",
     )
 
 
 def by_day(store: Store, days: int) -> list[Tally]:
-    return _select(
+    return store.db.models(
         Tally,
-        store,
         "SELECT date(finished, 'unixepoch') AS \"group\", status, cause, count(*) AS count"
         " FROM builds WHERE finished >= ? GROUP BY 1, status, cause",
         (time.time() // 86400 - days + 1) * 86400,
@@ -130,23 +130,24 @@ def overview(store: Store) -> Overview:
     totals = dict.fromkeys(Status, 0)
     for tally in latest_by_target(store):
         totals[tally.status] += tally.count
+    by_tested = store.db.pairs("SELECT tested, count(*) FROM wheels GROUP BY tested")
     return Overview(
         wheels=sum(store.wheels.count_by_target().values()),
+        tested={level: by_tested.get(level, 0) for level in Tested},
         results=totals,
         paused=store.state.get("paused"),
         last_poll=store.state.get("last_poll"),
         queue=store.queue.counts(),
-        jobs=_select(
+        jobs=store.db.models(
             JobLine,
-            store,
             "SELECT name, version, target, state, worker FROM queue"
             " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
         ),
         workers=store.workers.present(),
-        recent=_select(
+        recent=store.db.models(
             BuildLine,
-            store,
-            "SELECT id, name, version, target, status, cause, detail, finished, seconds"
+            "SELECT id, name, version, target, status, cause, detail, finished, seconds,"
+            " (SELECT tested FROM wheels WHERE wheels.id = builds.wheel) AS tested"
             " FROM builds ORDER BY id DESC LIMIT 20",
         ),
     )
@@ -154,9 +155,8 @@ def overview(store: Store) -> Overview:
 
 def failures(store: Store) -> list[FailureGroup]:
     """Group the releases that are not built by cause, the most common first."""
-    groups = _select(
+    groups = store.db.models(
         FailureGroup,
-        store,
         f"SELECT status, cause, count(*) AS count FROM builds WHERE {_UNBUILT}"
         " GROUP BY status, cause ORDER BY count DESC, cause",
     )
@@ -169,9 +169,8 @@ def failures(store: Store) -> list[FailureGroup]:
 
 def missing_things(store: Store) -> list[MissingThing]:
     """List the requirements and system packages whose absence fails the most builds."""
-    return _select(
+    return store.db.models(
         MissingThing,
-        store,
         f"SELECT subject, cause, count(*) AS count FROM builds WHERE {_UNBUILT}"
         " AND subject NOT NULL AND cause IN (?, ?)"
         " GROUP BY subject, cause ORDER BY count DESC, subject LIMIT 10",

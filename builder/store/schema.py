@@ -94,5 +94,23 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE queue ADD COLUMN checkpoint TEXT;   -- JSON: how far a waiting job has come
+    ALTER TABLE waits ADD COLUMN for_tests INTEGER NOT NULL DEFAULT 0;  -- gives way in a cycle
+    ALTER TABLE wheels ADD COLUMN tested TEXT;
+    CREATE INDEX wheels_tested ON wheels (tested);
+    ALTER TABLE projects ADD COLUMN quarantined INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX projects_quarantined ON projects (name) WHERE quarantined;
+    CREATE TABLE records (
+        wheel INTEGER PRIMARY KEY REFERENCES wheels ON DELETE CASCADE,
+        text BLOB NOT NULL              -- zlib-compressed
+    );
+    CREATE TABLE other_sdists (         -- those that gave the same bytes as a wheel's own
+        wheel INTEGER NOT NULL REFERENCES wheels ON DELETE CASCADE, sha256 TEXT NOT NULL,
+        PRIMARY KEY (wheel, sha256)
+    );
+    CREATE TABLE removals (
+        name TEXT NOT NULL, target TEXT NOT NULL, version TEXT NOT NULL, filename TEXT NOT NULL,
+        sha256 TEXT NOT NULL, sdist_sha256 TEXT NOT NULL,
+        PRIMARY KEY (name, target, filename)
+    );
     """,
 ]

@@ -3,11 +3,15 @@
 from pathlib import Path
 
 from builder import files
+from builder.errors import DamagedData
 from builder.store.builds import Builds
-from builder.store.database import Database
+from builder.store.database import DATABASE, Database
+from builder.store.decisions import Decisions
 from builder.store.inputs import KeptInputs
 from builder.store.projects import Projects
 from builder.store.queue import Queue
+from builder.store.records import COMPLETE, Records, has_records
+from builder.store.removals import Removals
 from builder.store.stale import StalePages
 from builder.store.state import State
 from builder.store.watch_state import WatchState
@@ -18,17 +22,37 @@ from builder.store.workers import Workers
 class Store:
     """Opens the database, and holds each part that works on it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, recovering: bool = False) -> None:
+        """Raises DamagedData if the database is lost, unless `recovering` from just that."""
         self.root = files.make_dirs(root)
-        self.db = Database(root / "builder.db")
+        path = root / DATABASE
+        if not (recovering or (path.is_file() and path.stat().st_size)) and has_records(root):
+            raise DamagedData(path, "is missing or empty, but there are wheels beside it")
+        self.db = Database(path)
         self.transaction = self.db.transaction
-        self.damage = self.db.damage
         self.state = State(self.db)
         self.stale = StalePages(self.db)
+        self.decisions = Decisions(root, self.db)
         self.queue = Queue(self.db)
         self.workers = Workers(self.db, self.queue)
-        self.wheels = Wheels(root, self.db, self.stale)
+        self.wheels = Wheels(root, self.db, self.stale, self.decisions)
+        self.records = Records(self.db, self.stale)
         self.builds = Builds(root, self.db, self.stale)
         self.inputs = KeptInputs(root, self.db, self.stale)
-        self.projects = Projects(self.db)
+        self.projects = Projects(self.db, self.stale, self.decisions)
+        self.removals = Removals(self.db, self.decisions)
         self.watch = WatchState(self.db)
+        if not (recovering or self.state.get(COMPLETE)):
+            self._take_over()
+
+    def _take_over(self) -> None:
+        """Complete a database that is new, or that has just been migrated from format 1."""
+        with self.transaction():
+            wheels = self.wheels.all()
+            if not wheels and has_records(self.root):
+                raise DamagedData(self.db.path, "knows none of the wheels beside it")
+            for wheel in wheels:
+                self.records.take_copy(wheel)
+            for name in self.decisions.names():
+                self.decisions.save(name)
+            self.state.set(COMPLETE, True)

@@ -3,13 +3,12 @@
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from builder.store.database import Database, columns_for
+from builder.model.base import Model
+from builder.store.database import Database
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(Model):
     """A project whose page has yet to show the serial or version that was announced."""
 
     name: str
@@ -69,8 +68,8 @@ class WatchState:
         )
 
     def pending(self, count: int) -> list[Pending]:
-        rows = self._db.all("SELECT * FROM pending ORDER BY tried, serial DESC LIMIT ?", count)
-        return [Pending(**columns_for(Pending, row)) for row in rows]
+        query = "SELECT * FROM pending ORDER BY tried, serial DESC LIMIT ?"
+        return self._db.models(Pending, query, count)
 
     def tried(self, name: str, *, settled: bool) -> None:
         if settled:

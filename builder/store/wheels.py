@@ -1,62 +1,77 @@
 """The published wheels: their rows, and where their files are."""
 
+import hashlib
 import json
-import sqlite3
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from packaging.metadata import parse_email
 from packaging.version import Version
+from pydantic import Json
 
-from builder.model.base import Release
+from builder import files
+from builder.model.base import FileName, Model, Name, Release, Sha256, TargetName, VersionText
+from builder.model.causes import Tested
 from builder.model.record import RECORD_SUFFIX, Record
-from builder.store.database import Database, columns_for
+from builder.resolve.metadata import wheel_metadata
+from builder.store.database import Database
+from builder.store.decisions import Decisions
 from builder.store.stale import Page, StalePages
 from builder.text import one_line
+from builder.wheels import tagging
+
+# A stranger's project of the same name cannot put a wheel from a local sdist in quarantine.
+_QUARANTINED = (
+    "coalesce((SELECT quarantined AND (projects.private OR NOT wheels.private)"
+    " FROM projects WHERE projects.name = wheels.name), 0)"
+)
 
 
-@dataclass(frozen=True)
-class Wheel:
+class Wheel(Model):
     """A published wheel."""
 
     root: Path
     id: int
-    target: str
-    name: str
-    version: str
-    filename: str
+    target: TargetName
+    name: Name
+    version: VersionText
+    filename: FileName
     size: int
-    sha256: str
-    untagged_sha256: str
-    sdist_sha256: str
-    metadata_sha256: str
-    record_sha256: str
+    sha256: Sha256
+    untagged_sha256: Sha256
+    sdist_sha256: Sha256
+    metadata_sha256: Sha256
+    record_sha256: Sha256
     private: bool
     requires_python: str | None
     summary: str | None
-    requires: list[str]
-    apt_runtime: list[str]
+    requires: Json[list[str]]
+    apt_runtime: Json[list[str]]
     published: float
     yanked: str | None
     yanked_by: str | None
     verified: bool | None
     verified_at: float
-
-    @classmethod
-    def of(cls, root: Path, row: sqlite3.Row) -> "Wheel":
-        values = columns_for(cls, row)
-        values |= {key: json.loads(row[key]) for key in ("requires", "apt_runtime")}
-        values["verified"] = None if row["verified"] is None else bool(row["verified"])
-        return cls(root, **values)
+    tested: Tested | None  # None only if its record was damaged before this was kept here
+    quarantined: bool
 
     @property
     def release(self) -> Release:
         return Release(self.target, self.name, self.version)
 
     @property
+    def build_tag(self) -> int | None:
+        """The build number that builder gave it, if it gave one."""
+        return tagging.build_number(self.filename) if self.sha256 != self.untagged_sha256 else None
+
+    @property
     def path(self) -> Path:
         return self.root / "wheels" / self.target / self.name / self.filename
+
+    @property
+    def metadata_path(self) -> Path:
+        return self.path.with_name(f"{self.filename}.metadata")
 
     @property
     def record_path(self) -> Path:
@@ -67,21 +82,60 @@ class Wheel:
         """The wheel and its two companions, with their hashes."""
         return {
             self.path: self.sha256,
-            self.path.with_name(f"{self.filename}.metadata"): self.metadata_sha256,
+            self.metadata_path: self.metadata_sha256,
             self.record_path: self.record_sha256,
         }
 
-    def record(self) -> Record:
-        return Record.model_validate_json(self.record_path.read_bytes())
+    @property
+    def is_intact(self) -> bool:
+        return files.is_intact(self.path, self.sha256)
+
+    def agrees_with(self, record: Record) -> bool:
+        same = ("release", "filename", "sha256", "untagged_sha256")
+        return all(getattr(self, name) == getattr(record, name) for name in same) and (
+            tuple(self.apt_runtime) == record.apt_runtime
+        )
 
 
 class Wheels:
-    def __init__(self, root: Path, db: Database, stale: StalePages) -> None:
-        self._root, self._db, self._stale = root, db, stale
+    def __init__(self, root: Path, db: Database, stale: StalePages, decisions: Decisions) -> None:
+        self._root, self._db, self._stale, self._decisions = root, db, stale, decisions
 
     def _where(self, condition: str, *values: object) -> list[Wheel]:
-        rows = self._db.all(f"SELECT * FROM wheels WHERE {condition}", *values)
-        return [Wheel.of(self._root, row) for row in rows]
+        query = f"SELECT *, {_QUARANTINED} AS quarantined FROM wheels WHERE {condition}"
+        return self._db.models(Wheel, query, *values, root=self._root)
+
+    def add(self, record: Record, published: float) -> Wheel:
+        """Enter a wheel whose file and record are in place."""
+        path = self._root / "wheels" / record.target / record.name / record.filename
+        metadata = wheel_metadata(path)
+        stated = parse_email(metadata)[0]
+        wheel_id = self._db.insert(
+            "wheels",
+            **record.release._asdict(),
+            filename=record.filename,
+            size=path.stat().st_size,
+            sha256=record.sha256,
+            untagged_sha256=record.untagged_sha256,
+            sdist_sha256=record.lock.sdist.sha256,
+            metadata_sha256=hashlib.sha256(metadata).hexdigest(),
+            record_sha256=files.sha256(path.with_name(path.name + RECORD_SUFFIX)),
+            private=record.lock.sdist.private,
+            requires_python=one_line(stated.get("requires_python", "")) or None,
+            summary=one_line(stated.get("summary", "")) or None,
+            requires=json.dumps([one_line(one) for one in stated.get("requires_dist", [])[:500]]),
+            apt_runtime=json.dumps(record.apt_runtime),
+            published=published,
+            verified=True if record.built_twice else None,
+            verified_at=published if record.built_twice else 0,
+            tested=record.tested,
+        )
+        return self._where("id = ?", wheel_id)[0]
+
+    def delete(self, wheel: Wheel) -> None:
+        self._db.run("DELETE FROM wheels WHERE id = ?", wheel.id)
+        self._stale.mark(Page.PROJECT, wheel.name)
+        self._stale.mark(Page.ROOT)
 
     def all(self) -> list[Wheel]:
         return self._where("1 ORDER BY id")
@@ -94,31 +148,52 @@ class Wheels:
         found = self._where("name = ? ORDER BY id", name)
         return [wheel for wheel in found if target in (None, wheel.target)]
 
+    def offered(self, name: str, target: str) -> list[Wheel]:
+        """List the wheels that installers are shown."""
+        return [wheel for wheel in self.of_project(name, target) if not wheel.quarantined]
+
     def of_release(self, release: Release) -> list[Wheel]:
         found = self.of_project(release.name, release.target)
         return [wheel for wheel in found if Version(wheel.version) == Version(release.version)]
 
     def best(self, release: Release, sdist_sha256: str | None = None) -> Wheel | None:
-        """Find the wheel that an installer would take: not yanked if possible, and the newest."""
-        found = [w for w in self.of_release(release) if sdist_sha256 in (None, w.sdist_sha256)]
+        """Find the wheel of a release, or of one sdist: not yanked if possible, and the newest."""
+        found = self.of_release(release)
+        if sdist_sha256:
+            found = [wheel for wheel in found if sdist_sha256 in self.sdists_of(wheel)]
         return max(found, key=lambda wheel: (wheel.yanked is None, wheel.id), default=None)
+
+    def sdists_of(self, wheel: Wheel) -> set[str]:
+        """The hashes of the sdists that have given these very bytes."""
+        others = self._db.column("SELECT sha256 FROM other_sdists WHERE wheel = ?", wheel.id)
+        return {wheel.sdist_sha256, *others}
+
+    def add_sdist(self, wheel: Wheel, digest: str) -> None:
+        if digest not in self.sdists_of(wheel):
+            self._db.insert("other_sdists", wheel=wheel.id, sha256=digest)
+
+    def is_quarantined_file(self, digest: str) -> bool:
+        """Whether a kept input is a copy of a wheel that is in quarantine."""
+        named = "name IN (SELECT name FROM projects WHERE quarantined) AND untagged_sha256 = ?"
+        return any(wheel.quarantined for wheel in self._where(named, digest))
 
     def due_for_verification(self, published: float, verified: float, count: int) -> list[Wheel]:
         """List wheels from before these two times, the longest unverified first."""
-        condition = "published < ? AND verified_at < ? AND yanked IS NULL"
-        return self._where(
-            f"{condition} ORDER BY verified_at, id LIMIT ?", published, verified, count
-        )
+        due = f"published < ? AND verified_at < ? AND yanked IS NULL AND NOT {_QUARANTINED}"
+        return self._where(f"{due} ORDER BY verified_at, id LIMIT ?", published, verified, count)
 
     def count_by_target(self) -> dict[str, int]:
         return self._db.pairs("SELECT target, count(*) FROM wheels GROUP BY target")
 
-    def project_names(self, target: str) -> list[str]:
-        query = "SELECT DISTINCT name FROM wheels WHERE target = ? ORDER BY name"
-        return self._db.column(query, target)
+    def offered_projects(self, target: str) -> list[str]:
+        return self._db.column(
+            f"SELECT DISTINCT name FROM wheels WHERE target = ? AND NOT {_QUARANTINED}"
+            " ORDER BY name",
+            target,
+        )
 
     def set_verified(self, wheel: Wheel, verified: bool | None) -> None:
-        """Note a verification. None only moves the wheel to the back of the line."""
+        """Note a verification. None, for one that could not be made, changes no verdict."""
         with self._db.transaction():
             self._db.run(
                 "UPDATE wheels SET verified = coalesce(?, verified), verified_at = ? WHERE id = ?",
@@ -133,4 +208,5 @@ class Wheels:
                 "UPDATE wheels SET yanked = ?, yanked_by = ? WHERE id = ?",
                 *(reason and one_line(reason), by, wheel.id),
             )
+            self._decisions.save(wheel.name)
             self._stale.mark(Page.PROJECT, wheel.name)

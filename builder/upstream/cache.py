@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import math
 import os
+import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from builder import files
@@ -14,6 +16,7 @@ from builder.errors import HashMismatch
 class Cache:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._trim_lock = root / "locks" / "trim"
 
     def note(self, key: str) -> Path:
         """The place for a small remembered answer, such as a project page. It may not exist."""
@@ -25,13 +28,11 @@ class Cache:
     def find(self, digest: str) -> Path | None:
         """Return the file with this hash, if it is here and undamaged."""
         path = self.path(digest)
-        try:
-            if files.sha256(path) == digest:
-                _touch(path)
-                return path
-        except FileNotFoundError:
-            return None
-        path.unlink(missing_ok=True)
+        self.touch(path)
+        if files.is_intact(path, digest):
+            return path
+        if path.exists() and not files.is_intact(path, digest):  # it may have just arrived
+            path.unlink(missing_ok=True)
         return None
 
     def put(self, chunks: Iterable[bytes], hashes: dict[str, str], source: str) -> Path:
@@ -66,6 +67,7 @@ class Cache:
     def tree(self, key: str, make: Callable[[Path], None]) -> Path:
         """Return the folder of this key, calling `make` to fill it the first time."""
         path = self.root / "trees" / key
+        self.touch(path)
         if not path.is_dir():
             with self.lock(key):
                 if not path.is_dir():
@@ -76,34 +78,85 @@ class Cache:
                         temporary.rename(path)
                     finally:
                         files.remove(temporary)
-        _touch(path)
         return path
 
     def lock(self, key: str) -> contextlib.AbstractContextManager[bool]:
         return files.locked(self.root / "locks" / key)
 
-    def trim(self, limit: int, spare_seconds: float) -> int:
+    @contextlib.contextmanager
+    def temporary_tree(self, make: Callable[[Path], None]) -> Iterator[Path]:
+        """Make a tree for one use. Being here, it can hold hard links to other trees."""
+        path = files.make_dirs(files.partial(self.root / "trees" / "new"))
+        try:
+            make(path)
+            _open_up(path)
+            yield path
+        finally:
+            files.remove(path)
+
+    def touch(self, path: Path) -> None:
+        """Mark an entry as used now, if it exists. `trim` cannot remove it at the same moment."""
+        with files.locked(self._trim_lock, shared=True), contextlib.suppress(OSError):
+            os.utime(path)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep every process from trimming the entries that are used from now until leaving."""
+        marker = self.root / "locks" / "in-use" / secrets.token_hex(8)
+        with contextlib.ExitStack() as held:
+            with files.locked(self._trim_lock, shared=True):
+                held.enter_context(files.locked(marker))
+            held.callback(marker.unlink, missing_ok=True)
+            yield
+
+    def in_use_since(self) -> float:
+        """Say when the oldest work that is still going on began; infinity if there is none."""
+        with files.locked(self._trim_lock):
+            return self._oldest_use()
+
+    def _oldest_use(self) -> float:
+        starts = [math.inf]
+        for marker in self.root.glob("locks/in-use/*"):
+            with files.locked(marker, wait=False) as abandoned, contextlib.suppress(OSError):
+                if abandoned:
+                    marker.unlink()
+                else:
+                    starts.append(marker.stat().st_mtime)
+        return min(starts)
+
+    def trim(self, limit: int) -> int:
         """Drop the least recently used entries down to `limit`. Returns the bytes freed."""
         entries = []
         for pattern in ("files/*/*", "files/.*", "trees/*", "pages/*"):
             for path in self.root.glob(pattern):
                 with contextlib.suppress(FileNotFoundError):
                     entries.append((path.stat().st_mtime, files.disk_usage(path), path))
-        total, freed = sum(entry[1] for entry in entries), 0
+        total, freed = sum(length for _, length, _ in entries), 0
         for used, length, path in sorted(entries):
-            idle = time.time() - used
-            abandoned = path.suffix == ".partial" and idle > 86400
-            if abandoned or (total - freed > limit and idle >= spare_seconds):
-                # Renamed first, so that half a tree is never taken for a whole one.
-                with contextlib.suppress(FileNotFoundError):
-                    files.remove(path.rename(files.partial(path)))
-                    freed += length
+            abandoned = path.suffix == ".partial" and time.time() - used > 86400
+            if (abandoned or total - freed > limit) and self._drop(path):
+                freed += length
         return freed
 
+    def forget(self, digest: str) -> None:
+        """Drop a file, and any trees that it was unpacked into."""
+        self.path(digest).unlink(missing_ok=True)
+        if unpacked := list(self.root.glob(f"trees/wheel-{digest[:20]}-*")):
+            for tree in (*unpacked, *self.root.glob("trees/env-*")):  # these link to it
+                self._drop(tree)
 
-def _touch(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        os.utime(path)
+    def _drop(self, path: Path) -> bool:
+        """Remove an entry, unless work that is going on has used it."""
+        with files.locked(self._trim_lock):
+            try:
+                if path.stat().st_mtime >= self._oldest_use():
+                    return False
+                # Renamed first, so that half a tree is never taken for a whole one.
+                doomed = path.rename(files.partial(path))
+            except FileNotFoundError:
+                return False
+        files.remove(doomed)
+        return True
 
 
 def _open_up(root: Path) -> None:

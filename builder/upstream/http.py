@@ -25,6 +25,7 @@ from builder.upstream.cache import Cache
 T = TypeVar("T")
 MAX_DOWNLOAD = 4 << 30
 MAX_RETRY_AFTER = 120
+OPTIONAL_TIMEOUT = 3  # seconds
 SLOWEST_RATE = 10_000  # bytes a second; a dripping reply never trips a read time-out
 _BACK_OFF = tenacity.wait_exponential(0.25, max=30) + tenacity.wait_random(0, 0.25)
 _REMEDY = "Check the address, the network and any proxy, then try again."
@@ -36,6 +37,17 @@ class Transient(UpstreamError):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message, _REMEDY)
         self.retry_after = retry_after
+
+
+class LeftOrigin(UpstreamError):
+    """A request that had to stay on one server was redirected to another."""
+
+    def __init__(self, url: str, destination: httpx.URL) -> None:
+        super().__init__(
+            f"{redact(url)} redirects to {redact(str(destination))}.",
+            "Check the address, and the login in it or in ~/.netrc.",
+        )
+        self.destination = destination
 
 
 class Http:
@@ -86,8 +98,18 @@ class Http:
         url: str,
         read: Callable[[httpx.Response], T],
         headers: Mapping[str, str] | None = None,
+        *,
+        same_origin: bool = False,
+        optional: bool = False,
     ) -> T:
-        """GET `url`. `read` is retried with the request, so a cut-off body is fetched again."""
+        """GET `url`. `read` is retried with the request, so a cut-off body is fetched again.
+
+        With `same_origin`, a redirect to another server raises LeftOrigin and is not followed.
+        An `optional` request, which the caller can do without, gets one short try.
+        """
+        timeout = self._settings.upstream_timeout
+        if optional:
+            return self._once(url, read, headers, same_origin, min(timeout, OPTIONAL_TIMEOUT))
 
         def pause(state: tenacity.RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None
@@ -103,15 +125,20 @@ class Http:
             sleep=self.sleep,
             reraise=True,
         )
-        return retrying(lambda: self._once(url, read, headers))
+        return retrying(lambda: self._once(url, read, headers, same_origin, timeout))
 
     def _once(
-        self, url: str, read: Callable[[httpx.Response], T], headers: Mapping[str, str] | None
+        self,
+        url: str,
+        read: Callable[[httpx.Response], T],
+        headers: Mapping[str, str] | None,
+        same_origin: bool,
+        timeout: float,
     ) -> T:
         shown = redact(url)
         try:
             url = self.public(url)
-            with self._client.stream("GET", url, headers=headers, auth=self._login(url)) as reply:
+            with contextlib.closing(self._open(url, headers, same_origin, timeout)) as reply:
                 status = reply.status_code
                 answer = f"{shown} answered {status} {reply.reason_phrase}."
                 if status in (404, 410):
@@ -124,8 +151,7 @@ class Http:
                     raise UpstreamError(answer, _REMEDY)
                 return read(reply)
         except httpx.TimeoutException:
-            seconds = self._settings.upstream_timeout
-            raise Transient(f"{shown} timed out: no answer in {seconds:g} s.") from None
+            raise Transient(f"{shown} timed out: no answer in {timeout:g} s.") from None
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError) as error:
             raise UpstreamError(f"Cannot use {shown}: {redact(str(error))}", _REMEDY) from None
         except httpx.HTTPError as error:
@@ -133,6 +159,22 @@ class Http:
             if "CERTIFICATE_VERIFY_FAILED" in message:
                 raise UpstreamError(message, "Set ca_bundle to your CA's PEM file.") from None
             raise Transient(message) from None
+
+    def _open(
+        self, url: str, headers: Mapping[str, str] | None, same_origin: bool, timeout: float
+    ) -> httpx.Response:
+        request = self._client.build_request("GET", url, headers=headers, timeout=timeout)
+        for _ in range(self._client.max_redirects):
+            reply = self._client.send(
+                request, stream=True, auth=self._login(url), follow_redirects=not same_origin
+            )
+            if reply.next_request is None:
+                return reply
+            reply.close()
+            if not _same_server(request.url, reply.next_request.url):
+                raise LeftOrigin(url, reply.next_request.url)
+            request = reply.next_request
+        raise UpstreamError(f"{redact(url)} redirects in a circle.", _REMEDY)
 
     def chunks(self, reply: httpx.Response, limit: int) -> Iterator[bytes]:
         """Stream a body, within a limit of size and a lowest speed."""
@@ -182,6 +224,14 @@ class Http:
 
     def get(self, url: str, limit: int) -> bytes:
         return self.request(url, lambda reply: b"".join(self.chunks(reply, limit)))
+
+
+def _same_server(before: httpx.URL, after: httpx.URL) -> bool:
+    """Whether a redirect keeps its origin, or only moves it from HTTP to HTTPS."""
+    return (after.host, after.port) == (before.host, before.port) and after.scheme in (
+        before.scheme,
+        "https",
+    )
 
 
 def _retry_after(value: str) -> float:

@@ -9,10 +9,11 @@ import re
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
 import httpx
+from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.config import Settings
@@ -22,7 +23,7 @@ from builder.model.inputs import Artifact
 from builder.text import redact
 from builder.upstream import pages
 from builder.upstream.cache import Cache
-from builder.upstream.http import Http, Transient
+from builder.upstream.http import Http, LeftOrigin, Transient
 from builder.upstream.pages import File, Project
 
 ACCEPT = (
@@ -58,6 +59,9 @@ class KnownProjects:
     def mark_private(self, name: str) -> None:
         """Note that the private index has this name."""
 
+    def note_status(self, project: Project) -> None:
+        """Note whether a page that was just read has its project in quarantine."""
+
 
 class PackageIndex:
     """The package indexes, seen as one."""
@@ -76,6 +80,7 @@ class PackageIndex:
         private = settings.private.index_url
         self.private_url = http.public(private) if private else None
         self._recent: OrderedDict[str, tuple[float, Project]] = OrderedDict()
+        self._digests: dict[str, str] = {}  # by address, where the index gives none
         self._guard = threading.Lock()
 
     @functools.cached_property
@@ -83,19 +88,26 @@ class PackageIndex:
         """The address of the public index, without any login."""
         return self._http.public(self._settings.upstream_url or default_index())
 
-    def project(self, name: str, *, fresh: bool = False) -> Project:
-        """List a project's files. One that does not exist has none."""
+    def project(self, name: str, *, fresh: bool = False, optional: bool = False) -> Project:
+        """List a project's files. One that does not exist has none.
+
+        `optional` gives up quickly, for a caller that can do without the answer.
+        """
         own = self._known.private_files(name)
         local = [file for file in self.local if file.name == name]
         private = own is not None or matches(name, self._settings.private.names)
         found = Project(name, (), private=True)
         if self.private_url:
             # If the private index is down this raises: the name might be one of its own.
-            found = self._page(self.private_url, name, fresh, private=True)
-            if found.files and own is None:
+            found = self._page(self.private_url, name, fresh, private=True, optional=optional)
+            if (found.files or found.quarantined) and own is None:
                 self._known.mark_private(name)
-        if not (found.files or private or local):
-            return self._page(self.url, name, fresh)
+        if not (found.files or found.quarantined or private or local):
+            found = self._page(self.url, name, fresh, optional=optional)
+        if found.files or found.quarantined:
+            self._known.note_status(found)
+        if not (own or local):
+            return found
         ours = {file.version: file for file in [*(own or []), *local]}
         others = (file for file in found.files if file.version not in ours)
         return dataclasses.replace(found, files=(*others, *ours.values()))
@@ -112,6 +124,21 @@ class PackageIndex:
         if path := self._cache.find(file.hashes["sha256"]):
             return path
         raise NotFound(f"The local file {file.filename} is gone.", "Supply it again.")
+
+    def identified(self, file: File) -> File:
+        """Return a file with its SHA-256, downloading it if the index does not give that."""
+        if "sha256" in file.hashes:
+            return file
+        if file.url not in self._digests:
+            self._digests[file.url] = self.download(file).name
+        return dataclasses.replace(file, hashes=file.hashes | {"sha256": self._digests[file.url]})
+
+    def has_hash(self, file: File, allowed: Collection[str]) -> bool:
+        """Whether a file has one of some hashes, which are written like `sha256:...`."""
+        if any(f"{name}:{digest}" in allowed for name, digest in file.hashes.items()):
+            return True
+        unlisted = {text.partition(":")[0] for text in allowed} - file.hashes.keys()
+        return bool(unlisted) and files.has_hash(self.download(file), allowed)
 
     def core_metadata(self, file: File) -> bytes | None:
         """Fetch a wheel's metadata by itself (PEP 658), if the index offers that."""
@@ -136,7 +163,9 @@ class PackageIndex:
                 return self._http.download(file.url, {"sha256": artifact.sha256})
         raise NotFound(f"Upstream does not list {artifact.filename}.", "Use an index that has it.")
 
-    def _page(self, index: str, name: str, fresh: bool, *, private: bool = False) -> Project:
+    def _page(
+        self, index: str, name: str, fresh: bool, *, private: bool = False, optional: bool = False
+    ) -> Project:
         """Read a project page, or the copy from the last minute unless `fresh`."""
         url = f"{index}{name}/"
         with self._guard:
@@ -144,8 +173,13 @@ class PackageIndex:
         if project and not fresh and time.monotonic() - seen < _REMEMBER_SECONDS:
             return project
         try:
-            project = self._fetch_page(url, name, private)
+            project = self._fetch_page(url, name, private, optional)
         except NotFound:
+            project = Project(name, (), private=private)
+        except LeftOrigin as redirect:
+            # GitLab sends unknown names on to the public index. A sign-in page is no such answer.
+            if canonicalize_name(PurePosixPath(redirect.destination.path).name) != name:
+                raise
             project = Project(name, (), private=private)
         with self._guard:
             self._recent.pop(url, None)
@@ -156,7 +190,7 @@ class PackageIndex:
                 total -= len(oldest.files) + 50
         return project
 
-    def _fetch_page(self, url: str, name: str, private: bool) -> Project:
+    def _fetch_page(self, url: str, name: str, private: bool, optional: bool) -> Project:
         saved = self._cache.note(key_of(url))
         headers = {"Accept": ACCEPT}
         kept = None
@@ -179,7 +213,7 @@ class PackageIndex:
                 files.write(saved, json.dumps([etag, base, serial]).encode() + b"\n" + body)
             return _with_serial(project, serial)
 
-        return self._http.request(url, read, headers)
+        return self._http.request(url, read, headers, same_origin=private, optional=optional)
 
 
 def _with_serial(project: Project, serial: int | None) -> Project:

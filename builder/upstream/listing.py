@@ -22,6 +22,10 @@ from builder.upstream.pages import serial_of
 MAX_ROOT = 256 << 20
 MAX_FEED = 4 << 20
 _LINK_TEXT = re.compile(r">\s*([A-Za-z0-9][\w.-]{0,199})/?\s*</[aA]>")
+_EMPTY_LIST = re.compile(
+    r"(?i)pypi:repository-version|<(?:title|h1)>[^<]{0,300}(?:index|links)"
+    r"|\A(?:\s|<!doctype html>|</?(?:html|head|body)>)+\Z"
+)
 _VALID = re.compile(r"[a-z0-9][a-z0-9-]{0,199}")
 _SERIAL_BITS = 32
 
@@ -38,7 +42,13 @@ class Listing:
 
 
 def read_root(
-    http: Http, url: str, etag: str | None, snapshot: bytes | None, pattern: re.Pattern[str] | None
+    http: Http,
+    url: str,
+    etag: str | None,
+    snapshot: bytes | None,
+    pattern: re.Pattern[str] | None,
+    *,
+    same_origin: bool = False,
 ) -> Listing | None:
     """Read the list of projects and compare it with a snapshot. None if it has not changed."""
 
@@ -56,7 +66,8 @@ def read_root(
         listing.etag = reply.headers.get("ETag")
         return listing
 
-    return http.request(url, read, {"Accept": ACCEPT} | ({"If-None-Match": etag} if etag else {}))
+    headers = {"Accept": ACCEPT} | ({"If-None-Match": etag} if etag else {})
+    return http.request(url, read, headers, same_origin=same_origin)
 
 
 def _compare(text: str, snapshot: bytes | None, pattern: re.Pattern[str] | None) -> Listing:
@@ -95,6 +106,9 @@ def _compare(text: str, snapshot: bytes | None, pattern: re.Pattern[str] | None)
     else:
         for match in _LINK_TEXT.finditer(text):
             visit({"name": match[1]})
+        # A list links to projects alone; a notice has a form, or prose and next to no links.
+        if "<form" in text[:100_000].lower() or not (marks or _EMPTY_LIST.search(text[:4096])):
+            raise ValueError("it may be a maintenance or sign-in page")
     crcs = {crc for _, _, crc in changed}
     known = {mark >> _SERIAL_BITS for mark in old if mark >> _SERIAL_BITS in crcs}
     for name, serial, crc in changed:

@@ -15,6 +15,11 @@ from packaging.version import Version
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar", ".zip")
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+! -]{0,229}")
+# How a page that lists no file still shows that it is a project's page, and not a notice.
+_EMPTY_LISTING = re.compile(
+    rb"(?i)<(?:title|h1)>[^<]{0,300}(?:links for|index of) "
+    rb"|\A(?:\s|<!doctype html>|</?(?:html|head|body)>)+\Z"
+)
 _HEX = re.compile("[0-9a-f]+")
 # A page can list ten thousand wheels, which repeat a few releases and tags.
 _wheel_name = functools.lru_cache(256)(parse_wheel_filename)
@@ -52,6 +57,7 @@ class Project:
     files: tuple[File, ...]
     serial: int | None = None
     private: bool = False
+    quarantined: bool = False  # the index holds it unsafe (PEP 792); it then has no files
 
     def release(self, version: Version | str) -> list[File]:
         wanted = Version(str(version))
@@ -75,33 +81,46 @@ def serial_of(value: object) -> int | None:
 
 
 def parse(name: str, body: bytes, url: str, *, private: bool = False) -> Project:
-    """Read a project page. Raises ValueError for one that is cut off or of another shape."""
+    """Read a project page. Raises ValueError for one that is cut off, or for any other page."""
     if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        try:
-            data = json.loads(body)
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
-        entries, meta = data.get("files"), data.get("meta")
-        if not isinstance(entries, list):
-            raise ValueError("it has no list of files")
-        serial = serial_of(meta.get("_last-serial")) if isinstance(meta, dict) else None
+        entries, serial, status = _from_json(body)
     else:
-        entries, serial = _html_entries(body, url), None
+        serial, (entries, status) = None, _from_html(name, body, url)
+    if status == "quarantined":
+        return Project(name, (), serial, private, quarantined=True)
     found = (_file(name, entry, url, private) for entry in entries if isinstance(entry, dict))
     return Project(name, tuple(file for file in found if file), serial, private)
 
 
-def _html_entries(body: bytes, url: str) -> list[dict[str, Any]]:
+def _from_json(body: bytes) -> tuple[list[Any], int | None, object]:
+    try:
+        data = json.loads(body)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(data.get("files"), list):
+        raise ValueError("it has no list of files")
+    meta = data["meta"] if isinstance(data.get("meta"), dict) else {}
+    # The specification has the status in a table of its own; the PEP had it under `meta`.
+    table = data.get("project-status")
+    status = table.get("status") if isinstance(table, dict) else meta.get("project-status")
+    return data["files"], serial_of(meta.get("_last-serial")), status
+
+
+def _from_html(name: str, body: bytes, url: str) -> tuple[list[Any], object]:
     from pypi_simple import RepositoryPage, UnsupportedRepoVersionError
 
     if b"<" not in body or (b"<html" in body[:500].lower() and b"</" not in body[-40:]):
         raise ValueError("it is neither JSON nor a whole HTML page")
     try:
-        links = RepositoryPage.from_html(body, base_url=url).links
+        page = RepositoryPage.from_html(body, base_url=url)
     except UnsupportedRepoVersionError as error:
         raise ValueError(str(error)) from None
+    texts = (canonicalize_name(link.text.strip().rpartition("/")[2]) for link in page.links)
+    has_files = any(text.startswith(f"{name}-") for text in texts)
+    if not (has_files or page.pypi_meta or _EMPTY_LISTING.search(body[:4096])):
+        raise ValueError("it lists no file, and may be a maintenance or sign-in page")
     entries = []
-    for link in links:
+    for link in page.links:
         address, fragment = urldefrag(link.url)
         attributes = link.attrs
         metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
@@ -116,7 +135,7 @@ def _html_entries(body: bytes, url: str) -> list[dict[str, Any]]:
                 "core-metadata": metadata is not None and (_hash_pair(str(metadata)) or True),
             }
         )
-    return entries
+    return entries, page.status
 
 
 def _hash_pair(text: str) -> dict[str, str]:

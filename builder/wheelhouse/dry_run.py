@@ -1,13 +1,11 @@
 """Says what `builder build` would do, without building a wheel."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Sequence
 
 from builder import files
 from builder.errors import Refusal
-from builder.jobs.observer import Observer
 from builder.jobs.request import BuildRequest
 from builder.jobs.services import Services
 from builder.keys import key_of
@@ -36,12 +34,10 @@ class PlannedStep(Model):
     detail: str | None = None
 
 
-def plan_steps(
-    services: Services, request: BuildRequest, build: TargetBuild, observer: Observer
-) -> list[PlannedStep]:
+def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) -> list[PlannedStep]:
     context, wanted = services.context, build.wanted
     built = BuiltSoFar(services.store, since=time.time(), attended=True)
-    build.resolve(lambda file: _sandbox_metadata(context, built, file, build.target, observer))
+    build.resolve(lambda file: _sandbox_metadata(services, built, file, build.target))
     steps = []
 
     def add(
@@ -91,23 +87,17 @@ def _obstacle(context: BuildContext, job: Job) -> str | None:
     return None
 
 
-def _sandbox_metadata(
-    context: BuildContext, built: Built, file: File, target: str, observer: Observer
-) -> Metadata | None:
+def _sandbox_metadata(services: Services, built: Built, file: File, target: str) -> Metadata | None:
     """Ask an sdist's backend for its metadata. None if even that needs a build first."""
-    job = job_for(file, target)
+    context, job = services.context, job_for(file, target)
     recipe, _ = context.recipes.for_job(job)
     saved = context.cache.note(key_of(file.hashes, context.targets.get(target).key, recipe.key))
     if not (file.hashes and saved.exists()):
-        with context.process.scratch() as scratch:
-            progress = functools.partial(observer.progress, job)
+        with services.coordinator.reporting(job) as progress, context.process.scratch() as scratch:
             workspace = Workspace(
                 scratch / "log", scratch / "METADATA", progress, metadata_only=True
             )
-            try:
-                result = run_job(job, context, built, workspace)
-            finally:
-                observer.left(job)
+            result = run_job(job, context, built, workspace)
             if not isinstance(result, Outcome) or result.verdict.status != Status.BUILT:
                 return None
             files.link(workspace.wheel, saved)

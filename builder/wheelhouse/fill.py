@@ -1,18 +1,23 @@
-"""Fills a wheelhouse with what was built and resolved for one target, and tests it."""
+"""Tests what was built and resolved for one target, and puts it in a wheelhouse."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from builder.errors import BuilderError, MachineError, Refusal, UsageError
-from builder.model.causes import Status
+from builder.model.causes import Cause, Status, Tested
+from builder.model.job import Verdict
 from builder.model.result import Result
 from builder.pipeline.context import BuildContext
+from builder.pipeline.inputs import Inputs
+from builder.pipeline.source import find_source
+from builder.pipeline.verdicts import SOURCE
 from builder.threads import in_parallel
 from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 from builder.wheelhouse.folder import HouseWheel, Wheelhouse
-from builder.wheelhouse.install_test import test_install
+from builder.wheelhouse.install_test import InstallTest, SmokeTest
 from builder.wheelhouse.target_build import TargetBuild
 from builder.wheels.libraries import system_packages
 
@@ -26,45 +31,101 @@ class Filled:
 def fill_wheelhouse(
     context: BuildContext, house: Wheelhouse, build: TargetBuild, progress: Callable[[str], None]
 ) -> Filled:
-    results = build.results()
-    listed = [one.file for one in build.dependencies if not one.file.is_sdist]
-    downloaded = in_parallel(lambda file: _download(context.index, file), listed)
-    wheels = [*downloaded, *_ours(results)]
-    name, count = max(Counter(w.name for w in wheels).items(), key=lambda p: p[1], default=("", 0))
-    if count > 1:
-        problem = UsageError(f"{name} is named twice, and a wheelhouse installs one version.")
-        return Filled(results, problem)
+    """Write the wheelhouse, unless its test command fails: the folder then stays as it was."""
+    results, wheels = build.results(), _wheels_of(build, context.index)
     missing = sorted({result.name for result in results if not result.succeeded})
-    house.write(wheels, missing)
-    by_name = {wheel.name: wheel for wheel in downloaded}
-    results = [_placed(result, by_name.get(result.name), house) for result in results]
+    if problem := _unfit(house, wheels, missing):
+        return Filled(results, problem)
     if missing:
-        problem_text = f"{house.path} is incomplete: it lacks {', '.join(missing)}."
-        return Filled(results, BuilderError(problem_text))
+        house.write(wheels, missing)
+        problem = BuilderError(f"{house.path} is incomplete: it lacks {', '.join(missing)}.")
+        return Filled(_placed(results, wheels, house), problem)
+
+    target, command = context.targets.get(build.target), build.wanted.tests.command
+    test, passed = InstallTest(context, target, progress, whole=build.wanted.with_deps), None
     try:
-        target = context.targets.get(build.target)
-        test_install(context, target, house, wheels, progress, whole=build.wanted.with_deps)
+        smoke = _smoke_test(context, build, wheels, command) if command else None
+        passed = test.run(wheels, house.tested, smoke)
     except (Refusal, MachineError) as error:
-        return Filled(results, error)
-    return Filled(results)
+        if command:
+            problem = BuilderError(f"{house.path} was left as it was, since its test did not pass.")
+            return Filled([_failed(one, error, test.log_path) for one in results], problem)
+        problem = error
+    house.write(wheels, missing)
+    if passed:
+        house.mark_tested(passed)
+    if command:
+        results = [one.replace(tested=Tested.TESTS) if one.tested else one for one in results]
+    return Filled(_placed(results, wheels, house), problem)
 
 
-def _download(index: PackageIndex, file: File) -> HouseWheel:
-    path = index.download(file)
-    apt = system_packages(path, file.filename)
-    return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
+def _unfit(
+    house: Wheelhouse, wheels: Sequence[HouseWheel], missing: Sequence[str]
+) -> BuilderError | None:
+    for name, count in Counter(wheel.name for wheel in wheels).items():
+        if count > 1:
+            return UsageError(f"{name} is named twice, and a wheelhouse installs one version.")
+    if house.has_wheels and not (wheels or missing):
+        return UsageError(
+            f"No requirement is listed for this target, so {house.path} would lose all its wheels.",
+            "Check the requirements file. To empty the wheelhouse, delete the folder.",
+        )
+    return None
 
 
-def _ours(results: Iterable[Result]) -> list[HouseWheel]:
-    return [
+def _wheels_of(build: TargetBuild, index: PackageIndex) -> list[HouseWheel]:
+    """List our wheels, and download upstream's."""
+
+    def download(file: File) -> HouseWheel:
+        path = index.download(file)
+        apt = system_packages(path, file.filename)
+        return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
+
+    theirs = in_parallel(
+        download, [one.file for one in build.dependencies if not one.file.is_sdist]
+    )
+    return theirs + [
         HouseWheel(one.name, one.version, one.wheel.name, one.sha256, one.wheel, one.apt_runtime)
-        for one in results
+        for one in build.results()
         if one.version and one.wheel and one.sha256
     ]
 
 
-def _placed(result: Result, wheel: HouseWheel | None, house: Wheelhouse) -> Result:
-    if wheel is None or result.status != Status.SKIPPED:
+def _smoke_test(
+    context: BuildContext, build: TargetBuild, wheels: Sequence[HouseWheel], command: str
+) -> SmokeTest:
+    """Get what the command needs beside the wheelhouse: its requirements, and the source."""
+    tools = build.test_requirements({wheel.name: wheel.version for wheel in wheels})
+    for result in tools.results():
+        if not result.succeeded:
+            detail = f"The test requirement {result.name} cannot be had. {result.detail}"
+            raise Refusal(Cause.TESTS_FAILED, detail, result.remedy or "")
+    shipped = {wheel.name for wheel in wheels}
+    extra = [wheel for wheel in _wheels_of(tools, context.index) if wheel.name not in shipped]
+    source = None
+    if SOURCE in command:
+        (job,), target = build.jobs, context.targets.get(build.target)
+        inputs, limit = Inputs(context, target), context.settings.limits.disk
+        source = find_source(job, target, context.index, inputs, limit)
+    return SmokeTest(command, extra, source)
+
+
+def _failed(result: Result, error: BuilderError, log: Path) -> Result:
+    """Give the wheelhouse's failure to each thing that was asked for by name."""
+    if len(result.needed_by or ()) > 1:
         return result
-    path = house.path / wheel.filename
-    return result.replace(wheel=path, sha256=wheel.sha256, apt_runtime=tuple(wheel.apt))
+    failure = Result.without_build(result.name, result.version, result.target, Verdict.of(error))
+    return failure.replace(log=log if log.exists() else None, needed_by=result.needed_by)
+
+
+def _placed(
+    results: Sequence[Result], wheels: Sequence[HouseWheel], house: Wheelhouse
+) -> list[Result]:
+    """Say where upstream's wheels now are."""
+    by_name, placed = {wheel.name: wheel for wheel in wheels}, []
+    for result in results:
+        if result.status == Status.SKIPPED and (wheel := by_name.get(result.name)):
+            path, apt = house.path / wheel.filename, tuple(wheel.apt)
+            result = result.replace(wheel=path, sha256=wheel.sha256, apt_runtime=apt)
+        placed.append(result)
+    return placed

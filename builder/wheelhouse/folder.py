@@ -1,19 +1,19 @@
 """A folder that installs offline: wheels, their pins and hashes, and the apt list."""
 
 import contextlib
+import hashlib
 import json
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
-from builder.errors import UsageError
-from builder.text import decode
+from builder.errors import DamagedData, UsageError
 
 FORMAT = 1
 MANIFEST = ".builder-wheelhouse.json"
 HEADER = "# Written by builder."
+PINS, APT_LIST = "requirements.txt", "apt-packages.txt"
 
 
 @dataclass(frozen=True)
@@ -28,61 +28,61 @@ class HouseWheel:
     apt: Sequence[str]
 
 
+def apt_packages(wheels: Iterable[HouseWheel]) -> list[str]:
+    return sorted({name for wheel in wheels for name in wheel.apt})
+
+
+def pins_text(wheels: Iterable[HouseWheel], missing: Sequence[str] = ()) -> str:
+    lines = [HEADER, f"# pip install --no-index --find-links . --require-hashes -r {PINS}"]
+    lines += [f"# Incomplete: {name} could not be had." for name in missing]
+    for wheel in sorted(wheels, key=lambda wheel: wheel.name):
+        lines.append(f"{wheel.name}=={wheel.version} \\\n    --hash=sha256:{wheel.sha256}")
+    return "\n".join(lines) + "\n"
+
+
 class Wheelhouse:
     def __init__(self, path: Path) -> None:
+        """Raises UsageError at once if a file of the user's is in the way."""
         self.path = path.absolute()
         self._ours: dict[str, str] = {}  # file name to the hash that we wrote
+        self._replaced: dict[str, str] = {}  # the hashes from before a write that was cut short
         self.tested: str | None = None
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{path} is not a folder.", "Give --wheelhouse a folder.")
         with contextlib.suppress(
             FileNotFoundError, ValueError, KeyError, TypeError, AttributeError
         ):
-            manifest = json.loads(decode((self.path / MANIFEST).read_bytes()))
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
             if manifest["format"] > FORMAT:
                 raise UsageError(f"{path} was written by a newer builder.", "Upgrade builder.")
             self._ours = {k: v for k, v in manifest["files"].items() if Path(k).name == k}
+            self._replaced = dict(manifest.get("replaced", {}))
             self.tested = manifest["tested"]
-        for name in ("requirements.txt", "apt-packages.txt"):
-            self._refuse_foreign(name)
+        self._refuse_foreign([PINS, APT_LIST])
 
-    def _refuse_foreign(self, name: str) -> None:
-        path = self.path / name
-        # The manifest may not survive a copy or a CI artifact; our header does.
-        pins = self.path / "requirements.txt"
-        signed = (
-            name.endswith(".txt") and pins.is_file() and files.read_text(pins).startswith(HEADER)
-        )
-        if path.exists() and name not in self._ours and not signed:
-            raise UsageError(
-                f"{path} is not builder's, and would be overwritten.",
-                "Move it, or choose another folder for --wheelhouse.",
-            )
+    @property
+    def has_wheels(self) -> bool:
+        return any(self.path.glob("*.whl"))
 
     def write(self, wheels: Sequence[HouseWheel], missing: Sequence[str]) -> None:
         """Bring the folder up to date. If any project is `missing`, no old wheel is removed."""
-        wheels = sorted(wheels, key=lambda wheel: wheel.name)
-        pins = [f"{w.name}=={w.version} \\\n    --hash=sha256:{w.sha256}\n" for w in wheels]
-        lacks = [f"# Incomplete: {name} could not be had.\n" for name in missing]
-        usage = "# pip install --no-index --find-links . --require-hashes -r requirements.txt\n"
         texts = {
-            "requirements.txt": "".join([HEADER, "\n", usage, *lacks, *pins]),
-            "apt-packages.txt": "".join(f"{name}\n" for name in apt_packages(wheels)),
+            PINS: pins_text(wheels, missing),
+            APT_LIST: "".join(f"{name}\n" for name in apt_packages(wheels)),
         }
-        absent = [wheel for wheel in wheels if self._hash(wheel.filename) != wheel.sha256]
-        for wheel in absent:
-            self._refuse_foreign(wheel.filename)
+        absent = [w for w in wheels if not files.is_intact(self.path / w.filename, w.sha256)]
+        self._refuse_foreign([*texts, *(wheel.filename for wheel in absent)])
         # Claimed before they are written, so that an interrupted run still knows its own files.
-        self._ours |= {wheel.filename: wheel.sha256 for wheel in absent} | dict.fromkeys(texts, "")
+        hashes = {name: _text_hash(text) for name, text in texts.items()}
+        before = {name: self._current_hash(name) for name in texts if (self.path / name).is_file()}
+        self._replaced = {name: old for name, old in before.items() if old != hashes[name]}
+        self._ours |= {wheel.filename: wheel.sha256 for wheel in absent} | hashes
         self._save()
         for wheel in absent:
-            with (
-                wheel.path.open("rb") as source,
-                files.replacing(self.path / wheel.filename) as copy,
-            ):
-                shutil.copyfileobj(source, copy)
+            self._copy(wheel)
         for name, text in texts.items():
             self._write_if_changed(name, text)
+        self._replaced = {}
         if not missing:
             self._remove_obsolete({*texts, *(wheel.filename for wheel in wheels)})
         self._save()
@@ -92,14 +92,39 @@ class Wheelhouse:
         self.tested = key
         self._save()
 
+    def _refuse_foreign(self, names: Iterable[str]) -> None:
+        for name in names:
+            if (self.path / name).exists() and not self._is_ours(name):
+                raise UsageError(
+                    f"{self.path / name} is not as builder wrote it, and would be overwritten.",
+                    "Move it, or choose another folder for --wheelhouse.",
+                )
+
+    def _is_ours(self, name: str) -> bool:
+        if name.endswith(".whl"):
+            return name in self._ours
+        if self._ours.get(name):
+            return self._current_hash(name) in (self._ours[name], self._replaced.get(name))
+        # The manifest may not survive a copy or a CI artifact; our header does.
+        pins = self.path / PINS
+        return pins.is_file() and files.read_text(pins).startswith(HEADER)
+
+    def _current_hash(self, name: str) -> str:
+        return _text_hash(files.read_text(self.path / name))  # whatever git did to its line ends
+
+    def _copy(self, wheel: HouseWheel) -> None:
+        digest = hashlib.sha256()
+        with files.replacing(self.path / wheel.filename) as copy:
+            for chunk in files.chunks(wheel.path):
+                copy.write(chunk)
+                digest.update(chunk)
+            if digest.hexdigest() != wheel.sha256:
+                raise DamagedData(wheel.path, "has the wrong hash")
+
     def _remove_obsolete(self, wanted: set[str]) -> None:
         for name in sorted(self._ours.keys() - wanted):
-            if self._hash(name) == self._ours.pop(name):  # one that was changed is no longer ours
+            if files.is_intact(self.path / name, self._ours.pop(name)):  # else no longer ours
                 (self.path / name).unlink()
-
-    def _hash(self, name: str) -> str | None:
-        path = self.path / name
-        return files.sha256(path) if path.is_file() else None
 
     def _write_if_changed(self, name: str, text: str) -> None:
         path = self.path / name
@@ -108,8 +133,10 @@ class Wheelhouse:
 
     def _save(self) -> None:
         manifest = {"format": FORMAT, "files": self._ours, "tested": self.tested}
+        if self._replaced:
+            manifest["replaced"] = self._replaced
         self._write_if_changed(MANIFEST, json.dumps(manifest, indent=1, sort_keys=True))
 
 
-def apt_packages(wheels: Sequence[HouseWheel]) -> list[str]:
-    return sorted({name for wheel in wheels for name in wheel.apt})
+def _text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,68 +1,98 @@
-"""Installs a wheelhouse offline in a clean container, as the board would."""
+"""Installs a set of wheels offline in a clean container, as the board would, and tests it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from builder import files
+from builder.diagnose.scan import scan_log
 from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.target import Target
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
+from builder.pipeline.log import BuildLog
+from builder.pipeline.source import Source
+from builder.pipeline.verdicts import command_failure
 from builder.sandbox.environments import Interpreter
-from builder.sandbox.plans import OfflinePlan
+from builder.sandbox.plans import CommandPlan, OfflinePlan, SourcePlan
+from builder.sandbox.scripts import Reply
 from builder.text import one_line
-from builder.wheelhouse.folder import HouseWheel, Wheelhouse, apt_packages
+from builder.wheelhouse.folder import HouseWheel, apt_packages, pins_text
 
 
-def test_install(
-    context: BuildContext,
-    target: Target,
-    house: Wheelhouse,
-    wheels: Sequence[HouseWheel],
-    progress: Callable[[str], None],
-    *,
-    whole: bool,
-) -> None:
-    """Raise Refusal unless the wheelhouse installs. A set that has passed is not tried again."""
-    apt = apt_packages(wheels)
-    key = key_of(target.key, whole, apt, sorted(wheel.sha256 for wheel in wheels))
-    passed = context.cache.note(f"installs-{key}")
-    if wheels and house.tested != key and not passed.exists():
-        progress("installing the wheelhouse offline in a clean container")
-        _install(context, target, house, wheels, progress, whole)
-        files.write(passed, "")
-    house.mark_tested(key)
+@dataclass(frozen=True)
+class SmokeTest:
+    """A command to run once everything is installed."""
+
+    command: str
+    wheels: Sequence[HouseWheel]  # those that only the command needs
+    source: Source | None
 
 
-def _install(
-    context: BuildContext,
-    target: Target,
-    house: Wheelhouse,
-    wheels: Sequence[HouseWheel],
-    progress: Callable[[str], None],
-    whole: bool,
-) -> None:
-    inputs, output = Inputs(context, target), bytearray()
-    image = inputs.image(context.targets.layers(target, apt_packages(wheels)), progress)
-    pip = context.environments.pip(Interpreter(target, image), inputs.artifact)
-
-    def log(chunk: bytes) -> None:
-        output[:] = (output + chunk)[-4000:]
-
-    with context.process.scratch() as scratch:  # the folder itself may be closed to others
-        for name in ("requirements.txt", *(wheel.filename for wheel in wheels)):
-            files.link(house.path / name, scratch / name)
-            (scratch / name).chmod(0o644)
-        reply = context.scripts.run(
-            "offline",
-            target,
-            image,
-            OfflinePlan(whole=whole),
-            log=log,
-            limits=context.settings.limits,
-            mounts={"/wheelhouse": scratch, "/pip": pip},
+class InstallTest:
+    def __init__(
+        self, context: BuildContext, target: Target, progress: Callable[[str], None], *, whole: bool
+    ) -> None:
+        """`whole` says that the wheels' own requirements are among them."""
+        self._context, self._target, self._progress, self._whole = context, target, progress, whole
+        self.log_path = (
+            context.settings.data_dir / "logs" / target.name / "_wheelhouse" / "test.log"
         )
-    if reply.exit.status:
-        said = one_line(" ".join(output.decode(errors="replace").splitlines()[-4:]), 800)
+
+    def run(self, wheels: Sequence[HouseWheel], passed: str | None, smoke: SmokeTest | None) -> str:
+        """Return a key of this set of wheels. Raises Refusal unless it installs and passes.
+
+        With no command to run, a set is not tried again if it has passed, or its key is `passed`.
+        """
+        hashes = sorted(wheel.sha256 for wheel in wheels)
+        key = key_of(self._target.key, self._whole, apt_packages(wheels), hashes)
+        note = self._context.cache.note(f"installs-{key}")
+        if smoke or (wheels and passed != key and not note.exists()):
+            self._progress("installing the wheelhouse offline in a clean container")
+            files.remove(self.log_path)
+            with contextlib.closing(BuildLog(self.log_path)) as log:
+                self._judge(self._install(wheels, smoke, log))
+            files.write(note, "")
+        return key
+
+    def _install(
+        self, wheels: Sequence[HouseWheel], smoke: SmokeTest | None, log: BuildLog
+    ) -> Reply:
+        context, target = self._context, self._target
+        inputs, extra = Inputs(context, target), smoke.wheels if smoke else ()
+        layers = context.targets.layers(target, apt_packages([*wheels, *extra]))
+        image = inputs.image(layers, self._progress)
+        python = Interpreter(target, inputs.image(layers[:1], self._progress))
+        mounts, test = {"/pip": context.environments.pip(python, inputs.artifact)}, None
+        if smoke:
+            test = CommandPlan(command=smoke.command, source=None)
+            if source := smoke.source:
+                test["source"] = SourcePlan(zip=source.contents.is_zip, top=source.contents.top)
+                mounts["/in/sdist"] = inputs.artifact(source.artifact)
+        with context.process.scratch() as staged:
+            files.write(staged / "requirements.txt", pins_text(wheels))
+            for wheel in wheels:
+                files.link(wheel.path, staged / wheel.filename)
+            for wheel in extra:
+                files.link(wheel.path, staged / "for-tests" / wheel.filename)
+            limits = context.settings.limits
+            return context.scripts.run(
+                "offline",
+                target,
+                image,
+                OfflinePlan(whole=self._whole, test=test),
+                log=log.sink(limits.log),
+                limits=limits,
+                mounts=mounts | {"/wheelhouse": staged},
+            )
+
+    def _judge(self, reply: Reply) -> None:
+        if not reply.exit.status:
+            return
+        tail = scan_log(self.log_path).tail
+        if reply.values("installed"):
+            raise command_failure(reply.exit, self._context.settings.limits, tail)
+        said = one_line(" ".join(tail[-4:]), 800)
         raise Refusal(Cause.INSTALL_FAILED, f"The wheelhouse does not install offline: {said}")

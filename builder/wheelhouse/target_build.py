@@ -1,16 +1,18 @@
 """All that one `builder build` asks for on one target: specs, files and their dependencies."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
 from builder.errors import Refusal
+from builder.jobs.choice import job_for_spec
 from builder.jobs.request import BuildRequest
 from builder.model.base import Release
 from builder.model.causes import Cause, Status
-from builder.model.job import Job, Verdict
+from builder.model.job import Job, Verdict, WheelTests
 from builder.model.result import Result
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, Resolution, RuntimeDependency, RuntimeResolver
@@ -31,7 +33,12 @@ class Wanted:
 
     named: Sequence[Requirement]  # always built, even where upstream has a wheel
     listed: Requirements
-    with_deps: bool
+    tests: WheelTests
+    for_wheelhouse: bool = False  # then the test command is for the whole, not for each wheel
+
+    @property
+    def with_deps(self) -> bool:
+        return self.tests.with_deps
 
 
 class TargetBuild:
@@ -44,7 +51,7 @@ class TargetBuild:
         target: str,
     ) -> None:
         """Chooses the releases that the named specs mean."""
-        self._context, self._request = context, request
+        self._context, self._store, self._request = context, store, request
         self._built = BuiltSoFar(store, since=time.time(), attended=True)
         self.wanted, self.target = wanted, target
         self.jobs: list[Job] = []  # for the named specs
@@ -55,11 +62,13 @@ class TargetBuild:
                 self._choose(spec)
 
     def _choose(self, spec: Requirement) -> None:
-        limited = Requirement(str(spec))
-        for constraint in self._applying(self.wanted.listed.constraints):
-            if constraint.name == spec.name:
-                limited.specifier &= constraint.specifier
-        job = self._request.job_for_spec(limited, self.target)
+        listed, limited = self.wanted.listed, Requirement(str(spec))
+        constraints = [one for one in self._applying(listed.constraints) if one.name == spec.name]
+        lines = [one for one in self._applying(listed.lines) if one.name == spec.name]
+        for constraint in constraints:
+            limited.specifier &= constraint.specifier
+        hashes = {one.hashes for one in (*constraints, *lines) if one.hashes}
+        job = job_for_spec(self._context, self._store, limited, self.target, hashes)
         if isinstance(job, Result):
             self.unbuildable.append(job)
         elif job not in self.jobs:
@@ -72,16 +81,14 @@ class TargetBuild:
             if line.applies_to(self._context.targets.get(self.target))
         ]
 
-    def resolve(
-        self, ask_sandbox: Callable[[File], Metadata | None] = lambda file: None
-    ) -> list[Job]:
-        """Resolve from what is known so far, and return the jobs that have no result yet."""
+    def resolve(self, ask_sandbox: Callable[[File], Metadata | None] = lambda file: None) -> None:
+        """Resolve the listed requirements, from what is known so far."""
         context, wanted = self._context, self.wanted
         lines = list(wanted.listed.lines)
         if wanted.with_deps:
             lines += [Line(self._pinned(job), COMMAND_LINE) for job in self.jobs]
         if not lines:
-            return []
+            return
         resolver = RuntimeResolver(
             context.index,
             context.cache,
@@ -92,18 +99,57 @@ class TargetBuild:
         )
         constraints = self._applying(wanted.listed.constraints)
         self.resolution = resolver.resolve(self._applying(lines), constraints)
-        jobs = (
-            job_for(one.file, self.target)
-            for one in self.resolution.dependencies
+
+    def next_jobs(self) -> list[Job]:
+        """Resolve again, and list the jobs that have no result yet, each with its tests."""
+        self.resolve()
+        jobs = self.jobs + [
+            job_for(self._context.index.identified(one.file), self.target)
+            for one in self.dependencies
             if one.action in (Action.BUILD, Action.REUSE)
+        ]
+        tests = self.wanted.tests
+        if self.wanted.for_wheelhouse:
+            tests = tests.replace(command=None, requires=())
+        if tests.may_build:
+            tests = tests.replace(
+                preferred=tuple(one.file.filename for one in self.resolution.dependencies),
+                constraints=tuple(map(str, self._applying(self.wanted.listed.constraints))),
+            )
+        asked = self._asked_extras()
+        for number, job in enumerate(jobs):
+            own = (
+                tests.replace(extras=asked[job.name])
+                if job.name in asked
+                else tests.for_dependency()
+            )
+            jobs[number] = job.replace(tests=own)
+        return [job for job in jobs if not self._request.has_answered(job)]
+
+    def test_requirements(self, versions: Mapping[str, str]) -> "TargetBuild":
+        """Resolve and build what the test command needs, beside these versions of projects."""
+        listed = Requirements(
+            lines=[
+                Line(Requirement(text), "--test-requires") for text in self.wanted.tests.requires
+            ],
+            constraints=[
+                Line(Requirement(f"{n}=={v}"), "the wheelhouse") for n, v in versions.items()
+            ],
         )
-        return [job for job in jobs if job.release not in self._request.results]
+        wanted = Wanted([], listed, WheelTests(with_deps=True))
+        tools = TargetBuild(self._context, self._store, self._request, wanted, self.target)
+        build_all(self._request, [tools])
+        return tools
+
+    def _asked_extras(self) -> dict[str, tuple[str, ...]]:
+        """Map each project that the user asked for to the extras that were asked of it."""
+        extras: dict[str, set[str]] = defaultdict(set)
+        for spec in (*self.wanted.named, *(line.requirement for line in self.wanted.listed.lines)):
+            extras[spec.name] |= spec.extras
+        return {name: tuple(sorted(found)) for name, found in extras.items()}
 
     def _pinned(self, job: Job) -> Requirement:
-        """The release of a named job, with the extras that were asked of it."""
-        specs = (spec for spec in self.wanted.named if spec.name == job.name)
-        extras = sorted({extra for spec in specs for extra in spec.extras})
-        return Requirement(f"{job.name}[{','.join(extras)}]=={job.version}")
+        return Requirement(f"{job.name}[{','.join(self._asked_extras()[job.name])}]=={job.version}")
 
     @property
     def dependencies(self) -> list[RuntimeDependency]:
@@ -140,9 +186,7 @@ def _verdict(problem: Unresolvable) -> Verdict:
 
 def build_all(request: BuildRequest, builds: Sequence[TargetBuild]) -> None:
     """Build in rounds, since each round can reveal more requirements."""
-    jobs = [job for build in builds for job in (*build.jobs, *build.resolve())]
-    while jobs:
+    while jobs := [job for build in builds for job in build.next_jobs()]:
         request.build(jobs)
-        if all(request.results[job.release].reused for job in jobs):
-            return  # nothing was learnt
-        jobs = [job for build in builds for job in build.resolve()]
+        if not request.has_built:
+            return  # all was reused, so nothing was learnt

@@ -1,5 +1,6 @@
 """Checks a wheel without trusting it. Every problem is gathered, then raised once."""
 
+import contextlib
 import csv
 import email.parser
 import hashlib
@@ -30,10 +31,16 @@ MAX_FILES = 100_000
 MAX_UNPACKED = 2 << 30
 MAX_RATIO, RATIO_FROM = 100, 64 << 20
 MAX_TEXT = 16 << 20
+# Imports that only declare a namespace package or read its version do not count.
+_IMPORT = re.compile(
+    rb"^[ \t]*(?:from|import)[ \t]+(?!__future__|pkgutil|pkg_resources|importlib)", re.M
+)
 _STRONG_HASHES = ("sha256=", "sha384=", "sha512=")
+# Short names must stand alone: libSDL2 is not for BSD, nor libmatrix64 for x64.
 _OTHER_PLATFORM = re.compile(
-    r"x86|amd64|x64|i[3-6]86|aarch64|arm64|armel|armv[568]|ppc|s390|mips|riscv|linux_?(32|64)"
-    r"|android|bsd|solaris|musl",
+    r"x86[_-]64|amd64|aarch64|arm64|linux_?(32|64)|s390|riscv"
+    r"|(?<![a-z])(x86|x64|i[3-6]86|armel|armv[568]\w*|(ppc|powerpc|mips)(64)?(le|el)?"
+    r"|android|(free|open|net)?bsd|solaris|musl(linux)?)(?![a-z])",
     re.I,
 )
 
@@ -81,6 +88,18 @@ def audit(
             "Tell the project's maintainers, or mend its build with a recipe.",
         )
     return contents
+
+
+def read_members(path: Path) -> WheelContents:
+    """Hash a wheel's members without judging it. One that is not safe to read has none."""
+    contents = WheelContents()
+    with contextlib.suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
+        _check_directory_size(path)
+        with zipfile.ZipFile(path) as wheel:
+            if not _check_members(wheel.infolist(), path.stat().st_size):
+                _read_members(wheel, contents)
+                return contents
+    return WheelContents()
 
 
 def _check_directory_size(path: Path) -> None:
@@ -162,6 +181,9 @@ def _read_members(wheel: zipfile.ZipFile, contents: WheelContents) -> None:
                 elif TAGGED_NAME.search(member.filename) and "darwin" not in member.filename:
                     contents.elves[member.filename] = Elf("not an ELF file")
         contents.files[member.filename] = digest.hexdigest()
+        is_small_init = member.filename.endswith("/__init__.py") and member.file_size < 1 << 16
+        if is_small_init and not _IMPORT.search(wheel.read(member)):
+            contents.inert.add(member.filename)
 
 
 def _check_dist_info(

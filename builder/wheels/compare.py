@@ -20,18 +20,24 @@ def _unequal(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-def differences(record: Record, rebuilt: WheelContents) -> list[Difference]:
-    paths = _unequal(record.files, rebuilt.files)
+def differences(record: Record, found: WheelContents) -> list[Difference]:
+    """List how a wheel differs from what its record says."""
+    return compare(record.files, record.sections, found)
+
+
+def compare(
+    hashes: dict[str, str], sections: dict[str, dict[str, str]], found: WheelContents
+) -> list[Difference]:
+    paths = _unequal(hashes, found.files)
     # RECORD changes with any other file, so it is only news alone.
-    paths = [path for path in paths if path != f"{rebuilt.dist_info}/RECORD"] or paths
-    sections = rebuilt.sections
-    found = []
+    paths = [path for path in paths if not path.endswith(".dist-info/RECORD")] or paths
+    result = []
     for path in paths:
-        if path not in rebuilt.files or path not in record.files:
-            found.append(
-                Difference(path=path, change="missing" if path in record.files else "added")
-            )
+        if path not in hashes:
+            result.append(Difference(path=path, change="added"))
+        elif path not in found.files:
+            result.append(Difference(path=path, change="missing"))
         else:
-            changed = _unequal(record.sections.get(path, {}), sections.get(path, {}))
-            found.append(Difference(path=path, change="differs", sections=tuple(changed)))
-    return found
+            changed = _unequal(sections.get(path, {}), found.sections.get(path, {}))
+            result.append(Difference(path=path, change="differs", sections=tuple(changed)))
+    return result

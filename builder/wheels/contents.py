@@ -18,6 +18,7 @@ class WheelContents:
     dist_info: str = ""
     metadata: bytes = b""
     files: dict[str, str] = field(default_factory=dict)
+    inert: set[str] = field(default_factory=set)  # each __init__.py that imports nothing
     elves: dict[str, Elf] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 

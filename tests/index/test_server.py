@@ -1,7 +1,10 @@
+import contextlib
 import hashlib
 import http.client
 import io
+import resource
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
@@ -14,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from builder import files
 from builder.index.server import HTML, JSON, negotiate
 from tests.support.packages import wheel
-from tests.support.published import publish
+from tests.support.published import damage, publish
 from tests.support.running import CACHE, PROJECT, eventually, free_port, listening, on_board
 
 
@@ -208,3 +211,59 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
         env=env,
     )
     assert (tmp_path / "got/a-1.0-py3-none-any.whl").exists()
+
+
+def test_a_damaged_wheel_is_not_served(url, services, builder):
+    (stored,) = services.store.wheels.of_project("my-app")
+    address = f"{url}bookworm/simple/my-app/{stored.filename}"
+    sound = httpx.get(address).content
+    files.write(builder.data / "index/bookworm/simple/my-app" / stored.filename, "swapped")
+    assert httpx.get(address).content == sound
+    damage(stored.path)
+    assert httpx.get(address).status_code == 503
+    assert f"{stored.path} is damaged" in builder.output
+
+
+def test_private_inputs_can_be_withheld(services, builder, tmp_path):
+    kept = [
+        services.context.cache.put([data], {}, "")
+        for data in (b"our code", b"!<arch>\ndebian-binary ")
+    ]
+    services.store.inputs.keep({path.name: lambda path=path: path for path in kept})
+
+    def answers(*arguments):
+        url = builder.serve("serve", *arguments)
+        return [httpx.get(f"{url}inputs/{path.name[:2]}/{path.name}").status_code for path in kept]
+
+    assert answers() == [200, 200]
+    assert "warning" not in builder.output
+    builder.configure(serve={"private_inputs": False})
+    assert answers() == [404, 200]
+    assert [path.name for path in builder.data.glob("index/inputs/*/*")] == [kept[1].name]
+
+
+@pytest.mark.parametrize(("offered", "warned"), [(True, True), (False, False)])
+def test_serving_private_inputs_beyond_loopback_warns(builder, offered, warned):
+    builder.configure(serve={"private_inputs": offered})
+    builder.serve("serve", "--host", "0.0.0.0")
+    eventually(lambda: "serving" in builder.output)
+    assert ("private_inputs" in builder.output) == warned
+
+
+def test_half_sent_requests_are_timed_out_and_the_server_keeps_answering(builder):
+    limited = (
+        "import resource, sys, builder.cli, builder.index.listener as listener;"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024));"
+        "listener.REQUEST_SECONDS = 2; sys.exit(builder.cli.main())"
+    )
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096), most))
+    port = free_port()
+    builder.start("serve", "--port", port, program=("-c", limited))
+    eventually(lambda: listening(port))
+    with contextlib.ExitStack() as stack:
+        for _ in range(1050):
+            last = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
+            last.sendall(b"GET /health HTTP/1.1\r\nHost: x\r\n")
+        assert httpx.get(f"http://127.0.0.1:{port}/health", timeout=30).status_code == 200
+        assert last.recv(1) == b""

@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -91,3 +93,11 @@ def test_pyproject_and_pylock(tmp_path):
     trixie = shipped_targets()["trixie"]
     assert [line.applies_to(trixie) for line in lines] == [True, False]
     assert lines[0].hashes == {HASH}
+
+
+def test_the_hash_of_a_local_sdist_is_enforced(tmp_path):
+    (tmp_path / "x-1.0.tar.gz").write_bytes(b"patched")
+    right = hashlib.sha256(b"patched").hexdigest()
+    assert read(tmp_path, f"./x-1.0.tar.gz --hash={HASH} --hash=sha256:{right}").sdists
+    with pytest.raises(UsageError, match=f"r.txt:1: .* it has sha256:{right}"):
+        read(tmp_path, f"./x-1.0.tar.gz --hash={HASH}")

@@ -1,10 +1,11 @@
+import httpx
 import pytest
 
 from builder.config import Private, Watch
 from builder.jobs.services import open_services
 from builder.schedule.watcher import Watcher
 from tests.support.packages import sdist, wheel
-from tests.support.published import fail, publish
+from tests.support.published import fail, listed, publish
 from tests.support.upstream import Index
 
 OLD = "2020-01-01T00:00:00Z"
@@ -32,7 +33,7 @@ def test_a_named_project_starts_with_its_latest_release(index, poll, services):
     assert poll("a<3") == ["a 2.0"]
     assert poll("a", backfill=1) == ["a 2.0", "a 3.0"]
     assert poll("a", exclude=("a==3.0",)) == ["a 2.0"]
-    publish(services, wheel("a", "3.0"))
+    publish(services, wheel("a", "3.0"), source=sdist("a", "3.0"))
     assert poll("a") == []
     for version in ("1.1", "3.1", "3.2"):
         index.add(sdist("a", version))
@@ -79,7 +80,7 @@ def test_globs_and_requirements_files(index, poll, tmp_path):
 def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, services):
     for version in ("1.0", "2.0", "3.0"):
         index.add(sdist("a", version))
-        publish(services, wheel("a", version))
+        publish(services, wheel("a", version), source=sdist("a", version))
     services.store.wheels.set_yanked(services.store.wheels.of_project("a")[2], "mine", "user")
 
     def reasons():
@@ -122,3 +123,72 @@ def test_a_private_name_never_reaches_the_public_index(index, poll, tmp_path):
         assert poll("hosted", private=private) == []
     assert poll("ours", "hosted") == ["ours 1.0"]  # the names stay private
     assert index.paths() == []
+
+
+def test_a_notice_in_place_of_a_page_changes_nothing(index, poll, services, builder):
+    index.add(sdist("a"))
+    publish(services, "a", source=sdist("a"))
+    index.fault = lambda path: "notice"
+    assert poll("a") == []
+    assert services.store.wheels.of_project("a")[0].yanked is None
+    assert builder.build("b", status=3)["b"]["cause"] == "upstream"
+
+
+def test_a_private_index_that_shows_a_notice_opens_no_name_to_the_public_one(index, poll, services):
+    index.add(sdist("ours", "9.0"))
+    with Index() as second:
+        second.fault = lambda path: "notice"
+        assert poll("ours", private=Private(index_url=second.url)) == []
+    assert index.paths() == []
+    assert services.store.projects.private_files("help") is None
+
+
+def test_a_private_index_that_redirects_to_the_public_one_does_not_have_the_name(
+    index, poll, services
+):
+    index.add(sdist("acme-core", "99"))
+    index.add(sdist("public"))
+    with Index() as second:
+        second.redirect_unknown_to = index.url
+        private = Private(index_url=second.url, names=("acme-*",))
+        assert poll("acme-core", "public", private=private) == ["public 1.0"]
+    assert index.paths() == ["/simple/public/"]
+    assert services.store.projects.private_files("public") is None
+
+
+def test_a_wrong_private_mark_can_be_undone(index, poll, services, builder):
+    index.add(sdist("a"))
+    services.store.projects.mark_private("a")
+    assert (poll("a"), builder("private").stdout) == ([], "a\n")
+    builder("private", "--forget", "A")
+    assert poll("a") == ["a 1.0"]
+    assert "not marked" in builder("private", "--forget", "a", status=2).stderr
+
+
+def test_a_project_in_quarantine_is_not_offered_served_or_reused(index, poll, services, builder):
+    index.add(sdist("a"))
+    publish(services, "a", source=sdist("a"))
+    page = builder.serve("serve") + "bookworm/simple/a/"
+    addresses = (page, page + "a-1.0-py3-none-any.whl")
+    index.quarantined.add("a")
+    assert poll("a") == []
+    assert [httpx.get(address).status_code for address in addresses] == [404, 404]
+    assert not list(builder.data.glob("index/**/*.whl"))
+    assert builder.build("a==1.0", status=1)["a"]["cause"] == "quarantined"
+    index.fault = lambda path: 500
+    assert builder.build("a==1.0", status=1)["a"]["cause"] == "quarantined"
+    assert builder.json("check") == []
+
+    index.fault, index.quarantined = lambda path: None, set()
+    assert builder.build("a==1.0")["a"]["reused"]
+    assert [httpx.get(address).status_code for address in addresses] == [200, 200]
+    assert [file["yanked"] for file in listed(builder)] == [False]
+
+
+def test_the_daemon_does_not_build_a_removed_release_again(index, poll, services, builder):
+    index.add(sdist("a"))
+    publish(services, "a", source=sdist("a"))
+    builder("remove", "a==1.0", "--yes")
+    assert poll("a") == []
+    index.add(sdist("a", "2.0"))
+    assert poll("a") == ["a 2.0"]

@@ -13,7 +13,7 @@ def test_a_published_file_never_changes(services, builder):
     assert [file["filename"] for file in listed(builder)] == names
     plain, tagged, _ = services.store.wheels.of_project("a")
     assert plain.path.read_bytes() == first[1]
-    record = tagged.record()
+    record = services.store.records.read(tagged)
     assert record.sha256 == files.sha256(tagged.path) != record.untagged_sha256
     assert services.store.inputs.path(record.untagged_sha256).read_bytes() == second[1]
 
@@ -37,3 +37,23 @@ def test_yank_and_unyank(services, builder):
     assert [file["yanked"] for file in listed(builder)] == ["broken", False]
     builder("unyank", "a==1.0")
     assert [file["yanked"] for file in listed(builder)] == [False, False]
+
+
+def test_a_stored_wheel_that_the_database_does_not_know_is_never_overwritten(services):
+    folder = services.store.root / "wheels/bookworm/a"
+    files.write(folder / "a-1.0-py3-none-any.whl", "published by a database that is lost")
+    publish(services, "a")
+    assert (folder / "a-1.0-py3-none-any.whl").read_text().startswith("published")
+    assert services.store.wheels.of_project("a")[0].filename == "a-1.0-1-py3-none-any.whl"
+
+
+def test_a_kept_input_is_on_the_disk_before_the_database_names_it(services, monkeypatch):
+    source, inputs, synced = (
+        services.context.cache.put([b"our code"], {}, ""),
+        services.store.inputs,
+        {},
+    )
+    monkeypatch.setattr(files, "sync", lambda path: synced.setdefault(path, inputs.digests()))
+    inputs.keep({source.name: lambda: source})
+    kept = inputs.path(source.name)
+    assert (synced.get(kept), synced.get(kept.parent), inputs.digests()) == ([], [], [source.name])

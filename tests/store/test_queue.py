@@ -71,10 +71,14 @@ class QueueMachine(RuleBasedStateMachine):
             self.claims.append(claim)
 
     @precondition(lambda self: self.claims)
-    @rule(needs=st.sets(names, max_size=2))
-    def settle(self, needs):
-        claim = self.claims.pop(0)
-        if not needs or self.queue.wait_for(claim, Needs(jobs=tuple(map(job, sorted(needs))))):
+    @rule(needs=st.sets(names, max_size=2), for_tests=st.booleans())
+    def settle(self, needs, for_tests):
+        claim, cycle = self.claims.pop(0), None
+        if needs:
+            jobs = tuple(map(job, sorted(needs)))
+            cycle = self.queue.wait_for(claim, Needs(jobs=jobs, for_tests=for_tests))
+            assert not (cycle and for_tests)
+        if cycle or not needs:
             self.queue.finish(claim, retry=False)
             self.owed.discard(claim.job.name)
         assert self.queue.claimed(claim.token) is None
@@ -97,3 +101,13 @@ class QueueMachine(RuleBasedStateMachine):
 
 TestQueue = QueueMachine.TestCase
 TestQueue.settings = settings(max_examples=30, stateful_step_count=30)
+
+
+def test_a_wait_for_tests_gives_way_to_a_build_requirement(tmp_path):
+    queue = Store(tmp_path).queue
+    queue.add(job("tool"))
+    tool = queue.claim("me", TARGETS)
+    assert queue.wait_for(tool, Needs(jobs=(job("plugin"),), for_tests=True)) is None
+    assert queue.wait_for(queue.claim("me", TARGETS), Needs(jobs=(job("tool"),))) is None
+    assert queue.claim("me", TARGETS).job.name == "tool"
+    assert queue.counts()["waiting"] == 1

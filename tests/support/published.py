@@ -1,5 +1,6 @@
 """Results made without a container, for testing and measuring what comes after a build."""
 
+import hashlib
 import json
 
 from packaging.utils import parse_wheel_filename
@@ -21,7 +22,9 @@ def outcome_for(job, package, path, apt=(), private=False):
     files.write(path, data)
     target, digest = shipped_targets()[job.target], files.sha256(path)
     release = {"name": job.name, "version": job.version}
-    sdist = Artifact(**release, filename="sdist.tar.gz", sha256="0" * 64, private=private)
+    sdist = Artifact(
+        **release, filename="sdist.tar.gz", sha256=job.sdist_sha256 or "0" * 64, private=private
+    )
     lock = Lock(
         target=target,
         sdist=sdist,
@@ -64,10 +67,13 @@ def claim(services, job, log="a line of log\n"):
     return claimed
 
 
-def publish(services, package, target="bookworm", apt=(), **options):
+def publish(services, package, target="bookworm", apt=(), source=None, **options):
+    """Publish a wheel, as if built from `source`: an sdist's (file name, bytes)."""
     package = packages.wheel(package) if isinstance(package, str) else package
     name, version, _, _ = parse_wheel_filename(package[0])
     job = Job(name=name, version=str(version), target=target)
+    if source:
+        job = job.replace(upstream_sha256=hashlib.sha256(source[1]).hexdigest())
     with services.context.process.scratch() as scratch:
         outcome = outcome_for(job, package, scratch / "wheel", apt)
         return services.coordinator.settle(
@@ -87,3 +93,9 @@ def listed(builder, name="a"):
     return json.loads((builder.data / f"index/bookworm/simple/{name}/index.json").read_text())[
         "files"
     ]
+
+
+def damage(path, data=None):
+    """Change a file in place, and so in each of its hard links. By default, cut it short."""
+    path.chmod(0o644)
+    path.write_bytes(path.read_bytes()[:100] if data is None else data)

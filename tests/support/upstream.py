@@ -13,6 +13,8 @@ from packaging.utils import canonicalize_name
 from builder.upstream.index import default_index
 
 JSON = "application/vnd.pypi.simple.v1+json"
+NOTICE = b"""<html><head><title>Sign in</title></head><body><p>We will be back soon.</p>
+<form action="/login"><input name="user"></form><a href="/help">help</a></body></html>"""
 
 
 class Server:
@@ -70,8 +72,12 @@ class Index(Server):
         self.feed = None  # a list of (name, version) once there is one
         self.frozen_root = None
         self.html = False
+        self.quarantined = set()
+        self.redirect_unknown_to = None
         self.borrowed = {"setuptools", "wheel", "pip"}  # redirected to the real index
-        self.fault = lambda path: None  # 429, 500, "cut", "stale", "hang", "drip" or "corrupt"
+        self.fault = lambda path: (
+            None
+        )  # 429, 500, "cut", "stale", "hang", "drip", "corrupt" or "notice"
 
     def add(self, package, uploaded=None, **fields):
         filename, data = package
@@ -114,6 +120,9 @@ class Index(Server):
         serial, files = self.history[name] if stale else (self.serials[name], self.projects[name])
         if not self.html:
             meta = {"api-version": "1.1", "_last-serial": serial}
+            if name in self.quarantined:
+                status = {"status": "quarantined"}
+                return json.dumps({"meta": meta, "project-status": status, "files": []}).encode()
             return json.dumps({"meta": meta, "name": name, "files": files}).encode()
         links = "".join(
             f'<a href="{f["url"]}#sha256={f["hashes"]["sha256"]}" '
@@ -129,6 +138,8 @@ class Index(Server):
         headers = {"Content-Type": "text/html" if self.html else JSON}
         if isinstance(fault, int):
             return fault, {"Retry-After": 1} if fault == 429 else {}, b"no"
+        if fault == "notice":
+            return 200, {"Content-Type": "text/html"}, NOTICE
         if path == "/simple/":
             body = self.frozen_root or self.root_page()
         elif path == "/rss/updates.xml" and self.feed is not None:
@@ -138,6 +149,8 @@ class Index(Server):
             body = self.page(name, fault == "stale")
         elif path.startswith("/simple/") and name in self.borrowed:
             return 302, {"Location": f"{default_index()}{name}/"}, b""
+        elif path.startswith("/simple/") and self.redirect_unknown_to:
+            return 302, {"Location": f"{self.redirect_unknown_to}{name}/"}, b""
         elif path.startswith("/files/") and name in self.files:
             body, headers = self.files[name] + b"x" * (fault == "corrupt"), {}
         else:

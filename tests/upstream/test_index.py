@@ -11,7 +11,7 @@ from builder.upstream.http import Http
 from builder.upstream.index import KnownProjects, PackageIndex
 from tests.support import packages
 from tests.support.running import free_port
-from tests.support.upstream import Index
+from tests.support.upstream import Index, Server
 
 
 @pytest.fixture
@@ -114,3 +114,22 @@ def test_a_bad_upstream_is_our_error_and_leaks_no_login(builder, index, fault, s
     assert said in result["detail"]
     assert "hunter2" not in str(result)
     assert not any(b"hunter2" in p.read_bytes() for p in builder.data.rglob("*") if p.is_file())
+
+
+def test_a_private_page_may_not_leave_its_server_but_a_file_may(connect, index):
+    with Index() as private, Server() as elsewhere:
+        private.add(packages.sdist("ours"), url=elsewhere.root + "ours")
+        elsewhere.answer = lambda handler: (
+            302,
+            {"Location": private.root + "files/ours-1.0.tar.gz"},
+            b"",
+        )
+        upstream = connect(private={"index_url": private.url}, upstream_attempts=1)
+        assert upstream.download(upstream.project("ours").files[0]).exists()
+
+        private.redirect_unknown_to = index.url
+        assert not upstream.project("demo").private
+        private.answer = lambda handler: (302, {"Location": elsewhere.root + "sign-in"}, b"")
+        with pytest.raises(UpstreamError, match="redirects to"):
+            upstream.project("other")
+    assert "/sign-in" not in elsewhere.paths()

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builder.upstream import pages
+from tests.support.upstream import NOTICE
 
 BASE = "http://127.0.0.1/simple/foo-bar/"
 scalars = st.none() | st.booleans() | st.integers() | st.text(max_size=12)
@@ -54,3 +55,43 @@ def test_odd_fields_never_lose_a_file(fields):
 def test_a_cut_off_page_is_not_an_empty_project(body):
     with pytest.raises(ValueError):
         pages.parse("foo-bar", body, BASE)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        NOTICE,
+        b"<!DOCTYPE html><html><head><script src='app.js'></script></head><body></body></html>",
+        b"<h1>503 Down for maintenance</h1><a href='/status'>status</a>",
+        b'{"message": "maintenance"}',
+    ],
+)
+def test_a_notice_is_not_an_empty_project(body):
+    with pytest.raises(ValueError):
+        pages.parse("foo-bar", body, BASE)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<html><body></body></html>",
+        b"<html><head><title>Links for Foo.Bar</title></head><body></body></html>",
+        b'<html><head><meta name="pypi:repository-version" content="1.1"></head></html>',
+        b'<html><body><a href="x">Foo_Bar-1.0-py2.7.egg</a></body></html>',
+    ],
+)
+def test_a_project_may_have_no_usable_file(body):
+    assert pages.parse("foo-bar", body, BASE).files == ()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"project-status": {"status": "quarantined"}, "files": [{"filename": "foo_bar-1.zip", "url": "x"}]}',
+        b'{"meta": {"project-status": "quarantined"}, "files": []}',
+        b'<html><head><meta name="pypi:project-status" content="quarantined"></head></html>',
+    ],
+)
+def test_quarantine(body):
+    project = pages.parse("foo-bar", body, BASE)
+    assert (project.quarantined, project.files) == (True, ())

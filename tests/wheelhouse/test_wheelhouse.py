@@ -1,12 +1,16 @@
 import hashlib
 import json
+import shutil
+import zipfile
 from pathlib import Path
 
 import docker
 import pytest
 
+from builder import files
 from tests.support.packages import c_sdist, extension, sdist, wheel
-from tests.support.running import free_port, on_board
+from tests.support.published import damage
+from tests.support.running import free_port, on_board, record_of
 
 FLAGS = ("-r", "r.txt", "--with-deps", "-w", "house")
 
@@ -140,3 +144,55 @@ def test_a_target_from_the_users_own_image(builder, index):
         builder("images", "prune", "own", "--all")
         docker.from_env().images.remove("builder-test-own:1")
     assert "never pulls" in builder.build("mine", "--force", status=3)["mine"]["remedy"]
+
+
+@pytest.mark.slow
+def test_a_wheel_stands_for_one_sdist_and_is_checked_before_it_is_shipped(builder, index):
+    def build(name):
+        return sdist("x", code=f"files['from.txt'] = {name!r}")
+
+    def shipped(package):
+        digest = hashlib.sha256(package[1]).hexdigest()
+        (builder.home / "r.txt").write_text(f"x==1.0 --hash=sha256:{digest}")
+        shutil.rmtree(builder.home / "house", ignore_errors=True)
+        builder.build("-r", "r.txt", "-w", "house")
+        (path,) = (builder.home / "house").glob("*.whl")
+        return zipfile.ZipFile(path).read("from.txt").decode()
+
+    upstreams, second = build("upstream"), ("x-1.0.tgz", build("second")[1])
+    index.add(upstreams)
+    index.add(second)
+    builder.build(build("patched"))
+    assert shipped(second) == "second"
+    plain = builder.build("x==1.0")["x"]
+    assert zipfile.ZipFile(plain["wheel"]).read("from.txt") == b"upstream"
+
+    untagged = record_of(plain).untagged_sha256
+    for copy in (Path(plain["wheel"]), builder.store.inputs.path(untagged)):
+        damage(copy)
+    assert shipped(upstreams) == "upstream"
+    assert files.sha256(Path(plain["wheel"])) == plain["sha256"]
+    assert len(builder.store.wheels.of_project("x")) == 3
+
+
+@pytest.mark.slow
+def test_a_test_command_runs_once_with_the_whole_wheelhouse(builder, index):
+    script = {
+        "app.py": "import lib\ndef main(): print('started', lib.VERSION)",
+        "app-1.0.dist-info/entry_points.txt": "[console_scripts]\nmyapp = app:main",
+    }
+    index.add(wheel("app", files=script, requires=["lib"]))
+    index.add(sdist("lib"))
+    index.add(wheel("checker"))
+    (builder.home / "r.txt").write_text("app")
+    flags = (*FLAGS, "--test-requires", "checker", "--test-command")
+    failed = builder.build(*flags, "myapp && exit 7", status=1)
+    assert (failed["app"]["cause"], failed["lib"]["status"]) == ("tests-failed", "built")
+    assert "exit status 7: started 1.0" in failed["app"]["detail"]
+    assert not (builder.home / "house").exists()
+    passed = builder.build(*flags, "myapp && python -c 'import checker'")
+    assert (passed["lib"]["tested"], passed["lib"]["reused"]) == ("tests", True)
+    assert sorted(path.name[:3] for path in (builder.home / "house").glob("*.whl")) == [
+        "app",
+        "lib",
+    ]

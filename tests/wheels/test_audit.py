@@ -35,6 +35,8 @@ def check(tmp_path, package, may_be_empty=False):
         (wheel("a", files={"a-1.0.data/purelib/pip-99.dist-info/METADATA": ""}), "2 .dist-info"),
         (wheel("a", record="a.py,sha256=wrong,1\n"), "RECORD is wrong"),
         (wheel("a", files={"a/x.so": X86}), "not 32-bit ARM hard-float"),
+        (wheel("a", files={"a/libSDL2.so": X86}), "libSDL2.so is 32-bit x86"),
+        (wheel("a", files={"a/libmatrix64.so": X86}), "libmatrix64.so is 32-bit x86"),
         (wheel("a", files={"a/x.cpython-311-x86_64-linux-gnu.so": X86}), "not 32-bit ARM"),
         (wheel("a", files={"a/x.so": elf_header(flags=0x5000200)}), "soft-float"),
         (wheel("a", files={"a/x.abi3.so": "text"}), "not an ELF"),

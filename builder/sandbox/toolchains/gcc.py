@@ -87,7 +87,7 @@ def prepare(lock: Lock, image: str, debian: Debian, scripts: Scripts, cache: Cac
         reply = scripts.run_trusted("compilers", target, image, plan, {"/native": path})
         (root / "result").write_text(json.dumps(reply.messages[0]))
 
-    probe = cache.tree(f"probe-{key_of(key, image, script_files())}", compare)
+    probe = cache.tree(f"probe-{key_of(key, image, target.python, script_files())}", compare)
     result = json.loads((probe / "result").read_text())
     if result["native"] != result["emulated"]:
         raise Unavailable("the cross compiler's macros or include path differ from the target's")

@@ -1,0 +1,45 @@
+"""Each archive here is a data directory and a wheelhouse as a released commit left them.
+
+`make compatibility ARGS=--save-sample` writes them.
+"""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from builder.model.lock import Layers
+from builder.pipeline.context import open_context
+from tests.support import released
+
+SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
+def old(request, builder, index):
+    released.stock(index)
+    subprocess.run(["tar", "-xf", request.param, "-C", builder.home], check=True)
+    return builder
+
+
+def test_there_is_a_sample_of_format_1():
+    assert "579b4bd.tar.xz" in [path.name for path in SAMPLES]
+
+
+@pytest.mark.slow
+def test_it_opens_whole_and_its_interface_holds(old):
+    released.assert_honoured(old, (old.home / "interface.txt").read_text().splitlines())
+
+
+@pytest.mark.slow
+def test_procedure_1_still_gives_its_bytes(old):
+    """With today's .debs, since the mirror drops old ones; a pure wheel does not depend on them."""
+    record = json.loads(next(old.data.glob("wheels/*/tooled/*.record.json")).read_text())
+    with open_context(old.settings) as context:
+        target = context.targets.get("bookworm")
+        layers = Layers.of(context.targets.layers(target, target.build_packages))
+    record["lock"]["layers"] = layers.model_dump(mode="json")
+    assert "procedure" not in record["lock"]
+    (old.home / "record.json").write_text(json.dumps(record))
+    assert old.json("verify", "record.json")[0]["sha256"] == record["sha256"]

@@ -1,0 +1,97 @@
+"""The import test and the test command."""
+
+import pytest
+import tomli_w
+
+from tests.support.packages import c_sdist, extension, sdist, wheel
+from tests.support.running import record_of
+
+pytestmark = pytest.mark.slow
+
+
+def module(name, text, **options):
+    return sdist(name, code=f"files = {{{name + '.py'!r}: {text!r}}}", **options)
+
+
+def compilations(builder, name):
+    logs = builder.data.glob(f"logs/*/{name}/*.log")
+    return sum(log.read_text().count("building in ") for log in logs)
+
+
+def test_what_does_not_import_is_refused_or_partial(builder, index):
+    index.add(wheel("ready"))
+    index.add(sdist("heavy"))
+    aborting = extension("aborts").replace(
+        "return PyModule_Create", "abort(); return PyModule_Create"
+    )
+    forgetful = "files = {'forgetful/__init__.py': 'from . import core'}"
+    spaced = "files = {'ns/spaced/__init__.py': 'import ns.spaced.gone'}"
+    results = builder.build(
+        c_sdist("aborts", aborting),
+        sdist("forgetful", code=forgetful),
+        sdist("spaced", code=spaced),
+        module("whole", "import ready", requires=["ready", "heavy"]),
+        module("part", "import ready, heavy", requires=["ready", "heavy"]),
+        "--target",
+        "trixie",
+        status=1,
+    )
+    assert {name: result["cause"] or result["tested"] for name, result in results.items()} == {
+        "aborts": "import-error",
+        "forgetful": "import-error",
+        "spaced": "import-error",
+        "whole": "import",
+        "part": "partial",
+    }
+    assert "Aborted" in results["aborts"]["detail"]
+    assert "No module named 'heavy'" in results["part"]["warnings"][0]
+    assert record_of(results["part"]).tested == "partial"
+    assert "tested: partial" in (builder.data / "index/project/part/index.html").read_text()
+    assert "1 import, 1 partial" in builder("status").stdout
+
+    again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps", "--target", "trixie")
+    assert [(r["tested"], r["warnings"]) for r in again.values()] == [("import", [])] * 2
+    assert (again["part"]["sha256"], compilations(builder, "part")) == (
+        results["part"]["sha256"],
+        1,
+    )
+    assert record_of(again["part"]).tested == "import"
+    assert builder.json("check") == []
+
+
+def test_a_runtime_cycle_is_tested_whole_with_the_pinned_versions(builder, index):
+    index.add(module("hen", "import egg", requires=["egg"]))
+    index.add(module("egg", "import hen", requires=["hen"]))
+    index.add(module("egg", "raise SystemError", version="2.0"))
+    (builder.home / "r.txt").write_text("hen\negg==1.0")
+    results = builder.build("-r", "r.txt", "--with-deps")
+    assert [(r["version"], r["tested"]) for r in results.values()] == [("1.0", "import")] * 2
+    assert (compilations(builder, "hen"), compilations(builder, "egg")) == (1, 1)
+
+
+def test_a_test_command_decides_what_is_published(builder, index):
+    index.add(wheel("checker"))
+    check = "import calc, checker; assert calc.add(2, 2) == 4, 'sums are wrong'"
+    code = "files = {'calc.py': open('calc.py').read()}"
+    files = {"calc.py": "def add(a, b): return a + b\n", "tests/check.py": check}
+    index.add(sdist("calc", code=code, files=files))
+    patch = "--- a/calc.py\n+++ b/calc.py\n@@ -1 +1 @@\n-def add(a, b): return a + b\n+def add(a, b): return a - b\n"
+    recipe = {"test_command": "python {source}/tests/check.py", "test_requires": ["checker"]}
+    (builder.home / "calc.toml").write_text(tomli_w.dumps(recipe | {"patches": [patch]}))
+    builder.configure(recipes=["calc.toml"])
+    broken = builder.build("calc", status=1)["calc"]
+    assert (broken["cause"], broken["tested"]) == ("tests-failed", None)
+    assert "sums are wrong" in broken["detail"]
+    assert not list(builder.data.rglob("*.whl"))
+
+    (builder.home / "calc.toml").write_text("")
+    assert builder.build("calc")["calc"]["tested"] == "import"
+    offline = "test ! -e /sys/class/net/eth0 && ! command -v gcc && " + recipe["test_command"]
+    tested = builder.build("calc", "--test-command", offline, "--test-requires", "checker")["calc"]
+    assert (tested["tested"], tested["reused"], compilations(builder, "calc")) == ("tests", True, 2)
+    assert record_of(tested).test_run.command == offline
+    assert (
+        builder.build("calc", "--test-command", "false", status=1)["calc"]["cause"]
+        == "tests-failed"
+    )
+    assert builder.build("calc")["calc"]["tested"] == "tests"
