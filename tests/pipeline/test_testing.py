@@ -50,7 +50,9 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
     assert "1 import, 1 partial" in builder("status").stdout
 
     again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps", "--target", "trixie")
-    assert [(r["tested"], r["warnings"]) for r in again.values()] == [("import", [])] * 2
+    assert [(again[name]["tested"], again[name]["warnings"]) for name in ("part", "heavy")] == [
+        ("import", [])
+    ] * 2
     assert (again["part"]["sha256"], compilations(builder, "part")) == (
         results["part"]["sha256"],
         1,

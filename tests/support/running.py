@@ -52,6 +52,7 @@ class Builder:
         self.env = {
             key: value for key, value in os.environ.items() if not key.startswith("BUILDER_")
         }
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling anew would slow every command
         self.env["PYTHONPATH"] = "" if python else str(PROJECT)
         self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["bookworm"]}
         self.values["storage"] = {"min_free": "100MiB"}
