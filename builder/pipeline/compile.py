@@ -23,6 +23,7 @@ from builder.sandbox.environments import Interpreter
 from builder.sandbox.plans import BuildPlan
 from builder.sandbox.scripts import Reply
 from builder.sandbox.toolchains import gcc
+from builder.sandbox.toolchains.base import MOUNT, Unavailable
 
 _JOB_VARIABLES = (
     "BUILD_JOBS",
@@ -72,7 +73,7 @@ def compile_sdist(
         mounts = _mounts(session, lock, image, python)
         shim = gcc.shim_settings(lock)
         if tools := _native_tools(session, lock, plain):
-            mounts["/native"] = tools.path
+            mounts[MOUNT] = tools.path
             shim |= tools.shim
     share = context.machine.core_share()
     jobs = min(share, lock.recipe.jobs or share)
@@ -145,7 +146,7 @@ def _native_tools(session: Session, lock: Lock, image: str) -> gcc.NativeTools |
         return gcc.prepare(lock, image, context.debian, context.scripts, context.cache)
     except Interrupted:
         raise
-    except (gcc.Unavailable, MachineError, Refusal) as reason:
+    except (Unavailable, MachineError, Refusal) as reason:
         session.log.announce(f"using emulated compilers: {reason}")
         return None
 

@@ -13,10 +13,12 @@ from builder.resolve import sdist
 from builder.sandbox.engine import Engine
 from builder.sandbox.environments import Environments
 from builder.sandbox.images import Images
+from builder.sandbox.installer import LayerInstaller
 from builder.sandbox.machine import Machine
 from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.scripts import Scripts
 from builder.sandbox.targets import Targets
+from builder.sandbox.toolchains.utilities import Utilities
 from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
 from builder.upstream.http import Http
@@ -58,7 +60,8 @@ def open_context(
     debian = Debian(settings, http, cache)
     with contextlib.closing(ProcessLock(settings.data_dir)) as process:
         engine = Engine(process, stopping)
-        images = Images(engine, cache, process, stopping)
+        utilities = Utilities(debian, cache, enabled=settings.accel)
+        images = Images(engine, cache, LayerInstaller(engine, process, utilities), stopping)
         scripts = Scripts(engine, cache, process)
         try:
             yield BuildContext(
@@ -73,7 +76,7 @@ def open_context(
                 machine=Machine(settings, engine),
                 images=images,
                 scripts=scripts,
-                environments=Environments(scripts, cache, process),
+                environments=Environments(scripts, cache, process, utilities),
                 targets=Targets(settings.target, debian, images, scripts, cache),
                 recipes=recipes,
             )

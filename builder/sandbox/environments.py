@@ -1,6 +1,7 @@
 """Virtual environments for containers: wheels that the host unpacks, mounted read-only."""
 
 import contextlib
+import functools
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from builder import files
 from builder.config import cores
-from builder.errors import Refusal
+from builder.errors import MachineError, Refusal
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.inputs import Artifact
@@ -16,6 +17,8 @@ from builder.model.target import ARCH, Target
 from builder.sandbox.plans import BytecodePlan
 from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.scripts import Scripts, script_files
+from builder.sandbox.toolchains.base import MOUNT
+from builder.sandbox.toolchains.utilities import Utilities
 from builder.text import one_line, size
 from builder.upstream.cache import Cache
 
@@ -41,8 +44,11 @@ class Interpreter:
 
 
 class Environments:
-    def __init__(self, scripts: Scripts, cache: Cache, process: ProcessLock) -> None:
+    def __init__(
+        self, scripts: Scripts, cache: Cache, process: ProcessLock, utilities: Utilities
+    ) -> None:
         self._scripts, self._cache, self._process = scripts, cache, process
+        self._utilities = utilities
 
     def pip(self, python: Interpreter, fetch: Callable[[Artifact], Path]) -> Path:
         """Unpack the target's pinned pip, and return the folder to import it from."""
@@ -126,15 +132,28 @@ class Environments:
         if not sources:
             return
         plan: BytecodePlan = {"sources": [str(path) for path in sources], "jobs": min(cores(), 8)}
-        target, mounts = python.target, {"/tree": root}
-        self._scripts.run_trusted("bytecode", target, python.image, plan, mounts, output)
-        tag = f"cpython-{target.python_digits}"
+        self._run_bytecode(python, plan, root, output)
+        tag = f"cpython-{python.target.python_digits}"
         with zipfile.ZipFile(output) as archive:
             compiled = set(archive.namelist())
             for number, path in enumerate(sources):
                 if str(number) in compiled:
                     destination = root / path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
                     files.write(destination, archive.read(str(number)))
+
+    def _run_bytecode(
+        self, python: Interpreter, plan: BytecodePlan, root: Path, output: Path
+    ) -> None:
+        """Run bytecode.py, with the host's build of the same Python if the target's is Debian's."""
+        target, mounts = python.target, {"/tree": root}
+        run = functools.partial(self._scripts.run_trusted, "bytecode", target, python.image, plan)
+        if native := target.image is None and self._utilities.for_target(target):
+            program = f"{MOUNT}/python{target.python_short}"
+            with contextlib.suppress(MachineError):  # the emulated run will say what is wrong
+                interpreter = ["env", "PYTHONHOME=/usr", *native.launcher, program]
+                run(mounts | {MOUNT: native.path}, output, interpreter)
+                return
+        run(mounts, output)
 
 
 def _install(wheel: Artifact, path: Path, root: Path, target: Target) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shutil
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,17 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
-from builder.config import cores
-from builder.errors import DockerError, Interrupted, MachineError
+from builder.errors import DockerError, Interrupted
 from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.model.lock import Layer
-from builder.model.recipe import Limits
-from builder.model.target import ARCH, IMAGES, Target
-from builder.sandbox import debs
-from builder.sandbox.engine import Engine, Run
-from builder.sandbox.process_lock import ProcessLock
-from builder.text import one_line
+from builder.model.target import ARCH, Target
+from builder.sandbox.engine import Engine
+from builder.sandbox.installer import LayerInstaller
 from builder.threads import in_parallel
 from builder.upstream.cache import Cache
 
@@ -57,13 +52,13 @@ def tag_of(target: Target, layers: Sequence[Layer]) -> str:
 
 
 class Images:
-    """Makes, lists and removes builder's images."""
+    """Names, finds, lists and removes builder's images."""
 
     def __init__(
-        self, engine: Engine, cache: Cache, process: ProcessLock, stopping: threading.Event
+        self, engine: Engine, cache: Cache, installer: LayerInstaller, stopping: threading.Event
     ) -> None:
         self._engine, self._cache = engine, cache
-        self._process, self._stopping = process, stopping
+        self._installer, self._stopping = installer, stopping
 
     def id_of(self, name: str) -> str | None:
         from docker.errors import NotFound
@@ -115,7 +110,9 @@ class Images:
             parent = self.ensure(target, lower, fetch, progress, trusted=trusted)
             with self._only_maker(tag, progress):
                 if not self.id_of(tag):
-                    self._make(tag, parent, top, fetch, progress)
+                    progress(f"making image {tag}: fetching {len(top)} packages")
+                    packages = dict(zip(top, in_parallel(fetch, top), strict=True))
+                    self._installer.install(target, tag, parent, packages, progress)
         return tag
 
     def _stamp(self, tag: str) -> Path:
@@ -137,58 +134,6 @@ class Images:
                 if self._stopping.wait(0.3):
                     raise Interrupted
             yield
-
-    def _make(
-        self,
-        tag: str,
-        parent: str,
-        layer: Sequence[Deb],
-        fetch: Callable[[Deb], Path],
-        progress: Callable[[str], None],
-    ) -> None:
-        progress(f"making image {tag}: fetching {len(layer)} packages")
-        paths = in_parallel(fetch, layer)
-        with self._process.scratch() as scratch:
-            folder = files.make_dirs(scratch / "debs")
-            plain = [folder / f"{number:04}.deb" for number in range(len(paths))]
-            in_parallel(
-                lambda pair: debs.decompress(*pair), zip(paths, plain, strict=True), cores()
-            )
-            shutil.copy(IMAGES / "install.sh", folder)
-            seed = "" if parent else self._seed(tag, plain, scratch)
-            output: list[bytes] = []
-            steps = 0
-
-            def watch(chunk: bytes) -> None:
-                nonlocal steps
-                output.append(chunk)
-                before = steps * 5 // (2 * len(layer))
-                steps += len(re.findall(rb"^(?:Unpacking|Setting up) ", chunk, re.M))
-                if (fifths := steps * 5 // (2 * len(layer))) > before and len(layer) > 10:
-                    progress(f"making image {tag}: {min(fifths * 20, 100)}% installed")
-
-            command = ["/bin/sh", "/debs/install.sh"]
-            limits = Limits(time=3600)
-            run = Run(parent or seed, command, {"/debs": folder}, {}, limits, "image", tag)
-            try:
-                result = self._engine.run(run, watch)
-            finally:
-                if seed:
-                    self.remove(seed)
-        if result.status:
-            tail = b"".join(output)[-600:].decode(errors="replace")
-            raise MachineError(
-                f"Installing Debian's packages for {tag} failed: {one_line(tail, 600)}",
-                "Check that Docker's disk has room, and run `builder doctor`.",
-            )
-
-    def _seed(self, tag: str, packages: list[Path], scratch: Path) -> str:
-        """Import the unpacked files of a first layer, so that dpkg can run and install it."""
-        debs.root_tar(packages, scratch / "root.tar")
-        name = f"{tag.split(':')[1].rsplit('-', 2)[0]}-seed-{self._process.id}"
-        with self._engine.api() as api:
-            api.import_image_from_file(str(scratch / "root.tar"), REPOSITORY, name)
-        return f"{REPOSITORY}:{name}"
 
     def list(self) -> list[Image]:
         with self._engine.api() as api:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -116,10 +116,16 @@ class Scripts:
         environment: Mapping[str, str] | None = None,
         output: Path | None = None,
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
+        interpreter: Sequence[str] = (),
     ) -> Reply:
-        """Run images/<script>.py. The one file that it may send is written to `output`."""
+        """Run images/<script>.py. The one file that it may send is written to `output`.
+
+        `interpreter` is a command to use in place of the target's Python.
+        """
         # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
-        python = ["/env/bin/python"] if "/env" in (mounts or {}) else [target.python, "-S"]
+        python = [*(interpreter or [target.python]), "-S"]
+        if "/env" in (mounts or {}):
+            python = ["/env/bin/python"]
         with self._process.scratch() as scratch:
             files.write(scratch / "plan.json", json.dumps(plan))
             run = Run(
@@ -145,6 +151,7 @@ class Scripts:
         plan: Plan | None,
         mounts: Mapping[str, Path],
         output: Path | None = None,
+        interpreter: Sequence[str] = (),
     ) -> Reply:
         """Run a script that runs no package code, and whose failure is therefore ours."""
         tail = bytearray()
@@ -154,7 +161,15 @@ class Scripts:
 
         limits = Limits(time=3600, wheel=4 << 30, disk=6 << 30)
         reply = self.run(
-            script, target, image, plan, log=log, limits=limits, mounts=mounts, output=output
+            script,
+            target,
+            image,
+            plan,
+            log=log,
+            limits=limits,
+            mounts=mounts,
+            output=output,
+            interpreter=interpreter,
         )
         if reply.exit.status:
             raise MachineError(

@@ -1,0 +1,100 @@
+"""Makes one layer of an image, by having dpkg install .debs in a container."""
+
+import contextlib
+import dataclasses
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from builder import files
+from builder.config import cores
+from builder.errors import DockerError, Interrupted, MachineError
+from builder.model.inputs import Deb
+from builder.model.recipe import Limits
+from builder.model.target import IMAGES, Target
+from builder.sandbox import debs
+from builder.sandbox.engine import Engine, Run
+from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox.toolchains import base
+from builder.sandbox.toolchains.utilities import DPKG_HELPERS, Utilities
+from builder.text import one_line
+from builder.threads import in_parallel
+
+
+class LayerInstaller:
+    def __init__(self, engine: Engine, process: ProcessLock, utilities: Utilities) -> None:
+        self._engine, self._process, self._utilities = engine, process, utilities
+
+    def install(
+        self,
+        target: Target,
+        tag: str,
+        parent: str,
+        packages: Mapping[Deb, Path],
+        progress: Callable[[str], None],
+    ) -> None:
+        """Save `parent` with these packages added as `tag`. With no parent, they are all it has."""
+        with contextlib.ExitStack() as stack:
+            scratch = stack.enter_context(self._process.scratch())
+            folder = files.make_dirs(scratch / "debs")
+            plain = {path: folder / f"{n:04}.deb" for n, path in enumerate(packages.values())}
+            in_parallel(lambda pair: debs.decompress(*pair), plain.items(), cores())
+            shutil.copy(IMAGES / "install.sh", folder)
+            start = parent or stack.enter_context(self._seed(tag, plain.values(), scratch))
+            command, limits = ["/bin/sh", "/debs/install.sh"], Limits(time=3600)
+            run = Run(start, command, {"/debs": folder}, {}, limits, "image", tag)
+            if native := self._utilities.for_target(target):
+                failure = self._dpkg(_with_helpers(run, native, packages), len(plain), progress)
+                if failure is None:
+                    return
+                progress(f"making image {tag}: trying again without native tools, after: {failure}")
+            if failure := self._dpkg(run, len(plain), progress):
+                raise MachineError(
+                    f"Installing Debian's packages for {tag} failed: {failure}",
+                    "Check that Docker's disk has room, and run `builder doctor`.",
+                )
+
+    def _dpkg(self, run: Run, count: int, progress: Callable[[str], None]) -> str | None:
+        """Run the installation, and return its last words if it fails."""
+        output, steps = bytearray(), 0
+
+        def watch(chunk: bytes) -> None:
+            nonlocal steps
+            output.extend(chunk)
+            before = steps * 5 // (2 * count)
+            steps += len(re.findall(rb"^(?:Unpacking|Setting up) ", chunk, re.M))
+            if (fifths := steps * 5 // (2 * count)) > before and count > 10:
+                progress(f"making image {run.save_as}: {min(fifths * 20, 100)}% installed")
+
+        status = self._engine.run(run, watch).status
+        if status == 0:
+            return None
+        return one_line(output[-600:].decode(errors="replace"), 600) or f"exit status {status}"
+
+    @contextlib.contextmanager
+    def _seed(self, tag: str, packages: Iterable[Path], scratch: Path) -> Iterator[str]:
+        """Import the unpacked files of a first layer, so that dpkg can run and install it."""
+        debs.root_tar(packages, scratch / "root.tar")
+        repository, name = tag.split(":")
+        name = f"{name.rsplit('-', 2)[0]}-seed-{secrets.token_hex(8)}"
+        with self._engine.api() as api:
+            api.import_image_from_file(str(scratch / "root.tar"), repository, name)
+        try:
+            yield f"{repository}:{name}"
+        finally:
+            with contextlib.suppress(DockerError, Interrupted), self._engine.api() as api:
+                api.remove_image(f"{repository}:{name}")
+
+
+def _with_helpers(run: Run, native: base.HostPrograms, packages: Iterable[Deb]) -> Run:
+    """Mount the native programs, and tell install.sh how to use them."""
+    arguments = [base.LOADERS[native.arch], base.LIBRARY_FOLDERS[native.arch]]
+    arguments.append(" ".join(DPKG_HELPERS))
+    # Only these packages byte-compile, and the swap would add a copy of Python to any layer.
+    if any(deb.name.startswith("python") for deb in packages):
+        arguments.append(next(native.path.glob("python3.*")).name)
+    # Under /tmp, since a mount point stays in the image.
+    mounts = {**run.mounts, "/tmp/native": native.path}
+    return dataclasses.replace(run, command=[*run.command, *arguments], mounts=mounts)
