@@ -9,13 +9,14 @@ from builder import files
 from builder.diagnose.repairs import Evidence, Repairer
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import dropped_extension, scan_log
-from builder.errors import NotFound, Refusal
+from builder.errors import Refusal, UpstreamError
 from builder.keys import key_of
 from builder.model.causes import Cause, Status
-from builder.model.job import Attempt, Checkpoint, Needs, Verdict
+from builder.model.job import Attempt, Checkpoint, Needs, Repair, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
+from builder.pipeline.inputs import MissingDeb
 from builder.pipeline.normalise import normalise
 from builder.pipeline.plan import Planner, satisfies
 from builder.pipeline.session import Session
@@ -64,7 +65,7 @@ class WheelBuilder:
         started = time.monotonic()
         try:
             result = self._until_satisfied(state)
-        except NotFound:
+        except MissingDeb:
             # Mirrors drop old versions, so the package lists may have gone stale.
             if not self._context.debian.archive(self._session.target.suite).update():
                 raise
@@ -74,12 +75,24 @@ class WheelBuilder:
         state, attempt, evidence = result
         self._log.note(f"attempt {number} ended: {attempt.verdict.detail or 'built'}")
         attempt = attempt.replace(repair=repair, seconds=time.monotonic() - started)
+        try:
+            attempt, repair = self._look_up(attempt, evidence, number)
+        except UpstreamError as error:
+            if not any(made.record for made in (*state.attempts, attempt)):
+                raise
+            self._log.announce(f"keeping the wheel, as no repair can be looked up: {error.message}")
+            repair = None
+        return state.replace(attempts=(*state.attempts, attempt), next_repair=repair)
+
+    def _look_up(
+        self, attempt: Attempt, evidence: Evidence, number: int
+    ) -> tuple[Attempt, Repair | None]:
+        """Choose the repair to try next. With none left, settle the attempt's verdict."""
         with self._log.phase("look up"):
             may_repair = number <= self._context.settings.repairs
-            repair = self._repairer.propose(attempt, evidence) if may_repair else None
-            if repair is None:
-                attempt = attempt.replace(verdict=self._repairer.reconsider(attempt, evidence))
-        return state.replace(attempts=(*state.attempts, attempt), next_repair=repair)
+            if may_repair and (repair := self._repairer.propose(attempt, evidence)):
+                return attempt, repair
+            return attempt.replace(verdict=self._repairer.reconsider(attempt, evidence)), None
 
     def _until_satisfied(self, state: Checkpoint) -> tuple[Checkpoint, Attempt, Evidence] | Needs:
         """Plan and compile, again each time that the backend asks for more requirements."""

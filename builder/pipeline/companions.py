@@ -111,7 +111,7 @@ class CompanionFinder:
         return Companions(
             wheels=tuple(artifact for artifact, _ in fetched),
             apt=tuple(sorted({package for _, apt in fetched for package in apt})),
-            missing={name: f"there is no wheel of {name} for {record.target}" for name in absent},
+            missing=dict.fromkeys(absent, f"no wheel exists for {record.target}"),
         )
 
     def _resolve(

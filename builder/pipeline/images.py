@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
+from builder.sandbox import host
 from builder.sandbox.images import Image, tag_of
 
 
@@ -14,6 +15,8 @@ def build_base_image(
     target = context.targets.get(name)
     if update:
         context.debian.archive(target.suite).update()
+        if arch := host.debian_arch():  # the cross compilers must keep step
+            context.debian.archive(target.suite, arch).update()
     layers = context.targets.layers(target, target.build_packages)
     Inputs(context, target).image(layers, progress)
 

@@ -16,6 +16,7 @@ from builder.model.lock import Layer, Lock, LockedWheel
 from builder.model.target import Target
 from builder.pipeline.context import BuildContext
 from builder.sandbox.engine import Run
+from builder.upstream.apt import DebGone
 from builder.upstream.crates import Registry
 
 # Makes cargo name its default registry, in the error that it gets for having no network.
@@ -24,6 +25,10 @@ _ASK_CARGO = "cargo init -q --vcs none x && cd x && echo 'a = \"1\"' >>Cargo.tom
 
 class MissingInput(NotFound):
     cause = Cause.MISSING_INPUT
+
+
+class MissingDeb(MissingInput):
+    """Neither the mirror nor any index has a .deb any more."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,8 @@ class Inputs:
                 return path
             if not isinstance(error, NotFound):
                 raise
-            raise MissingInput(
+            missing = MissingDeb if isinstance(error, DebGone) else MissingInput
+            raise missing(
                 f"Cannot get {title} any more: {error.message}",
                 "Give `--inputs` the inputs/ folder of the index that published the record.",
             ) from None

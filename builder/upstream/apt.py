@@ -1,5 +1,6 @@
 """A Debian release: apt, with a state directory of our own, says which .debs a set needs."""
 
+import contextlib
 import functools
 import getpass
 import json
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 
 from builder import files
 from builder.config import Settings
-from builder.errors import MachineError, Refusal, UpstreamError
+from builder.errors import MachineError, NotFound, Refusal, UpstreamError
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.inputs import Deb
@@ -22,6 +23,10 @@ from builder.upstream.cache import Cache
 from builder.upstream.http import Http
 
 ESSENTIAL = "?essential"
+
+
+class DebGone(NotFound):
+    """The mirror has dropped a package that the saved lists name."""
 
 
 @functools.cache
@@ -128,14 +133,30 @@ class Archive:
             return len(self._apt("rdepends", "--", package, tool="apt-cache").stdout.splitlines())
 
     def download(self, deb: Deb) -> Path:
-        return self._http.download(self.mirror + deb.path, {"sha256": deb.sha256})
+        try:
+            return self._http.download(self.mirror + deb.path, {"sha256": deb.sha256})
+        except NotFound as error:
+            raise DebGone(error.message, "Run `builder images update`.") from None
 
-    def index_file(self, name: str) -> Path | None:
-        """Fetch a file that the Release lists, such as `main/Contents-all.gz`."""
+    def contents_file(self, arch: str) -> Path | None:
+        """Fetch a Contents index, if the release has one.
+
+        After a point release, or through a caching mirror, the one that our lists name may be
+        gone. Any other will do: it only suggests packages, and each .deb is checked anyway.
+        """
+        name, folder = f"main/Contents-{arch}.gz", f"{self.mirror}dists/{self.suite}"
         match = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}$", self.release, re.M)
         if not match:
             return None
-        return self._http.download(f"{self.mirror}dists/{self.suite}/{name}", {"sha256": match[1]})
+        listed = match[1]
+        with contextlib.suppress(UpstreamError):
+            by_hash = f"{folder}/main/by-hash/SHA256/{listed}"
+            return self._http.download(by_hash, {"sha256": listed})
+        current = self._http.download(f"{folder}/{name}", {})
+        if files.sha256(current) != listed:
+            with contextlib.suppress(UpstreamError):
+                self.update()  # so that apt knows the packages that it suggests
+        return current
 
     def _row(self, line: str) -> dict[str, str]:
         url, filename, _, digest = line.split()

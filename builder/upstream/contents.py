@@ -5,9 +5,11 @@ import gzip
 import posixpath
 import re
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from builder.errors import UpstreamError
 from builder.keys import key_of
 from builder.model.target import ARCH
 from builder.upstream.apt import Archive
@@ -15,7 +17,7 @@ from builder.upstream.cache import Cache
 
 _WANTED = re.compile(
     rb"^((?:usr/include/|(?:usr/)?s?bin/|usr/share/(?:pkgconfig|aclocal|cmake)/)\S+"
-    rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +(\S+)$",
+    rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +([a-z0-9+.,/-]+)$",
     re.M,
 )
 _LIB = (f"usr/lib/{ARCH.triplet}", f"lib/{ARCH.triplet}", "usr/lib")
@@ -103,16 +105,21 @@ class ContentsIndex:
         with contextlib.closing(sqlite3.connect(root / "contents.db")) as database, database:
             database.execute("CREATE TABLE files (name, path, package)")
             for arch in (self._archive.arch, "all"):
-                if path := self._archive.index_file(f"main/Contents-{arch}.gz"):
+                if path := self._archive.contents_file(arch):
                     database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
             database.execute("CREATE INDEX by_name ON files (name)")
             database.execute("CREATE INDEX by_package ON files (package)")
 
 
 def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
-    with gzip.open(path) as file:
-        while block := file.read(4 << 20) + file.readline():
-            for match in _WANTED.finditer(block):
-                name = match[1].decode(errors="replace")
-                for owner in match[2].decode().split(","):
-                    yield posixpath.basename(name).lower(), name, owner.rpartition("/")[2]
+    try:
+        with gzip.open(path) as file:
+            while block := file.read(4 << 20) + file.readline(1 << 20):
+                for match in _WANTED.finditer(block):
+                    name = match[1].decode(errors="replace")
+                    for owner in match[2].decode().split(","):
+                        yield posixpath.basename(name).lower(), name, owner.rpartition("/")[2]
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UpstreamError(
+            f"Cannot read Debian's Contents index: {error}.", "Try again, or check debian_mirror."
+        ) from None

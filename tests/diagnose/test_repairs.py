@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from builder.errors import UpstreamError
 from builder.model.job import Job
 from builder.pipeline.context import open_context
 from builder.pipeline.job import Workspace, run_job
 from builder.sandbox.machine import Machine
+from builder.upstream.apt import Archive, DebGone
+from builder.upstream.contents import ContentsIndex
 from tests.support.packages import c_sdist, extension, sdist, setuptools_sdist, wheel
 
 pytestmark = pytest.mark.slow
@@ -43,12 +46,13 @@ def test_what_the_contents_index_answers(real):
 def test_a_missing_header_is_mended_and_the_repair_exported(builder, make_builder, index):
     source = extension("foreign", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
     package = c_sdist("foreign", source, ["-lffi"])
+    builder.configure(targets=["trixie"])
     result = builder.build(package)["foreign"]
     assert (result["apt_build"], result["apt_runtime"]) == (["libffi-dev"], ["libffi8"])
     log = Path(result["log"]).read_text()
     assert "ffi.h: No such file" in log and "attempt 2: install libffi-dev" in log
 
-    plain = make_builder("plain", index, repairs=0)
+    plain = make_builder("plain", index, repairs=0, targets=["trixie"])
     assert plain.build(package, status=1)["foreign"]["cause"] == "missing-system-package"
     assert "ffi.h" in plain.json("explain", "foreign")["evidence"][1]
     (plain.home / "foreign.toml").write_text(builder("explain", "foreign", "--recipe").stdout)
@@ -64,6 +68,43 @@ def test_a_dropped_extension_is_mended_or_warned_of(builder):
     assert "mended.so" in zipfile.ZipFile(results["mended"]["wheel"]).namelist()
     assert results["mended"]["warnings"] == []
     assert "nobody_has_this.h" in results["lame"]["warnings"][0]
+
+
+def run(builder, name):
+    with open_context(builder.settings) as context:
+        job = Job(name=name, version="1.0", target="bookworm")
+        workspace = Workspace(builder.home / "log", builder.home / "wheel")
+        return run_job(job, context, None, workspace)
+
+
+def test_a_failed_look_up_never_loses_a_good_wheel(builder, index, monkeypatch):
+    def unreachable(*_):
+        raise UpstreamError("The mirror is down.")
+
+    monkeypatch.setattr(ContentsIndex, "find", unreachable)
+    index.add(c_sdist("lame", extension("lame", head="#include <ffi.h>"), optional=True))
+    outcome = run(builder, "lame")
+    assert outcome.verdict.status == "built"
+    assert "ffi.h" in outcome.record.warnings[0]
+
+
+def test_debians_lists_are_refreshed_only_when_its_files_are_gone(builder, index, monkeypatch):
+    refreshed = []
+    builder.image("bookworm")
+    monkeypatch.setattr(Archive, "update", lambda self: refreshed.append(self.arch))
+    index.add(sdist("user", build=["tool"]))
+    index.add(wheel("tool", files={"unique.txt": str(builder.home)}))
+    index.fault = lambda path: 404 if path.endswith(".whl") else None
+    assert (run(builder, "user").verdict.status, refreshed) == ("error", [])
+
+    def gone(self, deb):
+        raise DebGone(f"{deb.path} answered 404.")
+
+    monkeypatch.setattr(Archive, "download", gone)
+    index.add(sdist("plain"))
+    (builder.home / "plain.toml").write_text('apt = ["sl"]')
+    builder.configure(recipes=["plain.toml"])
+    assert (run(builder, "plain").verdict.cause, refreshed) == ("missing-input", ["armhf"])
 
 
 def test_an_undeclared_requirement_but_never_the_projects_own_module(builder, index):
@@ -96,13 +137,11 @@ def test_old_c_and_a_missing_libatomic(builder):
     assert result["apt_runtime"] == ["libatomic1"]
 
 
-def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch, tmp_path):
+def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
     code = "if int(os.environ['BUILD_JOBS']) > 2: raise MemoryError"
     index.add(sdist("greedy", code=code))
     monkeypatch.setattr(Machine, "core_share", lambda self: 4)  # as on a larger machine
-    with open_context(builder.settings) as context:
-        job = Job(name="greedy", version="1.0", target="bookworm")
-        outcome = run_job(job, context, None, Workspace(tmp_path / "log", tmp_path / "wheel"))
+    outcome = run(builder, "greedy")
     assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
     assert outcome.lock.recipe.jobs == 2
 

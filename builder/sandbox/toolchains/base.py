@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.sandbox import debs, host
 from builder.threads import in_parallel
-from builder.upstream.apt import Archive
+from builder.upstream.apt import Archive, DebGone
 from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
 
@@ -40,28 +40,33 @@ class HostPrograms:
         return [f"{MOUNT}/{loader}", "--library-path", MOUNT]
 
 
-def host_archive(debian: Debian, suite: str) -> Archive:
+def fetch(
+    debian: Debian, cache: Cache, suite: str, packages: Sequence[str], programs: Mapping[str, str]
+) -> HostPrograms:
+    """Take the `programs`, each under its new name, and every library from some packages."""
     arch = host.debian_arch()
     if arch is None:
         raise Unavailable("this host has no use for native tools, or Debian has none for it")
-    return debian.archive(suite, arch)
+    archive = debian.archive(suite, arch)
+    try:
+        return _unpack(archive, cache, packages, programs)
+    except DebGone:
+        archive.update()
+        return _unpack(archive, cache, packages, programs)
 
 
-def host_packages(archive: Archive, names: Iterable[str]) -> tuple[Deb, ...]:
-    """Resolve packages, and keep those that hold programs or libraries."""
-    return tuple(deb for deb in archive.resolve(names) if deb.path.endswith(f"_{archive.arch}.deb"))
-
-
-def unpack(
-    archive: Archive, packages: tuple[Deb, ...], programs: Mapping[str, str], cache: Cache
+def _unpack(
+    archive: Archive, cache: Cache, packages: Sequence[str], programs: Mapping[str, str]
 ) -> HostPrograms:
-    """Take the `programs`, each under its new name, and every library from some packages."""
+    # Packages for "all" architectures hold neither programs nor libraries.
+    ending = f"_{archive.arch}.deb"
+    wanted = tuple(deb for deb in archive.resolve(packages) if deb.path.endswith(ending))
 
     def make(root: Path) -> None:
-        in_parallel(lambda deb: _take(archive.download(deb), programs, root), packages)
+        in_parallel(lambda deb: _take(archive.download(deb), programs, root), wanted)
 
-    key = key_of([deb.sha256 for deb in packages], programs)
-    return HostPrograms(cache.tree(f"native-{key}", make), archive.arch, packages)
+    key = key_of([deb.sha256 for deb in wanted], programs)
+    return HostPrograms(cache.tree(f"native-{key}", make), archive.arch, wanted)
 
 
 def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:

@@ -51,19 +51,17 @@ def prepare(lock: Lock, image: str, debian: Debian, scripts: Scripts, cache: Cac
     `image` is the lock's build image without extras. Raises Unavailable if they cannot be used.
     """
     target = lock.target
-    archive = base.host_archive(debian, target.suite)
     if not lock.strip:
         raise base.Unavailable("debug information is kept, and it describes the compiler")
-    packages = base.host_packages(archive, [f"g++-{target.gcc}-{ARCH.triplet}"])
+    programs = base.fetch(debian, cache, target.suite, [f"g++-{target.gcc}-{ARCH.triplet}"], _TOOLS)
     guest = {deb.name: deb.version for deb in lock.debs}
-    ours = {deb.name: deb.version for deb in packages}
+    ours = {deb.name: deb.version for deb in programs.debs}
     for tool in (f"cpp-{target.gcc}", "binutils"):
         # Debian rebuilds cross compilers less often, so its own revisions may differ.
         emulated, cross = guest.get(tool), ours.get(f"{tool}-{ARCH.triplet}", "")
         if emulated and emulated.partition("-")[0] != cross.partition("-")[0]:
             raise base.Unavailable(f"the mirror's cross {tool} is {cross}, not {emulated}")
 
-    programs = base.unpack(archive, packages, _TOOLS, cache)
     path, launcher = programs.path, {"NATIVE": " ".join(programs.launcher)}
 
     def compare(root: Path) -> None:
@@ -77,4 +75,4 @@ def prepare(lock: Lock, image: str, debian: Debian, scripts: Scripts, cache: Cac
         raise base.Unavailable(
             "the cross compiler's macros or include path differ from the target's"
         )
-    return NativeTools(path, packages, launcher | result["includes"], result)
+    return NativeTools(path, programs.debs, launcher | result["includes"], result)

@@ -26,13 +26,10 @@ class Utilities:
         if not (self._enabled and release):
             return None
         python = f"python{release.python_short}"
+        packages = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
+        programs = {name: name for name in (*DPKG_HELPERS, python)}
         try:
-            archive = base.host_archive(self._debian, target.suite)
-            packages = base.host_packages(
-                archive, ["coreutils", "dpkg", "tar", f"{python}-minimal"]
-            )
-            programs = {name: name for name in (*DPKG_HELPERS, python)}
-            return base.unpack(archive, packages, programs, self._cache)
+            return base.fetch(self._debian, self._cache, target.suite, packages, programs)
         except Interrupted:
             raise
         except (base.Unavailable, MachineError, Refusal) as reason:

@@ -1,0 +1,44 @@
+import pytest
+
+from builder.pipeline.context import open_context
+from builder.pipeline.inputs import Inputs
+from builder.sandbox import installer
+from tests.support.running import on_board
+
+pytestmark = pytest.mark.slow
+
+# Prints nothing if dpkg is content and no program of the host's is left.
+LEFT_OVER = """
+    dpkg --audit
+    dpkg --verify dpkg tar python3-minimal $(dpkg-query -S /usr/bin/python3.* | cut -d: -f1) | grep -v /usr/share/ || true
+    find /tmp/* /lib64/* /usr/lib/x86_64* ! -type d 2>/dev/null || true
+    env | grep -i native || true
+"""
+
+
+@pytest.mark.parametrize("target", ["bullseye", "bookworm", "trixie"])
+def test_native_helpers_leave_bytecode_and_nothing_else(real, target):
+    image = real.image(target)
+    assert on_board(image, LEFT_OVER) == ""
+    assert "code object from" in on_board(
+        image, "python3 -vSc 'import json' 2>&1 | grep 'json.*pyc'"
+    )
+
+
+@pytest.mark.parametrize(("package", "helper", "tries"), [("hello", "tar", 1), ("figlet", "no", 2)])
+def test_a_layer_that_fails_with_native_helpers_is_made_without(
+    real, monkeypatch, package, helper, tries
+):
+    monkeypatch.setattr(installer, "DPKG_HELPERS", (helper,))
+    said = []
+    with open_context(real.settings) as context:
+        target = context.targets.get("trixie")
+        layers = context.targets.layers(target, [package])
+        image = Inputs(context, target).image(layers, said.append)
+        try:
+            assert (
+                on_board(image, f"dpkg-query -Wf '${{Status}}' {package}") == "install ok installed"
+            )
+        finally:
+            context.images.remove(image)
+    assert 1 + sum("without native tools" in line for line in said) == tries

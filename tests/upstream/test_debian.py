@@ -1,0 +1,72 @@
+"""Debian's mirror, as it is after a point release or behind a cache."""
+
+import gzip
+import hashlib
+
+import pytest
+
+from builder.errors import UpstreamError
+from builder.pipeline.context import open_context
+from builder.upstream.apt import Archive
+from tests.support.upstream import NOTICE, Server
+
+LISTED = gzip.compress(b"usr/include/ffi.h    libdevel/libffi-dev\n")
+NEWER = gzip.compress(b"usr/include/ffi.h    libdevel/libffi9-dev\n")
+DIGEST = hashlib.sha256(LISTED).hexdigest()
+PLAIN, BY_HASH = "Contents-armhf.gz", f"by-hash/SHA256/{DIGEST}"
+
+
+class Mirror(Server):
+    def __init__(self, files):
+        super().__init__()
+        self.files = {f"/dists/trixie/main/{name}": data for name, data in files.items()}
+
+    def answer(self, handler):
+        return (200, {}, self.files[handler.path]) if handler.path in self.files else (404, {}, b"")
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    """The architectures whose lists were asked for anew."""
+    asked, update = [], Archive.update
+
+    def counting(self, *, only_if_missing=False):
+        if only_if_missing:
+            return update(self, only_if_missing=True)
+        asked.append(self.arch)
+        return False
+
+    monkeypatch.setattr(Archive, "update", counting)
+    return asked
+
+
+@pytest.fixture
+def find_header(builder, tmp_path, monkeypatch):
+    monkeypatch.setattr(Archive, "release", f"SHA256:\n {DIGEST} 99 main/Contents-armhf.gz\n")
+
+    def find(files):
+        with Mirror(files) as mirror:
+            builder.configure(cache_dir=str(tmp_path / "cache"), debian_mirror=mirror.root)
+            with open_context(builder.settings) as context:
+                return context.debian.contents("trixie").find("header", "ffi.h")[0][0]
+
+    return find
+
+
+@pytest.mark.parametrize(
+    ("files", "package", "refreshed"),
+    [
+        ({PLAIN: LISTED}, "libffi-dev", []),
+        ({PLAIN: NEWER, BY_HASH: LISTED}, "libffi-dev", []),
+        ({PLAIN: NEWER}, "libffi9-dev", ["armhf"]),
+    ],
+)
+def test_a_contents_index_that_moved_on_is_a_hint(find_header, updates, files, package, refreshed):
+    assert (find_header(files), updates) == (package, refreshed)
+
+
+@pytest.mark.parametrize("data", [NOTICE, LISTED[:20]])
+def test_an_unreadable_contents_index_is_an_outage_and_is_not_kept(find_header, updates, data):
+    with pytest.raises(UpstreamError, match="Contents index"):
+        find_header({PLAIN: data})
+    assert find_header({PLAIN: LISTED}) == "libffi-dev"
