@@ -1,8 +1,7 @@
 """Loaded by every Python of a build environment, through a .pth file.
 
 It removes the causes of difference that all backends share, directory order and temporary
-names, and lets setuptools compile several files at once. It imports next to nothing, because
-each emulated start pays for it.
+names. It imports next to nothing, because each emulated start pays for it.
 """
 
 from __future__ import annotations
@@ -63,64 +62,18 @@ def fix_temporary_names(tempfile: Any) -> None:
     tempfile._name_sequence = map(lambda n: f"{n % 2**32:08x}", itertools.count(seed))  # noqa: C417
 
 
-def run_together(commands: Any, jobs: int, error: Any) -> None:
-    """Run commands `jobs` at a time, from one thread: forking from threads can hang QEMU."""
-    import subprocess
-    import time
-
-    running: list[Any] = []
-    failure = None
-    while running or (commands and not failure):
-        if commands and not failure and len(running) < jobs:
-            command, options = commands.pop(0)
-            print(" ".join(map(str, command)), flush=True)
-            try:
-                running.append(subprocess.Popen(command, env=options.get("env")))
-            except OSError as problem:
-                failure = f"command {command[0]!r} failed: {problem.strerror}"
-            continue
-        time.sleep(0.01)
-        for process in [process for process in running if process.poll() is not None]:
-            running.remove(process)
-            if process.returncode:
-                failure = f"command {process.args[0]!r} failed with exit code {process.returncode}"
-    if failure:
-        raise error(failure)
-
-
-def compile_in_parallel(ccompiler: Any) -> None:
-    """Let distutils work out the commands one by one, as ever, and only run them together."""
-    serial = ccompiler.CCompiler.compile
-    jobs = int(os.environ.get("BUILD_JOBS", "1"))
-    if jobs < 2 or serial.__module__ == __name__:
-        return
-
-    def compile(self: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
-        runners = [name for name in ("spawn", "call") if hasattr(self, name)]
-        # A package's own _compile may use an object file as soon as it is made.
-        homes = [getattr(getattr(self, name), "__module__", "") for name in ("_compile", *runners)]
-        stock = all(home.startswith(("distutils.", "setuptools._distutils.")) for home in homes)
-        if not stock or not hasattr(sources, "__len__") or len(sources) < 2:
-            return serial(self, sources, *args, **kwargs)
-        commands: list[Any] = []
-        recorder = object.__new__(type(self))  # a copy, as other threads may share `self`
-        vars(recorder).update(vars(self))
-        for name in runners:
-            setattr(recorder, name, lambda command, **options: commands.append((command, options)))
-        objects = serial(recorder, sources, *args, **kwargs)
-        # Long files first, so that no core is left with one at the end.
-        sizes = {os.fspath(path): os.path.getsize(path) for path in filter(os.path.isfile, sources)}
-        commands.sort(key=lambda item: -max(sizes.get(word, 0) for word in item[0]))
-        run_together(commands, jobs, serial.__globals__["CompileError"])
-        return objects
-
-    ccompiler.CCompiler.compile = compile
+def in_parallel(name: str) -> Any:
+    """Defer to _builder_parallel, which most processes never need to load."""
+    return lambda module: getattr(__import__("_builder_parallel"), name)(module)
 
 
 AFTER_IMPORT = {
     "tempfile": fix_temporary_names,
-    "distutils.ccompiler": compile_in_parallel,
-    "setuptools._distutils.ccompiler": compile_in_parallel,
+    "Cython.Build.Dependencies": in_parallel("translate_files"),
+    "distutils.ccompiler": in_parallel("compile_files"),
+    "setuptools._distutils.ccompiler": in_parallel("compile_files"),
+    "distutils.command.build_ext": in_parallel("build_extensions"),
+    "setuptools._distutils.command.build_ext": in_parallel("build_extensions"),
 }
 
 

@@ -171,4 +171,6 @@ if __name__ == "__main__":
         build(wire.plan())
     finally:
         limits_met()
+        with contextlib.suppress(FileNotFoundError), open("/tmp/needs-emulation") as file:
+            wire.send(needs_emulation=file.read(200))  # from _builder_disguise.py
         wire.send(ended=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import subprocess
 from typing import Any
 
@@ -27,9 +25,7 @@ def describe(language: str) -> Any:
 
 
 def through_shims(plan: ShimPlan, **settings: str) -> Any:
-    shutil.rmtree(shims.ROOT, ignore_errors=True)
-    os.makedirs(f"{shims.ROOT}/bin")
-    shims.install({**plan, "shim": {**plan["shim"], **settings}})
+    shims.reinstall({**plan, "shim": {**plan["shim"], **settings}})
     return {language: describe(language) for language in ("c", "c++")}
 
 

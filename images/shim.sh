@@ -8,12 +8,19 @@ native=$NATIVE
 
 case $tool in
 ld)
-    # Always emulated: a 64-bit ld lays the output out differently.
+    # GCC names its plug-in first, and the native linker needs a native one.
+    if [ -n "$NATIVE_LD" ] && [ "$1" = -plugin ]; then
+        shift 2
+        exec $NATIVE_LD "$@" $LD_FLAGS
+    fi
     exec /usr/bin/ld "$@" $LD_FLAGS
     ;;
 as)
     [ -z "$native" ] || exec $native /native/as "$@"
     exec /usr/bin/as "$@"
+    ;;
+f951)
+    exec ${NATIVE_FORTRAN:-$GCC_DIR/f951} "$@" $FORTRAN_FLAGS
     ;;
 cc1) flags=$C_FLAGS includes=$C_INCLUDES ;;
 cc1plus) flags=$CXX_FLAGS includes=$CXX_INCLUDES ;;

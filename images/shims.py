@@ -29,9 +29,16 @@ def install(plan: ShimPlan) -> None:
     settings = {**plan["shim"], "GCC_DIR": home}
     lines = (f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
     script(f"{directory}/settings", "".join(lines))
-    for tool in ("cc1", "cc1plus", "lto1", "as", "ld"):
+    for tool in ("cc1", "cc1plus", "f951", "lto1", "as", "ld"):
         os.symlink("/kit/shim.sh", f"{directory}/{tool}")
     os.environ["COMPILER_PATH"] = f"{ROOT}/cc"
     # ninja has no variable for its job count, and would take every core of the host.
     if ninja := shutil.which("ninja"):
         script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
+
+
+def reinstall(plan: ShimPlan) -> None:
+    """Start afresh with other settings, as the probes do."""
+    shutil.rmtree(ROOT, ignore_errors=True)
+    os.makedirs(f"{ROOT}/bin")
+    install(plan)

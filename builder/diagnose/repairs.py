@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from builder.diagnose.rules import Finding, rules
 from builder.errors import Refusal
-from builder.model.causes import Cause
+from builder.model.causes import LIMIT_SETTINGS, Cause, Status
 from builder.model.job import Attempt, Repair, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
@@ -47,6 +47,7 @@ class Evidence:
     findings: tuple[Finding, ...] = ()
     jobs: int = 1  # how many compilers ran at a time
     native: bool = False  # whether native tools were used
+    beyond_compilers: bool = False  # whether more than the C and C++ compilers were
 
 
 class Repairer:
@@ -68,6 +69,15 @@ class Repairer:
             changes = lock.recipe.merge(repair.recipe) != lock.recipe
             if changes and not (repair.speculative and attempt.record):
                 return repair
+        return None
+
+    def last_resort(self, attempt: Attempt, evidence: Evidence) -> Repair | None:
+        """Rule out the native tools, before a failure or a lost extension is reported."""
+        verdict = attempt.verdict
+        went_wrong = verdict.status != Status.BUILT or attempt.lost_extension
+        if went_wrong and evidence.beyond_compilers and verdict.cause not in LIMIT_SETTINGS:
+            description = "emulate all but the C and C++ compilers"
+            return Repair(description=description, recipe=Recipe(), only_compilers=True)
         return None
 
     def reconsider(self, attempt: Attempt, evidence: Evidence) -> Verdict:

@@ -57,6 +57,7 @@ class Repair(Model):
     description: str
     recipe: Recipe
     speculative: bool = False  # if it does not help, the earlier diagnosis stands
+    only_compilers: bool = False  # from here on, no other tool runs natively
 
     @field_serializer("recipe")
     def _stated_keys(self, recipe: Recipe) -> dict[str, Any]:
@@ -110,11 +111,15 @@ class Checkpoint(Model):
     def needs_attempt(self) -> bool:
         return not self.attempts or self.next_repair is not None
 
+    @property
+    def repairs(self) -> list[Repair]:
+        """Every repair so far, the next one included."""
+        return list(filter(None, (*(one.repair for one in self.attempts), self.next_repair)))
+
     def repaired(self, recipe: Recipe) -> Recipe:
         """The recipe for the next attempt: this one, with every repair so far."""
-        for repair in (*(attempt.repair for attempt in self.attempts), self.next_repair):
-            if repair:
-                recipe = recipe.merge(repair.recipe)
+        for repair in self.repairs:
+            recipe = recipe.merge(repair.recipe)
         return recipe
 
 

@@ -5,7 +5,7 @@ an entry here with a field for the difference, and have the code or the script i
 that field. A released entry never changes; `make compatibility` holds that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -14,14 +14,17 @@ class Procedure:
     # Only where debug information is stripped:
     stripped_compiler_flags: tuple[str, ...]
     stripped_linker_flags: tuple[str, ...]
+    # The compiler flags go to Fortran too. Without them its output names the compiler's build.
+    shims_fortran: bool = False
+    # `cythonize` starts each file from the same state, so that they can be translated together.
+    cython_apart: bool = False
 
 
-PROCEDURES = {
-    1: Procedure(
-        compiler_flags=("-fno-ident",),
-        stripped_compiler_flags=("-g0",),
-        # The build id would hash the debug information.
-        stripped_linker_flags=("--build-id=none",),
-    ),
-}
+_FIRST = Procedure(
+    compiler_flags=("-fno-ident",),
+    stripped_compiler_flags=("-g0",),
+    # The build id would hash the debug information.
+    stripped_linker_flags=("--build-id=none",),
+)
+PROCEDURES = {1: _FIRST, 2: replace(_FIRST, shims_fortran=True, cython_apart=True)}
 CURRENT_PROCEDURE = max(PROCEDURES)

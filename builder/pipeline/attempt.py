@@ -92,7 +92,8 @@ class WheelBuilder:
             may_repair = number <= self._context.settings.repairs
             if may_repair and (repair := self._repairer.propose(attempt, evidence)):
                 return attempt, repair
-            return attempt.replace(verdict=self._repairer.reconsider(attempt, evidence)), None
+            settled = attempt.replace(verdict=self._repairer.reconsider(attempt, evidence))
+            return settled, self._repairer.last_resort(settled, evidence)
 
     def _until_satisfied(self, state: Checkpoint) -> tuple[Checkpoint, Attempt, Evidence] | Needs:
         """Plan and compile, again each time that the backend asks for more requirements."""
@@ -105,7 +106,7 @@ class WheelBuilder:
                 if isinstance(plan, Needs):
                     return plan.replace(checkpoint=state)
                 lock = plan
-                compilation = self._compile(lock, state.asked)
+                compilation = self._compile(lock, state)
             except Refusal as refusal:
                 return state, Attempt(verdict=Verdict.of(refusal), lock=lock), Evidence()
             if not compilation.unmet:
@@ -116,7 +117,8 @@ class WheelBuilder:
         verdict = Verdict.of(Refusal(Cause.MISSING_BUILD_DEPENDENCY, detail))
         return state, Attempt(verdict=verdict), Evidence()
 
-    def _compile(self, lock: Lock, asked: Sequence[str]) -> Compilation:
+    def _compile(self, lock: Lock, state: Checkpoint) -> Compilation:
+        asked = state.asked
         used = ", ".join(f"{wheel.name} {wheel.version}" for wheel in lock.wheels) or "none"
         self._log.note(f"build requirements as of {lock.as_of or 'today (undated)'}: {used}")
         return compile_sdist(
@@ -125,6 +127,7 @@ class WheelBuilder:
             self._source.contents,
             is_met=lambda lines: satisfies(lock, [one for one in lines if one not in asked]),
             metadata_only=self._metadata_to is not None,
+            only_compilers=any(repair.only_compilers for repair in state.repairs),
         )
 
     def _judge(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, Evidence]:
@@ -136,7 +139,10 @@ class WheelBuilder:
             attempt, findings = Attempt(verdict=Verdict(status=Status.BUILT), lock=lock), ()
         else:
             attempt, findings = self._finish(lock, compilation)
-        return attempt, Evidence(findings, compilation.jobs, bool(compilation.native_tools))
+        native = compilation.native
+        return attempt, Evidence(
+            findings, compilation.jobs, bool(native.debs), native.beyond_compilers
+        )
 
     def _finish(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, tuple[Finding, ...]]:
         """Normalise and test the wheel of a build that succeeded."""

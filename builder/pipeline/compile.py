@@ -8,13 +8,14 @@ from typing import Any
 from builder import files
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import scan_log
-from builder.errors import DockerError, Interrupted, MachineError, Refusal
+from builder.errors import DockerError
 from builder.model.causes import Cause
-from builder.model.inputs import Deb
 from builder.model.job import Verdict
 from builder.model.lock import Lock
+from builder.model.procedure import PROCEDURES
 from builder.model.target import ARCH
 from builder.pipeline.limits import limit_refusal
+from builder.pipeline.native import NativeTools, choose_tools
 from builder.pipeline.session import Session
 from builder.resolve.sdist import Sdist
 from builder.sandbox import host
@@ -22,8 +23,7 @@ from builder.sandbox.engine import Exit
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.plans import BuildPlan
 from builder.sandbox.scripts import Reply
-from builder.sandbox.toolchains import gcc
-from builder.sandbox.toolchains.base import MOUNT, Unavailable
+from builder.sandbox.toolchains.shim import shim_settings
 
 _JOB_VARIABLES = (
     "BUILD_JOBS",
@@ -44,7 +44,7 @@ class Compilation:
     filename: str | None  # as the build claims it; None if it left no file
     log_start: int
     jobs: int
-    native_tools: tuple[Deb, ...]
+    native: NativeTools
     unmet: tuple[str, ...] = ()  # it was stopped because its backend asks for these
 
 
@@ -62,21 +62,23 @@ def compile_sdist(
     *,
     is_met: Callable[[Sequence[str]], bool] = lambda lines: True,
     metadata_only: bool = False,
+    only_compilers: bool = False,
 ) -> Compilation:
-    """Run `pip wheel` on a locked sdist. `is_met` judges what the backend asks for."""
+    """Run `pip wheel` on a locked sdist. `is_met` judges what the backend asks for.
+
+    With `only_compilers`, no other tool runs natively.
+    """
     context, log = session.context, session.log
-    start, output = log.position, files.partial(session.scratch / "raw")
-    image = session.image(lock.layers.all)
-    plain = session.image(lock.layers.without_extras)
+    output, image = files.partial(session.scratch / "raw"), session.image(lock.layers.all)
     python = Interpreter(lock.target, session.image([lock.layers.runtime]))
     with log.phase("environment"):
         mounts = _mounts(session, lock, image, python)
-        shim = gcc.shim_settings(lock)
-        if tools := _native_tools(session, lock, plain):
-            mounts[MOUNT] = tools.path
-            shim |= tools.shim
+    tools = choose_tools(session, lock, only_compilers=only_compilers)
     share = context.machine.core_share()
     jobs = min(share, lock.recipe.jobs or share)
+    environment = _machine_environment(jobs)
+    if PROCEDURES[lock.procedure].cython_apart:
+        environment["_BUILDER_CYTHON_APART"] = "1"
 
     def on_message(message: dict[str, Any]) -> None:
         if isinstance(requires := message.get("requires"), list):
@@ -84,33 +86,37 @@ def compile_sdist(
             if not is_met(lines):
                 raise _UnmetRequirements(lines)
 
-    def run() -> Reply:
+    def run(tools: NativeTools) -> Reply:
+        log.note(f"building in {image} with {tools}, {jobs} at a time")
         return context.scripts.run(
             "build",
             lock.target,
             image,
-            _plan(lock, contents, shim, metadata_only),
+            _plan(lock, contents, shim_settings(lock) | tools.shim, metadata_only),
             log=log.sink(session.limits.log),
             limits=session.limits,
-            mounts=mounts,
-            environment=_machine_environment(jobs) | lock.environment,
+            mounts=mounts | tools.mounts,
+            environment=environment | tools.environment | lock.environment,
             output=output,
             on_message=on_message,
         )
 
-    mode = "native" if tools or host.runs_target_code() else "emulated"
-    log.note(f"building in {image} with {mode} compilers, {jobs} at a time")
-    native_tools = tools.debs if tools else ()
+    start = log.position
     try:
         with log.phase("build"):
-            reply = run()
+            reply = run(tools)
+            while reply.values("needs_emulation") and (fewer := tools.with_more_emulated()):
+                reason = reply.values("needs_emulation")[0]
+                log.announce(f"starting again, since native Python cannot go on: {reason}")
+                start, tools = log.position, fewer
+                reply = run(tools)
             if reply.exit.stalled:  # QEMU does, now and then, when threads fork
                 log.announce("the build hung; starting it once more")
-                reply = run()
+                reply = run(tools)
     except _UnmetRequirements as unmet:
-        return Compilation(Exit(137), output, None, start, jobs, native_tools, unmet.lines)
+        return Compilation(Exit(137), output, None, start, jobs, tools, unmet.lines)
     filename = next(iter(reply.filenames), None)
-    return Compilation(_exit_of(reply), output, filename, start, jobs, native_tools)
+    return Compilation(_exit_of(reply), output, filename, start, jobs, tools)
 
 
 def diagnose_failure(
@@ -136,19 +142,6 @@ def _mounts(session: Session, lock: Lock, image: str, python: Interpreter) -> di
     if lock.crates:
         mounts["/crates"] = inputs.crates(lock.crates, image)
     return mounts
-
-
-def _native_tools(session: Session, lock: Lock, image: str) -> gcc.NativeTools | None:
-    if not (session.accel and lock.recipe.accel) or host.runs_target_code():
-        return None
-    context = session.context
-    try:
-        return gcc.prepare(lock, image, context.debian, context.scripts, context.cache)
-    except Interrupted:
-        raise
-    except (Unavailable, MachineError, Refusal) as reason:
-        session.log.announce(f"using emulated compilers: {reason}")
-        return None
 
 
 def _machine_environment(jobs: int) -> dict[str, str]:

@@ -18,6 +18,12 @@ from builder.sandbox.machine import Machine
 from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.scripts import Scripts
 from builder.sandbox.targets import Targets
+from builder.sandbox.toolchains.base import Toolchain
+from builder.sandbox.toolchains.fortran import Fortran
+from builder.sandbox.toolchains.gcc import Compilers
+from builder.sandbox.toolchains.linker import Linker
+from builder.sandbox.toolchains.packages import HostPackages
+from builder.sandbox.toolchains.python import Python
 from builder.sandbox.toolchains.utilities import Utilities
 from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
@@ -41,6 +47,8 @@ class BuildContext:
     images: Images
     scripts: Scripts
     environments: Environments
+    utilities: Utilities
+    toolchains: tuple[Toolchain, ...]
     targets: Targets
     recipes: Recipes
 
@@ -60,9 +68,10 @@ def open_context(
     debian = Debian(settings, http, cache)
     with contextlib.closing(ProcessLock(settings.data_dir)) as process:
         engine = Engine(process, stopping)
-        utilities = Utilities(debian, cache, enabled=settings.accel)
+        scripts, packages = Scripts(engine, cache, process), HostPackages(debian, cache)
+        utilities = Utilities(packages, scripts, enabled=settings.accel)
         images = Images(engine, cache, LayerInstaller(engine, process, utilities), stopping)
-        scripts = Scripts(engine, cache, process)
+        environments = Environments(cache, process, utilities)
         try:
             yield BuildContext(
                 settings=settings,
@@ -76,7 +85,14 @@ def open_context(
                 machine=Machine(settings, engine),
                 images=images,
                 scripts=scripts,
-                environments=Environments(scripts, cache, process, utilities),
+                environments=environments,
+                utilities=utilities,
+                toolchains=(
+                    Compilers(packages, scripts, cache),
+                    Fortran(packages, scripts, cache),
+                    Linker(packages, scripts, cache),
+                    Python(packages, scripts, cache, environments),
+                ),
                 targets=Targets(settings.target, debian, images, scripts, cache),
                 recipes=recipes,
             )

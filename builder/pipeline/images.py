@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from builder.model.target import ARCH
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
 from builder.sandbox import host
@@ -14,8 +15,8 @@ def build_base_image(
     """Make a target's build image. With `update`, fetch Debian's current lists first."""
     target = context.targets.get(name)
     if update:
-        context.debian.archive(target.suite).update()
-        if arch := host.debian_arch():  # the cross compilers must keep step
+        # The native tools must keep step with the emulated ones.
+        for arch in filter(None, (ARCH.debian, host.debian_arch(), host.narrow_debian_arch())):
             context.debian.archive(target.suite, arch).update()
     layers = context.targets.layers(target, target.build_packages)
     Inputs(context, target).image(layers, progress)

@@ -52,9 +52,11 @@ def normalise(session: Session, lock: Lock, source: Sdist, compilation: Compilat
         libraries=contents.libraries,
     )
     image, final = session.image(lock.layers.all), files.partial(session.scratch / "final")
-    scripts = session.context.scripts
+    scripts, utilities = session.context.scripts, session.context.utilities
+    native = bool(compilation.native.debs) and utilities.has_zlib_of(lock)
+    run = utilities.run_script if native else scripts.run_trusted
     with session.log.phase("normalise"):
-        reply = scripts.run_trusted("finish", target, image, plan, {"/in/wheel": raw}, final)
+        reply = run("finish", target, image, plan, {"/in/wheel": raw}, final)
     raw.unlink()
 
     contents, digest = audited(final), files.sha256(final)
@@ -81,7 +83,7 @@ def normalise(session: Session, lock: Lock, source: Sdist, compilation: Compilat
             builder=__version__,
             host=platform.machine(),
             qemu=host.qemu_version(),
-            native_tools=compilation.native_tools,
+            native_tools=compilation.native.debs,
             jobs=compilation.jobs,
         ),
     )

@@ -48,7 +48,7 @@ def rebuild(session: Session, lock: Lock) -> Rebuild:
             return Rebuild(failure=missing[0] + more, missing_inputs=missing)
         source = sdist.inspect(session.inputs.artifact(lock.sdist), session.limits.disk)
         compilation = compile_sdist(session, lock, source)
-        native = bool(compilation.native_tools)
+        native = bool(compilation.native.debs)
         if compilation.exit.status:
             verdict, _ = diagnose_failure(session, compilation)
             return Rebuild(failure=f"The rebuild failed. {verdict.detail}", native=native)
@@ -100,7 +100,7 @@ def verify_log(data_dir: Path, release: Release) -> Path:
 def check_reproducible(session: Session, record: Record) -> Record:
     """Build a new wheel a second time. Raises Refusal unless it comes out the same."""
     session.log.announce("building a second time, to compare")
-    second = rebuild(session, record.lock).wheel
+    second = rebuild_exactly(session, record).wheel
     if second and second.record.sha256 == record.untagged_sha256:
         return record.replace(built_twice=True)
     problem = "the second one failed"

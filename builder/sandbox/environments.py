@@ -1,7 +1,6 @@
 """Virtual environments for containers: wheels that the host unpacks, mounted read-only."""
 
 import contextlib
-import functools
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,21 +8,20 @@ from pathlib import Path, PurePosixPath
 
 from builder import files
 from builder.config import cores
-from builder.errors import MachineError, Refusal
+from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.inputs import Artifact
 from builder.model.target import ARCH, Target
 from builder.sandbox.plans import BytecodePlan
 from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.scripts import Scripts, script_files
-from builder.sandbox.toolchains.base import MOUNT
+from builder.sandbox.scripts import script_files
 from builder.sandbox.toolchains.utilities import Utilities
 from builder.text import one_line, size
 from builder.upstream.cache import Cache
 
 MAX_UNPACKED = 4 << 30
-HOOKS = "_builder_hooks"
+_LOAD_HOOKS = f"import _builder_native, _builder_hooks; _builder_hooks.pose_as({ARCH.machine!r})\n"
 
 
 def site_packages(target: Target) -> str:
@@ -44,11 +42,8 @@ class Interpreter:
 
 
 class Environments:
-    def __init__(
-        self, scripts: Scripts, cache: Cache, process: ProcessLock, utilities: Utilities
-    ) -> None:
-        self._scripts, self._cache, self._process = scripts, cache, process
-        self._utilities = utilities
+    def __init__(self, cache: Cache, process: ProcessLock, utilities: Utilities) -> None:
+        self._cache, self._process, self._utilities = cache, process, utilities
 
     def pip(self, python: Interpreter, fetch: Callable[[Artifact], Path]) -> Path:
         """Unpack the target's pinned pip, and return the folder to import it from."""
@@ -58,19 +53,24 @@ class Environments:
         self, python: Interpreter, wheels: Sequence[Artifact], fetch: Callable[[Artifact], Path]
     ) -> Path:
         """Make a virtual environment for /env, of hard links into each wheel's own tree."""
-        target, hooks = python.target, script_files()[f"{HOOKS}.py"]
+        target = python.target
+        hooks = {name: text for name, text in script_files().items() if name.startswith("_builder")}
 
         def make(root: Path) -> None:
             for wheel in wheels:
                 _link_tree(self._unpacked(python, wheel, fetch), root)
             site = root / site_packages(target)
-            files.write(site / f"{HOOKS}.py", hooks)
-            start = f"import {HOOKS}; {HOOKS}.pose_as({ARCH.machine!r})\n"
-            files.write(site / f"00{HOOKS}.pth", start)
+            for name, text in hooks.items():
+                files.write(site / name, text)
+            files.write(site / "00_builder_hooks.pth", _LOAD_HOOKS)
             _make_virtual(root, target)
 
         key = key_of(python.key, [wheel.key for wheel in wheels], hooks)
         return self._cache.tree(f"env-{key}", make)
+
+    def empty(self, python: Interpreter) -> Path:
+        """Make a build environment with no wheels in it."""
+        return self.for_build(python, (), lambda wheel: self._cache.path(wheel.sha256))
 
     def for_tests(
         self, python: Interpreter, wheel: Artifact, others: Sequence[Artifact]
@@ -132,7 +132,8 @@ class Environments:
         if not sources:
             return
         plan: BytecodePlan = {"sources": [str(path) for path in sources], "jobs": min(cores(), 8)}
-        self._run_bytecode(python, plan, root, output)
+        target, mounts = python.target, {"/tree": root}
+        self._utilities.run_script("bytecode", target, python.image, plan, mounts, output)
         tag = f"cpython-{python.target.python_digits}"
         with zipfile.ZipFile(output) as archive:
             compiled = set(archive.namelist())
@@ -140,20 +141,6 @@ class Environments:
                 if str(number) in compiled:
                     destination = root / path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
                     files.write(destination, archive.read(str(number)))
-
-    def _run_bytecode(
-        self, python: Interpreter, plan: BytecodePlan, root: Path, output: Path
-    ) -> None:
-        """Run bytecode.py, with the host's build of the same Python if the target's is Debian's."""
-        target, mounts = python.target, {"/tree": root}
-        run = functools.partial(self._scripts.run_trusted, "bytecode", target, python.image, plan)
-        if native := target.image is None and self._utilities.for_target(target):
-            program = f"{MOUNT}/python{target.python_short}"
-            with contextlib.suppress(MachineError):  # the emulated run will say what is wrong
-                interpreter = ["env", "PYTHONHOME=/usr", *native.launcher, program]
-                run(mounts | {MOUNT: native.path}, output, interpreter)
-                return
-        run(mounts, output)
 
 
 def _install(wheel: Artifact, path: Path, root: Path, target: Target) -> None:

@@ -40,6 +40,11 @@ def debian_arch() -> str | None:
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 
 
+def narrow_debian_arch() -> str | None:
+    """Name an architecture that this host may run, with the same word size as the target."""
+    return "i386" if debian_arch() == "amd64" else None
+
+
 @functools.cache
 def qemu_version() -> str | None:
     if path := emulator():

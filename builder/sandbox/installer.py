@@ -17,7 +17,7 @@ from builder.model.target import IMAGES, Target
 from builder.sandbox import debs
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.toolchains import base
+from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, HostPrograms
 from builder.sandbox.toolchains.utilities import DPKG_HELPERS, Utilities
 from builder.text import one_line
 from builder.threads import in_parallel
@@ -88,9 +88,9 @@ class LayerInstaller:
                 api.remove_image(f"{repository}:{name}")
 
 
-def _with_helpers(run: Run, native: base.HostPrograms, packages: Iterable[Deb]) -> Run:
+def _with_helpers(run: Run, native: HostPrograms, packages: Iterable[Deb]) -> Run:
     """Mount the native programs, and tell install.sh how to use them."""
-    arguments = [base.LOADERS[native.arch], base.LIBRARY_FOLDERS[native.arch]]
+    arguments = [LOADERS[native.arch], LIBRARY_FOLDERS[native.arch]]
     arguments.append(" ".join(DPKG_HELPERS))
     # Only these packages byte-compile, and the swap would add a copy of Python to any layer.
     if any(deb.name.startswith("python") for deb in packages):

@@ -139,3 +139,23 @@ def elf_header(machine=40, flags=0x5000400):
     """A shared object with nothing in it. The defaults are ARM, hard-float."""
     header = struct.pack("<HHIIIIIHHHHHH", 3, machine, 1, 0, 0, 0, flags, 52, 32, 0, 40, 0, 0)
     return b"\x7fELF\x01\x01\x01" + bytes(9) + header
+
+
+def fortran_sdist(name):
+    """Its recipe must ask for gfortran."""
+    source = (
+        "function mean(x) bind(c)\n double precision x(8), mean\n mean = sum(sin(x)) / 8\n end\n"
+    )
+    code = """
+        subprocess.run(["gfortran", "-shared", "-fPIC", "-O3", "-g", "m.f90", "-o", "m.so"], check=True)
+        files["libmean.so"], tag = open("m.so", "rb").read(), "py3-none-linux_armv7l"
+    """
+    return sdist(name, code=code, files={"m.f90": source})
+
+
+def cython_sdist(name, *modules):
+    """Each of the `modules` is the text of a .pyx file."""
+    files = {f"{name}{number}.pyx": text for number, text in enumerate(modules)}
+    files["pyproject.toml"] = '[build-system]\nrequires = ["setuptools", "cython"]\n'
+    preamble = "from Cython.Build import cythonize"
+    return setuptools_sdist(name, "ext_modules=cythonize('*.pyx')", files, preamble)

@@ -1,24 +1,17 @@
-"""What the toolchains share: Debian's packages for the host's own processor, in one flat folder."""
+"""What a toolchain is: a native tool that stands in for an emulated one, with the same bytes."""
 
-import posixpath
+import json
 import re
-import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from builder.keys import key_of
 from builder.model.inputs import Deb
-from builder.sandbox import debs, host
-from builder.threads import in_parallel
-from builder.upstream.apt import Archive, DebGone
+from builder.model.lock import Lock
+from builder.sandbox.scripts import script_files
 from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
-
-# Where each host architecture's programs look for their loader and their libraries.
-LOADERS = {"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}
-LIBRARY_FOLDERS = {"amd64": "/usr/lib/x86_64-linux-gnu", "arm64": "/usr/lib/aarch64-linux-gnu"}
-MOUNT = "/native"
 
 
 class Unavailable(Exception):
@@ -26,61 +19,52 @@ class Unavailable(Exception):
 
 
 @dataclass(frozen=True)
-class HostPrograms:
-    """A folder of programs and their libraries, to mount at /native."""
+class StandIn:
+    """What a build container needs in order to use one native tool."""
 
-    path: Path
-    arch: str
     debs: tuple[Deb, ...]
-
-    @property
-    def launcher(self) -> list[str]:
-        """The words to put before a program, so that it finds its own libraries."""
-        loader = posixpath.basename(LOADERS[self.arch])
-        return [f"{MOUNT}/{loader}", "--library-path", MOUNT]
+    mounts: Mapping[str, Path]
+    shim: Mapping[str, str] = field(default_factory=dict)  # variables for shim.sh
 
 
-def fetch(
-    debian: Debian, cache: Cache, suite: str, packages: Sequence[str], programs: Mapping[str, str]
-) -> HostPrograms:
-    """Take the `programs`, each under its new name, and every library from some packages."""
-    arch = host.debian_arch()
-    if arch is None:
-        raise Unavailable("this host has no use for native tools, or Debian has none for it")
-    archive = debian.archive(suite, arch)
-    try:
-        return _unpack(archive, cache, packages, programs)
-    except DebGone:
-        archive.update()
-        return _unpack(archive, cache, packages, programs)
+@dataclass(frozen=True)
+class BuildImages:
+    full: str
+    plain: str  # without extras. Projects share it, so a probe of it is seldom repeated.
 
 
-def _unpack(
-    archive: Archive, cache: Cache, packages: Sequence[str], programs: Mapping[str, str]
-) -> HostPrograms:
-    # Packages for "all" architectures hold neither programs nor libraries.
-    ending = f"_{archive.arch}.deb"
-    wanted = tuple(deb for deb in archive.resolve(packages) if deb.path.endswith(ending))
+class Toolchain(Protocol):
+    name: str
+
+    def prepare(self, lock: Lock, images: BuildImages) -> StandIn | None:
+        """Fetch the tool, and prove that it agrees with the emulated one. Raises Unavailable.
+
+        Returns None if the build has no such tool.
+        """
+
+
+def probe(cache: Cache, run: Callable[[], dict[str, Any]], *basis: object) -> dict[str, Any]:
+    """Run a comparison once for each `basis`, and remember its answer."""
 
     def make(root: Path) -> None:
-        in_parallel(lambda deb: _take(archive.download(deb), programs, root), wanted)
+        (root / "result").write_text(json.dumps(run()))
 
-    key = key_of([deb.sha256 for deb in wanted], programs)
-    return HostPrograms(cache.tree(f"native-{key}", make), archive.arch, wanted)
+    folder = cache.tree(f"probe-{key_of(*basis, script_files())}", make)
+    return dict(json.loads((folder / "result").read_text()))
 
 
-def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:
-    with debs.payload(deb) as archive:
-        for member in archive:
-            folder, name = posixpath.split(member.name)
-            is_library = folder.endswith("-linux-gnu") and re.search(r"\.so(\.|$)", name)
-            is_program = name in programs and member.mode & 0o100 and "/share/" not in folder
-            if not (is_library or is_program):
-                continue
-            path = root / programs.get(name, name)
-            if member.issym() and "/" not in member.linkname:
-                path.symlink_to(member.linkname)
-            elif member.isreg() and (data := archive.extractfile(member)):
-                with path.open("xb") as file:
-                    shutil.copyfileobj(data, file)
-                path.chmod(0o755)
+def upstream_version(version: str) -> str:
+    """Drop Debian's revision. It rebuilds cross tools less often, so theirs may differ."""
+    return version.partition("-")[0]
+
+
+def source_version(version: str) -> str:
+    """Drop the mark of a rebuild for one architecture."""
+    return re.sub(r"\+b\d+$", "", version)
+
+
+def require_same(lock: Lock, package: str, native: str | None, part: Callable[[str], str]) -> None:
+    """Raise Unavailable unless that `part` of the native tool's version is the lock's."""
+    locked = next((deb.version for deb in lock.debs if deb.name == package), None)
+    if locked and part(locked) != part(native or ""):
+        raise Unavailable(f"the mirror's native {package} is {native}, not {locked}")

@@ -1,15 +1,22 @@
-"""Native stand-ins for the programs that install packages and write bytecode.
+"""Native stand-ins for the programs that install packages, write bytecode and zip wheels.
 
-They come from the target's own Debian release, and none of them touches a wheel's bytes.
+They come from the target's own Debian release, and run no code of any package that is built.
 """
 
+import contextlib
+import functools
 import logging
+from collections.abc import Mapping
+from pathlib import Path
 
 from builder.errors import Interrupted, MachineError, Refusal
+from builder.model.lock import Lock
 from builder.model.target import Target, shipped_targets
-from builder.sandbox.toolchains import base
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
+from builder.sandbox import host
+from builder.sandbox.plans import Plan
+from builder.sandbox.scripts import Reply, Scripts
+from builder.sandbox.toolchains.base import Unavailable, source_version
+from builder.sandbox.toolchains.packages import HostPackages, HostPrograms
 
 # dpkg itself stays emulated, because it must believe in the target's architecture.
 DPKG_HELPERS = ("dpkg-deb", "dpkg-split", "rm", "tar")
@@ -17,21 +24,44 @@ log = logging.getLogger("builder")
 
 
 class Utilities:
-    def __init__(self, debian: Debian, cache: Cache, *, enabled: bool) -> None:
-        self._debian, self._cache, self._enabled = debian, cache, enabled
+    def __init__(self, packages: HostPackages, scripts: Scripts, *, enabled: bool) -> None:
+        self._packages, self._scripts, self._enabled = packages, scripts, enabled
 
-    def for_target(self, target: Target) -> base.HostPrograms | None:
+    def for_target(self, target: Target) -> HostPrograms | None:
         """Fetch dpkg's helpers and the release's Python. None where they cannot be used."""
         release = shipped_targets().get(target.suite)
         if not (self._enabled and release):
             return None
         python = f"python{release.python_short}"
-        packages = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
+        wanted = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
         programs = {name: name for name in (*DPKG_HELPERS, python)}
         try:
-            return base.fetch(self._debian, self._cache, target.suite, packages, programs)
+            return self._packages.fetch(target.suite, host.debian_arch(), wanted, programs)
         except Interrupted:
             raise
-        except (base.Unavailable, MachineError, Refusal) as reason:
+        except (Unavailable, MachineError, Refusal) as reason:
             log.debug("installing and byte-compiling under emulation: %s", reason)
             return None
+
+    def run_script(
+        self,
+        script: str,
+        target: Target,
+        image: str,
+        plan: Plan,
+        mounts: Mapping[str, Path],
+        output: Path,
+    ) -> Reply:
+        """Run a trusted script, with the host's build of the target's Python if there is one."""
+        run = functools.partial(self._scripts.run_trusted, script, target, image, plan)
+        if native := target.image is None and self.for_target(target):
+            python = [*native.launcher("/native"), f"/native/python{target.python_short}"]
+            with contextlib.suppress(MachineError):  # the emulated run will say what is wrong
+                return run({**mounts, "/native": native.path}, output, python)
+        return run(mounts, output)
+
+    def has_zlib_of(self, lock: Lock) -> bool:
+        """Whether the native Python compresses as the lock's does."""
+        native = self.for_target(lock.target)
+        ours = source_version(native.version_of("zlib1g") or "") if native else None
+        return any((deb.name, source_version(deb.version)) == ("zlib1g", ours) for deb in lock.debs)

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from builder.model.lock import Layers, Lock
+from builder.model.target import ARCH
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
-from builder.sandbox.toolchains import gcc
+from builder.sandbox.toolchains.base import BuildImages
 from tests.support import packages
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,15 @@ def test_macros_and_include_paths_match_in_both_modes(real, name):
         layers = context.targets.layers(target, target.build_packages)
         image = Inputs(context, target).image(layers, print)
         lock = Lock.model_construct(target=target, layers=Layers.of(layers))
-        both = gcc.prepare(lock, image, context.debian, context.scripts, context.cache).comparison
+        tools = context.toolchains[0].prepare(lock, BuildImages(image, image))
+        plan = {
+            "triplet": ARCH.triplet,
+            "gcc": target.gcc,
+            "shim": {"NATIVE": tools.shim["NATIVE"]},
+        }
+        (both,) = context.scripts.run_trusted(
+            "compilers", target, image, plan, tools.mounts
+        ).messages
     for language in ("c", "c++"):
         seen = both["native"][language]
         assert seen == both["emulated"][language]
@@ -29,7 +38,7 @@ def test_macros_and_include_paths_match_in_both_modes(real, name):
 
 
 def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_builder, index):
-    """C and C++ in several files, with LTO, __FILE__ and __DATE__."""
+    """C and C++ in several files and extensions, with LTO, __FILE__ and __DATE__."""
     sources = {
         "m.c": packages.extension(
             "mixed",
@@ -39,6 +48,9 @@ def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_build
         "t.cpp": '#include <vector>\nextern "C" int total() { std::vector<int> v(3, 14); return v.at(1) * v.size(); }',
     }
     extension = "Extension('mixed', ['m.c', 't.cpp'], extra_compile_args=['-flto'], extra_link_args=['-flto'])"
+    for name in ("one", "two"):
+        sources[f"{name}.c"] = packages.extension(name)
+        extension += f", Extension('{name}', ['{name}.c'])"
     package = packages.setuptools_sdist("mixed", f"ext_modules=[{extension}]", sources)
     fast = make_builder("fast", index).build(package)["mixed"]
     slow = make_builder("slow", index, recipes=["mixed.toml"])
@@ -47,6 +59,7 @@ def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_build
     assert fast["sha256"] == emulated["sha256"]
     records = [json.loads(Path(result["record"]).read_text()) for result in (fast, emulated)]
     assert [bool(record["built"]["native_tools"]) for record in records] == [True, False]
+    assert Path(fast["log"]).read_text().count("-c one.c") == 1
     assert fast["apt_runtime"] == ["libstdc++6"]
 
 

@@ -1,0 +1,109 @@
+"""Takes programs for the host's own processor from Debian's packages, into one flat folder."""
+
+import posixpath
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.keys import key_of
+from builder.model.inputs import Deb
+from builder.sandbox import debs
+from builder.sandbox.toolchains.base import Unavailable
+from builder.threads import in_parallel
+from builder.upstream.apt import Archive, DebGone
+from builder.upstream.cache import Cache
+from builder.upstream.debian import Debian
+
+# Where each architecture's programs look for their loader and their libraries.
+LOADERS = {
+    "amd64": "/lib64/ld-linux-x86-64.so.2",
+    "arm64": "/lib/ld-linux-aarch64.so.1",
+    "i386": "/lib/ld-linux.so.2",
+}
+LIBRARY_FOLDERS = {"amd64": "/usr/lib/x86_64-linux-gnu", "arm64": "/usr/lib/aarch64-linux-gnu"}
+
+
+@dataclass(frozen=True)
+class HostPrograms:
+    """A folder of programs and their libraries."""
+
+    path: Path
+    arch: str
+    debs: tuple[Deb, ...]
+
+    @property
+    def loader(self) -> Path:
+        return self.path / posixpath.basename(LOADERS[self.arch])
+
+    def launcher(self, mount: str) -> list[str]:
+        """The words to put before a program, so that it finds its libraries in that folder."""
+        return [f"{mount}/{self.loader.name}", "--library-path", mount]
+
+    def version_of(self, package: str) -> str | None:
+        return next((deb.version for deb in self.debs if deb.name == package), None)
+
+
+class HostPackages:
+    def __init__(self, debian: Debian, cache: Cache) -> None:
+        self._debian, self._cache = debian, cache
+
+    def fetch(
+        self,
+        suite: str,
+        arch: str | None,
+        packages: Sequence[str],
+        programs: Mapping[str, str],
+        alone: Sequence[str] = (),
+    ) -> HostPrograms:
+        """Take the `programs`, each under its new name, and every library from some packages.
+
+        `packages` come with all that they depend on, and those in `alone` with nothing.
+        """
+        if arch is None:
+            raise Unavailable("Debian has no such tool for this host")
+        archive = self._debian.archive(suite, arch)
+
+        try:
+            return self._unpack(archive, packages, alone, programs)
+        except DebGone:
+            archive.update()
+            return self._unpack(archive, packages, alone, programs)
+
+    def _unpack(
+        self,
+        archive: Archive,
+        packages: Sequence[str],
+        alone: Sequence[str],
+        programs: Mapping[str, str],
+    ) -> HostPrograms:
+        found = list(archive.resolve(packages))
+        if alone:
+            found += [deb for deb in archive.resolve(alone) if deb.name in alone]
+        # Packages for "all" architectures hold neither programs nor libraries.
+        wanted = tuple(deb for deb in found if deb.path.endswith(f"_{archive.arch}.deb"))
+
+        def make(root: Path) -> None:
+            in_parallel(lambda deb: _take(archive.download(deb), programs, root), wanted)
+
+        key = key_of([deb.sha256 for deb in wanted], programs)
+        return HostPrograms(self._cache.tree(f"native-{key}", make), archive.arch, wanted)
+
+
+def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:
+    with debs.payload(deb) as archive:
+        for member in archive:
+            folder, name = posixpath.split(member.name)
+            has_libraries = folder.endswith(("-linux-gnu", "/lib-dynload"))
+            is_library = has_libraries and re.search(r"\.so(\.|$)", name)
+            is_program = name in programs and member.isreg() and "/share/" not in folder
+            if not (is_library or is_program):
+                continue
+            path = root / programs.get(name, name)
+            if member.issym() and "/" not in member.linkname:
+                path.symlink_to(member.linkname)
+            elif member.isreg() and (data := archive.extractfile(member)):
+                with path.open("xb") as file:
+                    shutil.copyfileobj(data, file)
+                path.chmod(0o755)
