@@ -122,6 +122,8 @@ def save_sample(builder, promised, path):
         for name in ("data", "house"):
             shutil.copytree(builder.home / name, home / name, ignore=shutil.ignore_patterns("run"))
         shutil.copy(builder.home / "r.txt", home)
+        for filename, data in released.PACKAGES:
+            files.write(home / "upstream" / filename, data)
         (home / "interface.txt").write_text("\n".join(sorted(promised)))
         with contextlib.closing(sqlite3.connect(home / "data/builder.db")) as database, database:
             for kept in list(home.glob("data/**/inputs/*/*")):

@@ -1,4 +1,4 @@
-"""Each archive here is a data directory and a wheelhouse as a released commit left them.
+"""Each archive here is a data directory and a wheelhouse as a release left them, with their sdists.
 
 `make compatibility ARGS=--save-sample` writes them.
 """
@@ -18,8 +18,8 @@ SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
 def old(request, builder, index):
-    released.stock(index)
     subprocess.run(["tar", "-xf", request.param, "-C", builder.home], check=True)
+    released.stock(index, [(p.name, p.read_bytes()) for p in builder.home.glob("upstream/*")])
     return builder
 
 

@@ -57,8 +57,8 @@ ROUTES = (
 )
 
 
-def stock(index):
-    for package in PACKAGES:
+def stock(index, packages=PACKAGES):
+    for package in packages:
         index.add(package, "2024-01-01T00:00:00Z")
 
 
