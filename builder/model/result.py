@@ -1,4 +1,4 @@
-"""A job's result as the command line shows it. docs/reference.md describes each key."""
+"""A job's result as the command line shows it. docs/commands.md describes each key."""
 
 from pathlib import Path
 from typing import Any, Self

@@ -69,11 +69,11 @@ def compile_sdist(
     With `only_compilers`, no other tool runs natively.
     """
     context, log = session.context, session.log
+    tools = choose_tools(session, lock, only_compilers=only_compilers)
     output, image = files.partial(session.scratch / "raw"), session.image(lock.layers.all)
     python = Interpreter(lock.target, session.image([lock.layers.runtime]))
     with log.phase("environment"):
         mounts = _mounts(session, lock, image, python)
-    tools = choose_tools(session, lock, only_compilers=only_compilers)
     share = context.machine.core_share()
     jobs = min(share, lock.recipe.jobs or share)
     environment = _machine_environment(jobs)

@@ -1,18 +1,18 @@
 """Chooses the native tools of one build, and says what its container needs for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from builder.errors import Interrupted, MachineError, Refusal
 from builder.model.inputs import Deb
-from builder.model.lock import Lock
+from builder.model.lock import Layer, Lock
 from builder.pipeline.session import Session
 from builder.sandbox import host
-from builder.sandbox.toolchains.base import BuildImages, StandIn, Toolchain, Unavailable
+from builder.sandbox.toolchains.base import StandIn, Toolchain, Unavailable
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.sandbox.toolchains.python import START_EMULATED, Python
-from builder.threads import in_parallel
+from builder.threads import in_parallel, thread_pool
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,25 @@ def choose_tools(session: Session, lock: Lock, *, only_compilers: bool) -> Nativ
     """Prepare each native tool that can be used, and say in the log why any other cannot."""
     if not (session.accel and lock.recipe.accel) or host.runs_target_code():
         return NativeTools()
-    images = BuildImages(session.image(lock.layers.all), session.image(lock.layers.without_extras))
+    with thread_pool(1) as pool:
+        # On a first run, the tools are fetched while the images are made.
+        images = pool.submit(session.image, lock.layers.all)
 
-    def prepare(toolchain: Toolchain) -> StandIn | None:
-        if only_compilers and toolchain.name != Compilers.name:
-            return None
-        try:
-            return toolchain.prepare(lock, images)
-        except Interrupted:
-            raise
-        except (Unavailable, MachineError, Refusal) as reason:
-            session.log.announce(f"using the emulated {toolchain.name}: {reason}")
-            return None
+        def image_of(layers: Sequence[Layer]) -> str:
+            images.result()
+            return session.image(layers)
 
-    toolchains = session.context.toolchains
-    with session.log.phase("environment"):
-        prepared = zip(toolchains, in_parallel(prepare, toolchains), strict=True)
+        def prepare(toolchain: Toolchain) -> StandIn | None:
+            try:
+                return toolchain.prepare(lock, image_of)
+            except Interrupted:
+                raise
+            except (Unavailable, MachineError, Refusal) as reason:
+                images.result()  # if that failed, it is the fault to report
+                session.log.announce(f"using the emulated {toolchain.name}: {reason}")
+                return None
+
+        every = session.context.toolchains
+        wanted = [one for one in every if one.name == Compilers.name or not only_compilers]
+        prepared = zip(wanted, in_parallel(prepare, wanted), strict=True)
         return NativeTools({toolchain.name: one for toolchain, one in prepared if one})

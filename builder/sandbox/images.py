@@ -16,7 +16,7 @@ from builder.model.lock import Layer
 from builder.model.target import ARCH, Target
 from builder.sandbox.engine import Engine
 from builder.sandbox.installer import LayerInstaller
-from builder.threads import in_parallel
+from builder.threads import in_parallel, thread_pool
 from builder.upstream.cache import Cache
 
 REPOSITORY = f"builder-{ARCH.machine}"
@@ -107,12 +107,15 @@ class Images:
         tag = self._tag_for(target, layers, trusted)
         files.write(self._stamp(tag), "")  # first, so that a `gc` from now on spares it
         if not self.id_of(tag):
-            parent = self.ensure(target, lower, fetch, progress, trusted=trusted)
-            with self._only_maker(tag, progress):
+            with self._only_maker(tag, progress), thread_pool(1) as pool:
                 if not self.id_of(tag):
+                    # This layer's packages are fetched while those below it are installed.
+                    parent = pool.submit(
+                        self.ensure, target, lower, fetch, progress, trusted=trusted
+                    )
                     progress(f"making image {tag}: fetching {len(top)} packages")
                     packages = dict(zip(top, in_parallel(fetch, top), strict=True))
-                    self._installer.install(target, tag, parent, packages, progress)
+                    self._installer.install(target, tag, parent.result, packages, progress)
         return tag
 
     def _stamp(self, tag: str) -> Path:

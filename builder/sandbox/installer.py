@@ -31,18 +31,18 @@ class LayerInstaller:
         self,
         target: Target,
         tag: str,
-        parent: str,
+        parent: Callable[[], str],
         packages: Mapping[Deb, Path],
         progress: Callable[[str], None],
     ) -> None:
-        """Save `parent` with these packages added as `tag`. With no parent, they are all it has."""
+        """Save an image with these packages added as `tag`. `parent` names it, if there is one."""
         with contextlib.ExitStack() as stack:
             scratch = stack.enter_context(self._process.scratch())
             folder = files.make_dirs(scratch / "debs")
             plain = {path: folder / f"{n:04}.deb" for n, path in enumerate(packages.values())}
             in_parallel(lambda pair: debs.decompress(*pair), plain.items(), cores())
             shutil.copy(IMAGES / "install.sh", folder)
-            start = parent or stack.enter_context(self._seed(tag, plain.values(), scratch))
+            start = parent() or stack.enter_context(self._seed(tag, plain.values(), scratch))
             command, limits = ["/bin/sh", "/debs/install.sh"], Limits(time=3600)
             run = Run(start, command, {"/debs": folder}, {}, limits, "image", tag)
             if native := self._utilities.for_target(target):

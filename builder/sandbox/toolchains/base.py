@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from builder.keys import key_of
 from builder.model.inputs import Deb
-from builder.model.lock import Lock
+from builder.model.lock import Layer, Lock
 from builder.sandbox.scripts import script_files
 from builder.upstream.cache import Cache
 
@@ -27,19 +27,17 @@ class StandIn:
     shim: Mapping[str, str] = field(default_factory=dict)  # variables for shim.sh
 
 
-@dataclass(frozen=True)
-class BuildImages:
-    full: str
-    plain: str  # without extras. Projects share it, so a probe of it is seldom repeated.
+ImageOf = Callable[[Sequence[Layer]], str]  # makes the image of some layers, and names it
 
 
 class Toolchain(Protocol):
     name: str
 
-    def prepare(self, lock: Lock, images: BuildImages) -> StandIn | None:
+    def prepare(self, lock: Lock, image_of: ImageOf) -> StandIn | None:
         """Fetch the tool, and prove that it agrees with the emulated one. Raises Unavailable.
 
-        Returns None if the build has no such tool.
+        Returns None if the build has no such tool. Ask for an image last, since it may still be in
+        the making, and for the plainest that will do, since a probe is remembered by image.
         """
 
 

@@ -22,8 +22,8 @@ class Fortran:
     def __init__(self, packages: HostPackages, scripts: Scripts, cache: Cache) -> None:
         self._packages, self._scripts, self._cache = packages, scripts, cache
 
-    def prepare(self, lock: Lock, images: base.BuildImages) -> base.StandIn | None:
-        target, image = lock.target, images.full
+    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn | None:
+        target = lock.target
         emulated, cross = f"gfortran-{target.gcc}", f"gfortran-{target.gcc}-{ARCH.triplet}"
         if not any(deb.name == emulated for deb in lock.debs):
             return None
@@ -35,6 +35,7 @@ class Fortran:
         shim = {"NATIVE_FORTRAN": " ".join([*programs.launcher(MOUNT), f"{MOUNT}/f951"])}
         plan = ShimPlan(triplet=ARCH.triplet, gcc=target.gcc, shim=shim_settings(lock) | shim)
         mounts = {MOUNT: programs.path}
+        image = image_of(lock.layers.all)
 
         def compare() -> dict[str, Any]:
             return self._scripts.run_trusted("fortran", target, image, plan, mounts).messages[0]

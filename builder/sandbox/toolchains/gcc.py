@@ -21,10 +21,10 @@ class Compilers:
     def __init__(self, packages: HostPackages, scripts: Scripts, cache: Cache) -> None:
         self._packages, self._scripts, self._cache = packages, scripts, cache
 
-    def prepare(self, lock: Lock, images: base.BuildImages) -> base.StandIn:
+    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn:
         if not lock.strip:
             raise base.Unavailable("debug information is kept, and it describes the compiler")
-        target, image = lock.target, images.plain
+        target = lock.target
         wanted = [f"g++-{target.gcc}-{ARCH.triplet}"]
         programs = self._packages.fetch(target.suite, host.debian_arch(), wanted, _TOOLS)
         for tool in (f"cpp-{target.gcc}", "binutils"):
@@ -34,6 +34,7 @@ class Compilers:
         shim = {"NATIVE": " ".join(programs.launcher(MOUNT))}
         plan = ShimPlan(triplet=ARCH.triplet, gcc=target.gcc, shim=shim)
         mounts = {MOUNT: programs.path}
+        image = image_of(lock.layers.without_extras)
 
         def compare() -> dict[str, Any]:
             return self._scripts.run_trusted("compilers", target, image, plan, mounts).messages[0]

@@ -22,8 +22,8 @@ class Linker:
     def __init__(self, packages: HostPackages, scripts: Scripts, cache: Cache) -> None:
         self._packages, self._scripts, self._cache = packages, scripts, cache
 
-    def prepare(self, lock: Lock, images: base.BuildImages) -> base.StandIn:
-        target, image = lock.target, images.plain
+    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn:
+        target = lock.target
         # Debian moved the plug-in with GCC 14.
         gcc = f"gcc-{target.gcc}" + ("-i686-linux-gnu" if target.gcc >= 14 else "")
         arch = host.narrow_debian_arch()
@@ -33,6 +33,7 @@ class Linker:
         command = [*programs.launcher(MOUNT), f"{MOUNT}/ld", "-plugin", f"{MOUNT}/{_PLUGIN}"]
         shim, mounts = {"NATIVE_LD": " ".join(command)}, {MOUNT: programs.path}
         plan = ShimPlan(triplet=ARCH.triplet, gcc=target.gcc, shim=shim)
+        image = image_of(lock.layers.without_extras)
 
         def compare() -> dict[str, Any]:
             return self._scripts.run_trusted("linkers", target, image, plan, mounts).messages[0]

@@ -27,8 +27,8 @@ class Python:
         self._packages, self._scripts, self._cache = packages, scripts, cache
         self._environments = environments
 
-    def prepare(self, lock: Lock, images: base.BuildImages) -> base.StandIn:
-        target, image = lock.target, images.plain
+    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn:
+        target = lock.target
         if target.image:
             raise base.Unavailable("the image has its own")
         python = f"python{target.python_short}"
@@ -37,6 +37,7 @@ class Python:
         for package in (*wanted, "zlib1g"):
             base.require_same(lock, package, programs.version_of(package), base.source_version)
         mounts = {MOUNT: programs.path, LOADERS[programs.arch]: programs.loader}
+        image = image_of(lock.layers.without_extras)
 
         def compare() -> dict[str, Any]:
             bare = {"/env": self._environments.empty(Interpreter(target, image))}

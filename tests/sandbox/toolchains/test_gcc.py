@@ -7,7 +7,6 @@ from builder.model.lock import Layers, Lock
 from builder.model.target import ARCH
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
-from builder.sandbox.toolchains.base import BuildImages
 from tests.support import packages
 
 pytestmark = pytest.mark.slow
@@ -20,7 +19,7 @@ def test_macros_and_include_paths_match_in_both_modes(real, name):
         layers = context.targets.layers(target, target.build_packages)
         image = Inputs(context, target).image(layers, print)
         lock = Lock.model_construct(target=target, layers=Layers.of(layers))
-        tools = context.toolchains[0].prepare(lock, BuildImages(image, image))
+        tools = context.toolchains[0].prepare(lock, lambda layers: image)
         plan = {
             "triplet": ARCH.triplet,
             "gcc": target.gcc,
