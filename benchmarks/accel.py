@@ -1,4 +1,4 @@
-"""Holds accelerated wheels to the same SHA-256 as fully emulated ones."""
+"""Holds accelerated wheels to the same SHA-256 as fully emulated ones. Arguments name targets."""
 
 import sys
 import tempfile
@@ -14,6 +14,10 @@ ON_BOOKWORM = (
     "ujson==5.10.0",
     "msgpack==1.1.0",
     "psutil==6.1.1",
+    "frozenlist==1.5.0",  # Cython
+    "pylibsrtp==0.10.0",  # cffi
+    "pycairo==1.27.0",  # meson
+    "mapbox-earcut==1.0.3",  # CMake
 )
 LTO = packages.setuptools_sdist(
     "lto",
@@ -28,13 +32,24 @@ LTO = packages.setuptools_sdist(
 )
 
 
+ON_EVERY_TARGET = (
+    "kiwisolver==1.4.7",
+    LTO,
+    packages.cython_sdist("cy", "def f(): return 1", "def g(): return [n for n in 'abc']"),
+    packages.fortran_sdist("fortran"),
+)
+
+
 def main():
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
-        for target in ("bookworm", "bullseye", "trixie"):
-            things = ["kiwisolver==1.4.7", LTO, *(ON_BOOKWORM if target == "bookworm" else ())]
-            fast = Builder(Path(folder, "fast"), targets=[target]).build(*things)
-            slow = Builder(Path(folder, "slow"), targets=[target]).build(*things, "--no-accel")
+        recipe = Path(folder, "fortran.toml")
+        recipe.write_text('apt = ["gfortran"]')
+        for target in sys.argv[1:] or ("bookworm", "bullseye", "trixie"):
+            things = [*ON_EVERY_TARGET, *(ON_BOOKWORM if target == "bookworm" else ())]
+            settings = {"targets": [target], "recipes": [str(recipe)]}
+            fast = Builder(Path(folder, "fast"), **settings).build(*things)
+            slow = Builder(Path(folder, "slow"), **settings).build(*things, "--no-accel")
             for name in fast:
                 pair = [
                     Record.model_validate_json(Path(r[name]["record"]).read_text())

@@ -7,6 +7,7 @@ code, and its mathematical functions round differently.
 from __future__ import annotations
 
 import _imp
+import _signal  # type: ignore[import-not-found]
 import cmath
 import math
 import os
@@ -16,8 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-# build.py reports this file's text to the host, which then starts the build again.
-REQUEST = "/tmp/needs-emulation"
+# build.py leaves its process id here, and at a signal passes the reason on to the host.
+LISTENER, REASON = "/tmp/emulation-listener", "/tmp/emulation-reason"
 INEXACT = (
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "dist"),
     *("erf", "erfc", "exp", "exp2", "expm1", "gamma", "hypot", "lgamma", "log", "log10", "log1p"),
@@ -53,8 +54,9 @@ class Emulation:
             if footprint() == self.footprint:
                 os.chdir(self.folder)
                 os.execve(self.program, self.command, self.environment)
-            with open(REQUEST, "w") as file:
+            with open(REASON, "w") as file:
                 file.write(reason)
+            os.kill(int(os.readlink(LISTENER)), _signal.SIGUSR1)
         finally:
             os._exit(1)
 

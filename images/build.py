@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from typing import Any
@@ -97,6 +98,17 @@ def limits_met() -> None:
         wire.send(limit="disk-limit")
 
 
+def listen_for_native_python() -> None:
+    """Tell the host at once when _builder_disguise.py gives up: its parent might wait for ever."""
+
+    def tell(*_: object) -> None:
+        with open("/tmp/emulation-reason") as file:
+            wire.send(needs_emulation=file.read(200))
+
+    signal.signal(signal.SIGUSR1, tell)
+    os.symlink(str(os.getpid()), "/tmp/emulation-listener")
+
+
 def backend(plan: BuildPlan) -> Any:
     """Import the project's build backend."""
     sys.path[:0] = [os.path.abspath(path) for path in plan["backend_path"]]
@@ -136,6 +148,7 @@ def pip_arguments(plan: BuildPlan) -> Any:
 
 def build(plan: BuildPlan) -> None:
     os.umask(0o022)
+    listen_for_native_python()
     for name in ("src", "bin", "home", "out"):
         os.makedirs(f"{ROOT}/{name}")
     warm.preload(warm.SHARED)
@@ -171,6 +184,4 @@ if __name__ == "__main__":
         build(wire.plan())
     finally:
         limits_met()
-        with contextlib.suppress(FileNotFoundError), open("/tmp/needs-emulation") as file:
-            wire.send(needs_emulation=file.read(200))  # from _builder_disguise.py
         wire.send(ended=True)

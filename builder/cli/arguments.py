@@ -32,7 +32,7 @@ _FLAGS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
             "dest": "set:accel",
             "action": "store_const",
             "const": False,
-            "help": "emulate the compilers too",
+            "help": "emulate every tool",
         },
     ),
     "host": (("--host",), {"dest": "set:serve.host", "metavar": "H", "help": "default: 127.0.0.1"}),

@@ -45,6 +45,17 @@ def _emulator(settings: Settings) -> str:
     return f"QEMU {host.qemu_version() or 'of unknown version'}"
 
 
+def _native(settings: Settings) -> str:
+    if host.runs_target_code():
+        return "every tool"
+    if not settings.accel:
+        return "no tool, since accel is off"
+    tools = ["C, C++ and Fortran compilers"] if host.debian_arch() and settings.strip else []
+    if host.narrow_debian_arch():
+        tools += ["linker", "Python"]
+    return f"{', '.join(tools) or 'no tool'}; each log says what its build used"
+
+
 def _apt(settings: Settings) -> str:
     if not shutil.which("apt-get"):
         raise MachineError("apt-get is missing.", "Use a Debian or Ubuntu machine.")
@@ -86,6 +97,7 @@ def _directory(path: Path, settings: Settings) -> str:
 CHECKS: dict[str, Callable[[Settings], str]] = {
     "docker": _docker,
     "emulator": _emulator,
+    "native": _native,
     "apt": _apt,
     "mirror": _mirror,
     "upstream": _upstream,

@@ -55,6 +55,10 @@ class _UnmetRequirements(Exception):
         self.lines = tuple(lines)
 
 
+class _NeedsEmulation(Exception):
+    """Stops the container as soon as its native Python meets what it cannot do."""
+
+
 def compile_sdist(
     session: Session,
     lock: Lock,
@@ -81,42 +85,42 @@ def compile_sdist(
         environment["_BUILDER_CYTHON_APART"] = "1"
 
     def on_message(message: dict[str, Any]) -> None:
+        if "needs_emulation" in message and tools.has_python:
+            raise _NeedsEmulation(message["needs_emulation"])
         if isinstance(requires := message.get("requires"), list):
             lines = [str(line) for line in requires[:200]]
             if not is_met(lines):
                 raise _UnmetRequirements(lines)
 
-    def run(tools: NativeTools) -> Reply:
+    has_hung = False
+    while True:
+        start = log.position
         log.note(f"building in {image} with {tools}, {jobs} at a time")
-        return context.scripts.run(
-            "build",
-            lock.target,
-            image,
-            _plan(lock, contents, shim_settings(lock) | tools.shim, metadata_only),
-            log=log.sink(session.limits.log),
-            limits=session.limits,
-            mounts=mounts | tools.mounts,
-            environment=environment | tools.environment | lock.environment,
-            output=output,
-            on_message=on_message,
-        )
-
-    start = log.position
-    try:
-        with log.phase("build"):
-            reply = run(tools)
-            while reply.values("needs_emulation") and (fewer := tools.with_more_emulated()):
-                reason = reply.values("needs_emulation")[0]
-                log.announce(f"starting again, since native Python cannot go on: {reason}")
-                start, tools = log.position, fewer
-                reply = run(tools)
-            if reply.exit.stalled:  # QEMU does, now and then, when threads fork
-                log.announce("the build hung; starting it once more")
-                reply = run(tools)
-    except _UnmetRequirements as unmet:
-        return Compilation(Exit(137), output, None, start, jobs, tools, unmet.lines)
-    filename = next(iter(reply.filenames), None)
-    return Compilation(_exit_of(reply), output, filename, start, jobs, tools)
+        try:
+            with log.phase("build"):
+                reply = context.scripts.run(
+                    "build",
+                    lock.target,
+                    image,
+                    _plan(lock, contents, shim_settings(lock) | tools.shim, metadata_only),
+                    log=log.sink(session.limits.log),
+                    limits=session.limits,
+                    mounts=mounts | tools.mounts,
+                    environment=environment | tools.environment | lock.environment,
+                    output=output,
+                    on_message=on_message,
+                )
+        except _UnmetRequirements as unmet:
+            return Compilation(Exit(137), output, None, start, jobs, tools, unmet.lines)
+        except _NeedsEmulation as reason:
+            log.announce(f"starting again, since native Python cannot go on: {reason}")
+            tools = tools.with_more_emulated()
+            continue
+        if has_hung or not reply.exit.stalled:
+            filename = next(iter(reply.filenames), None)
+            return Compilation(_exit_of(reply), output, filename, start, jobs, tools)
+        log.announce("the build hung; starting it once more")  # QEMU does when threads fork
+        has_hung = True
 
 
 def diagnose_failure(

@@ -42,10 +42,12 @@ class NativeTools:
     def beyond_compilers(self) -> bool:
         return bool(self.stand_ins.keys() - {Compilers.name})
 
-    def with_more_emulated(self) -> "NativeTools | None":
-        """Step back after native Python met what it cannot do. None if no Python was native."""
-        if Python.name not in self.stand_ins:
-            return None
+    @property
+    def has_python(self) -> bool:
+        return Python.name in self.stand_ins
+
+    def with_more_emulated(self) -> "NativeTools":
+        """Step back from native Python: first in the backend, and then everywhere."""
         if not self.emulated_backend:
             return NativeTools(self.stand_ins, emulated_backend=True)
         return NativeTools(

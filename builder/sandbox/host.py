@@ -42,7 +42,8 @@ def debian_arch() -> str | None:
 
 def narrow_debian_arch() -> str | None:
     """Name an architecture that this host may run, with the same word size as the target."""
-    return "i386" if debian_arch() == "amd64" else None
+    kernel_has_it = Path("/proc/sys/abi/vsyscall32").exists()
+    return "i386" if debian_arch() == "amd64" and kernel_has_it else None
 
 
 @functools.cache

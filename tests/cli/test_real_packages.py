@@ -91,6 +91,7 @@ def test_installed_outside_the_checkout(real, tmp_path, source):
 
 
 def test_doctor(real):
-    assert "FAIL" not in real("doctor").stdout
+    said = real("doctor").stdout
+    assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
     assert "Start Docker" in real("doctor", status=3, env=no_docker()).stdout
     assert not real.data.exists()

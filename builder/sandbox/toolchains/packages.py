@@ -62,7 +62,7 @@ class HostPackages:
         `packages` come with all that they depend on, and those in `alone` with nothing.
         """
         if arch is None:
-            raise Unavailable("Debian has no such tool for this host")
+            raise Unavailable("this host cannot run Debian's native one")
         archive = self._debian.archive(suite, arch)
 
         try:

@@ -56,7 +56,9 @@ def test_only_a_process_that_needs_the_targets_processor_is_emulated(builder, ta
 
 
 def test_a_backend_that_needs_it_is_started_again_and_its_neighbours_stay_native(builder):
-    code = f"    exec({HIDDEN_IMPORT!r})\n"
+    """The import is in a pool's worker, whose death would leave the backend waiting."""
+    code = "    import multiprocessing; multiprocessing.Pool(1).apply(exec, ['import m'])\n"
+    code += f"    exec({HIDDEN_IMPORT!r})\n"
     code += report("sys.modules['m'].answer()", IS_NATIVE, f"child({f'print({IS_NATIVE})'!r})")
     _, seen, log = build(builder, code)
     assert seen == [42, False, "True\n"]
