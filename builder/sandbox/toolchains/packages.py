@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shutil
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,7 +98,7 @@ def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:
             folder, name = posixpath.split(member.name)
             has_libraries = folder.endswith(("-linux-gnu", "/lib-dynload"))
             is_library = has_libraries and re.search(r"\.so(\.|$)", name)
-            is_program = name in programs and member.isreg() and "/share/" not in folder
+            is_program = name in programs and member.isreg() and member.mode & stat.S_IXUSR
             if not (is_library or is_program):
                 continue
             path = root / programs.get(name, name)
