@@ -1,7 +1,7 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test test-fast setup lint compatibility corpus reproducibility accel resolution applications bench bench-build bench-scale
+.PHONY: quickstart test test-fast setup lint compatibility corpus reproducibility accel resolution applications bench bench-build bench-scale bench-first-run
 
 quickstart:
 	scripts/quickstart.sh
@@ -34,5 +34,9 @@ bench-build: setup
 
 bench-scale: setup
 	$(RUN) benchmarks.scale
+
+# Deletes builder's images, so `bench` leaves it out.
+bench-first-run: setup
+	$(RUN) benchmarks.first_run
 
 .NOTPARALLEL:

@@ -128,7 +128,7 @@ class WheelTester:
             mounts["/in/sdist"] = self._session.inputs.artifact(self._source.artifact)
         self._log.announce(f"running the test command: {command}")
         start, plan = self._log.position, CommandPlan(command=command, source=source)
-        reply = self._run("tests", "command", plan, record, companions, mounts)
+        reply = self._run("test command", "command", plan, record, companions, mounts)
         if reply.exit.status:
             tail = scan_log(self._log.path, start).tail
             raise command_failure(reply.exit, self._session.limits, tail, companions.missing)

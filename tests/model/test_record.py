@@ -1,16 +1,25 @@
 import pytest
 
+from builder.model.causes import Cause
 from builder.model.job import Attempt, Checkpoint, Repair, Verdict
 from builder.model.lock import Layers, Lock
 from builder.model.recipe import Recipe
-from builder.model.record import Provenance, Record
+from builder.model.record import Provenance, Record, WheelTestRun
+from builder.pipeline.recipes import RecipeEntry
+from builder.store.decisions import ProjectDecisions
 from tests.support.running import PROJECT
 
 
 def test_the_documented_record_has_every_field():
-    page = (PROJECT / "docs/records.md").read_text()
-    for model in (Record, Lock, Provenance):
+    page = (PROJECT / "docs/formats.md").read_text()
+    for model in (Record, Lock, Provenance, WheelTestRun, ProjectDecisions):
         assert not [name for name in model.model_fields if f"`{name}`" not in page]
+
+
+def test_every_cause_and_recipe_key_is_documented():
+    causes, keys = ((PROJECT / f"docs/{page}.md").read_text() for page in ("commands", "recipes"))
+    assert [cause for cause in Cause if f"`{cause}`" not in causes] == []
+    assert [key for key in RecipeEntry.model_fields if f"`{key}`" not in keys] == []
 
 
 def test_layers_are_a_list_in_json_and_named_in_python():

@@ -3,6 +3,8 @@ import pytest
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
 from builder.sandbox import installer
+from builder.sandbox.engine import Run
+from builder.sandbox.environments import Interpreter
 from tests.support.running import on_board
 
 pytestmark = pytest.mark.slow
@@ -42,3 +44,23 @@ def test_a_layer_that_fails_with_native_helpers_is_made_without(
         finally:
             context.images.remove(image)
     assert 1 + sum("without native tools" in line for line in said) == tries
+
+
+def test_install_scripts_can_own_files_and_do_nothing_else_of_roots(real):
+    # Exit status 1 keeps the image from being saved.
+    command = ["sh", "-c", "grep CapEff /proc/self/status; exit 1"]
+    said = bytearray()
+    with open_context(real.settings) as context:
+        context.engine.run(Run(real.image("trixie"), command, save_as="unsaved:1"), said.extend)
+    # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SETGID and SETUID.
+    assert int(said.split()[1], 16) == 0b11011011
+
+
+def test_bytecode_made_in_one_image_serves_no_other(real):
+    with open_context(real.settings) as context:
+        target = context.targets.get("trixie")
+        fetch = Inputs(context, target).artifact
+        ours = context.environments.pip(Interpreter(target, real.image("trixie")), fetch)
+        other = context.environments.pip(Interpreter(target, real.image("trixie", "ed")), fetch)
+    assert ours != other
+    assert list(other.glob("pip/__pycache__/*.pyc"))
