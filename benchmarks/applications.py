@@ -97,9 +97,7 @@ def farm(builder):
             for one in workers:
                 one.configure(cache_dir=str(one.home / "cache"))
                 one.start("worker", "--coordinator", url)
-            eventually(
-                lambda: {b.name for b in head.store.builds_where("latest")} >= alone.keys(), 3600
-            )
+            eventually(lambda: alone.keys() <= set(head.store.builds.project_names()), 3600)
         finally:
             for one in (head, *workers):
                 one.close()
