@@ -96,9 +96,11 @@ def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:
     with debs.payload(deb) as archive:
         for member in archive:
             folder, name = posixpath.split(member.name)
-            has_libraries = folder.endswith(("-linux-gnu", "/lib-dynload"))
-            is_library = has_libraries and re.search(r"\.so(\.|$)", name)
-            is_program = name in programs and member.isreg() and member.mode & stat.S_IXUSR
+            is_shared = re.search(r"\.so(\.|$)", name)
+            is_library = is_shared and folder.endswith(("-linux-gnu", "/lib-dynload"))
+            # A package may also have a text file of the program's name, as tar has.
+            is_code = member.isreg() and (is_shared or member.mode & stat.S_IXUSR)
+            is_program = is_code and name in programs
             if not (is_library or is_program):
                 continue
             path = root / programs.get(name, name)
