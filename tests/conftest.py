@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -9,6 +10,13 @@ from tests.support.upstream import Index
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_the_users(monkeypatch):
+    """Otherwise a command run in this process would act on their own data directory."""
+    for name in [name for name in os.environ if name.startswith("BUILDER_")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture

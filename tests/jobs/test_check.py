@@ -131,7 +131,7 @@ def spoil(path, chance):
 
 
 @pytest.mark.parametrize("part", range(2))
-def test_any_one_file_may_be_damaged(stocked, part, tmp_path, monkeypatch, capsys):
+def test_any_one_file_may_be_damaged(stocked, part, tmp_path, monkeypatch, capsys, request):
     """Each file is spoilt once, and the database many times. DAMAGE_ROUNDS asks for more."""
     before, pristine = facts(stocked), tmp_path / "pristine"
     hashes = {digest for digest, *_ in before[3].values()}
@@ -141,6 +141,9 @@ def test_any_one_file_may_be_damaged(stocked, part, tmp_path, monkeypatch, capsy
     monkeypatch.chdir(stocked.home)
     monkeypatch.setattr("builder.cli.console.prepare", lambda **_: None)  # pytest has the signals
     monkeypatch.setenv("DOCKER_HOST", no_docker()["DOCKER_HOST"])
+    gc.collect()
+    gc.freeze()  # so that each collection below need not walk all that pytest holds
+    request.addfinalizer(gc.unfreeze)
 
     def run(command):
         status = cli.main(command.split())

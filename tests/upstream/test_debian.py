@@ -65,7 +65,7 @@ def test_a_contents_index_that_moved_on_is_a_hint(find_header, updates, files, p
     assert (find_header(files), updates) == (package, refreshed)
 
 
-@pytest.mark.parametrize("data", [NOTICE, LISTED[:20]])
+@pytest.mark.parametrize("data", [NOTICE, LISTED[:20]], ids=["notice", "cut off"])
 def test_an_unreadable_contents_index_is_an_outage_and_is_not_kept(find_header, updates, data):
     with pytest.raises(UpstreamError, match="Contents index"):
         find_header({PLAIN: data})
