@@ -4,6 +4,8 @@ import contextlib
 import functools
 import json
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -26,7 +28,7 @@ _wheel_name = functools.lru_cache(256)(parse_wheel_filename)
 _tags = functools.lru_cache(2048)(parse_tag)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class File:
     """One file of a project page."""
 
@@ -82,22 +84,29 @@ def serial_of(value: object) -> int | None:
 
 def parse(name: str, body: bytes, url: str, *, private: bool = False) -> Project:
     """Read a project page. Raises ValueError for one that is cut off, or for any other page."""
+    to_file = functools.partial(_file, name, url, private)
     if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        entries, serial, status = _from_json(body)
+        found, serial, status = _from_json(body, to_file)
     else:
-        serial, (entries, status) = None, _from_html(name, body, url)
+        entries, status = _from_html(name, body, url)
+        found, serial = [to_file(entry) for entry in entries], None
     if status == "quarantined":
         return Project(name, (), serial, private, quarantined=True)
-    found = (_file(name, entry, url, private) for entry in entries if isinstance(entry, dict))
-    return Project(name, tuple(file for file in found if file), serial, private)
+    return Project(name, tuple(file for file in found if isinstance(file, File)), serial, private)
 
 
-def _from_json(body: bytes) -> tuple[list[Any], int | None, object]:
+def _from_json(
+    body: bytes, to_file: Callable[[dict[str, Any]], File | None]
+) -> tuple[list[Any], int | None, object]:
+    def convert(table: dict[str, Any]) -> object:
+        """Turn each entry into a File as it is read: all of them at once take much memory."""
+        return to_file(table) if "filename" in table and "files" not in table else table
+
     try:
-        data = json.loads(body)
+        data = json.loads(body, object_hook=convert)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if not isinstance(data.get("files"), list):
+    if not (isinstance(data, dict) and isinstance(data.get("files"), list)):
         raise ValueError("it has no list of files")
     meta = data["meta"] if isinstance(data.get("meta"), dict) else {}
     # The specification has the status in a table of its own; the PEP had it under `meta`.
@@ -149,7 +158,7 @@ def _hashes(value: object) -> dict[str, str]:
     return {name: digest for name, digest in hashes.items() if _HEX.fullmatch(digest)}
 
 
-def _file(name: str, entry: dict[str, Any], base: str, private: bool) -> File | None:
+def _file(name: str, base: str, private: bool, entry: dict[str, Any]) -> File | None:
     filename, url = entry.get("filename"), entry.get("url")
     if not (isinstance(filename, str) and isinstance(url, str) and _FILENAME.fullmatch(filename)):
         return None
@@ -185,7 +194,7 @@ def _file(name: str, entry: dict[str, Any], base: str, private: bool) -> File | 
         _hashes(entry.get("hashes")),
         tags,
         build,
-        requires_python=python if isinstance(python, str) and python else None,
+        requires_python=sys.intern(python) if isinstance(python, str) and python else None,
         uploaded=uploaded,
         yanked=(yanked if isinstance(yanked, str) else "") if yanked else None,
         metadata=_hashes(metadata) if metadata else None,
