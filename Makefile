@@ -1,7 +1,7 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test test-fast setup lint compatibility corpus reproducibility accel resolution applications bench bench-build bench-scale bench-first-run
+.PHONY: quickstart test test-fast setup lint compatibility corpus reproducibility accel resolution applications bench bench-build bench-host bench-scale bench-first-run
 
 quickstart:
 	scripts/quickstart.sh
@@ -27,10 +27,13 @@ lint:
 compatibility corpus reproducibility accel resolution applications: setup
 	$(RUN) benchmarks.$@ $(ARGS)
 
-bench: bench-build bench-scale
+bench: bench-build bench-host bench-scale
 
 bench-build: setup
 	$(RUN) benchmarks.speed
+
+bench-host: setup
+	$(RUN) benchmarks.host $(ARGS)
 
 bench-scale: setup
 	$(RUN) benchmarks.scale

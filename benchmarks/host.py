@@ -1,0 +1,121 @@
+"""Large builds for ARM, beside the same `pip wheel` for this x86-64 host.
+
+The host's build runs in a container of the same Debian release, with the same build requirements,
+crates and job count. Downloading and making images is left out of both times.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import docker
+
+from builder import files
+from builder.keys import key_of
+from builder.pipeline.context import open_context
+from builder.pipeline.inputs import Inputs
+from builder.store.search import find_builds
+from builder.upstream.apt import default_mirror
+from tests.support.running import Builder, record_of
+
+TARGET = "trixie"
+SPECS = (
+    *("bcrypt==4.2.1", "rpds-py==0.22.3", "pyrf24==0.3.0"),
+    *("zeroconf==0.154.0", "lxml==6.1.3", "numpy==2.5.5"),
+)
+HOST_PACKAGES = (
+    *("build-essential", "cargo-web", "cmake", "libopenblas-dev", "libxml2-dev", "libxslt1-dev"),
+    *("ninja-build", "patchelf", "pkgconf", "python3-dev", "python3-venv", "rustc-web"),
+    "zlib1g-dev",
+)
+OUR_PHASES = ("build", "audit", "normalise", "import test")
+PREPARE = """
+python3 -m venv /env && pip install -q --no-index --no-deps /in/*.whl
+mkdir ~/.cargo && tar -xf /in/sdist -C /src
+for crate in $(find /in -name '*.crate'); do
+    tar -xf $crate -C /vendor
+    digest=$(sha256sum $crate | cut -c -64)
+    echo "{\\"files\\": {}, \\"package\\": \\"$digest\\"}" >/vendor/$(basename $crate .crate)/.cargo-checksum.json
+done
+printf '[source.crates-io]\\nreplace-with = "v"\\n[source.v]\\ndirectory = "/vendor"' >~/.cargo/config.toml
+"""
+BUILD = "pip wheel -q --no-deps --no-build-isolation --no-index -w /out /src/*"
+
+
+def host_image():
+    tag = f"builder-host:{TARGET}-{key_of(HOST_PACKAGES)[:12]}"
+    client = docker.from_env(timeout=1800)
+    if not client.images.list(tag):
+        with tempfile.TemporaryDirectory() as folder:
+            root, include = f"{folder}/root.tar", f"--include={','.join(HOST_PACKAGES)}"
+            mirror = f"deb {default_mirror()} {TARGET} main"
+            keyring = "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg"
+            command = ["mmdebstrap", "--quiet", "--variant=apt", keyring, include]
+            subprocess.run([*command, TARGET, root, mirror], check=True)
+            client.api.import_image_from_file(root, *tag.split(":"))
+    return tag
+
+
+def gather(builder, lock, folder):
+    """Put the lock's sdist and crates in a folder, with the host's wheels of its requirements."""
+    with open_context(builder.settings) as context:
+        files.link(Inputs(context, lock.target).artifact(lock.sdist), folder / "sdist")
+        for crate in lock.crates:
+            path = context.cache.path(crate.sha256)
+            files.link(path, folder / f"{crate.name}-{crate.version}.crate")
+    pins = [f"{one.name}=={one.version}" for one in (lock.target.pip, *lock.wheels)]
+    options = ["--only-binary", ":all:", "--python-version", lock.target.python_short]
+    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder]
+    subprocess.run([*download, *options, *pins], check=True)
+
+
+def host_seconds(record, folder):
+    names = ("CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "NPY_NUM_BUILD_JOBS")
+    environment = dict.fromkeys(names, str(record.built.jobs)) | record.lock.recipe.environment
+    container = docker.from_env(timeout=7200).containers.run(
+        host_image(),
+        ["sleep", "infinity"],
+        detach=True,
+        network_mode="none",
+        volumes={str(folder): {"bind": "/in", "mode": "ro"}},
+        tmpfs=dict.fromkeys(("/env", "/tmp", "/src", "/vendor"), "exec"),
+        environment=environment | {"PATH": "/env/bin:/usr/bin"},
+    )
+
+    def timed(script):
+        started = time.perf_counter()
+        status, output = container.exec_run(["sh", "-ec", script])
+        assert status == 0, output.decode()
+        return time.perf_counter() - started
+
+    try:
+        timed(PREPARE)
+        return timed(BUILD)
+    finally:
+        container.remove(force=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("specs", nargs="*", default=SPECS)
+    print(f"{'seconds':20}{'builder':>9}{'host':>8}{'ratio':>7}")
+    for spec in parser.parse_args().specs:
+        with tempfile.TemporaryDirectory() as scratch:
+            builder = Builder(Path(scratch, "home"), targets=[TARGET], recipes=[scratch])
+            # Found by repairs otherwise, whose first attempts would be timed too.
+            Path(scratch, "lxml.toml").write_text('apt = ["libxslt1-dev", "zlib1g-dev"]')
+            (result,) = builder.build(spec).values()
+            record, folder = record_of(result), files.make_dirs(Path(scratch, "in"))
+            outcome = find_builds(builder.store, spec, [TARGET])[-1]
+            ours = sum(outcome.details().timings[phase] for phase in OUR_PHASES)
+            gather(builder, record.lock, folder)
+            host = host_seconds(record, folder)
+        repairs = "; ".join(record.repairs)
+        print(f"{spec:20}{ours:9.1f}{host:8.1f}{ours / host:7.2f}  {repairs}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
