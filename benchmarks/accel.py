@@ -18,6 +18,7 @@ ON_BOOKWORM = (
     "pylibsrtp==0.10.0",  # cffi
     "pycairo==1.27.0",  # meson
     "mapbox-earcut==1.0.3",  # CMake
+    "bcrypt==4.2.1",  # setuptools-rust
 )
 LTO = packages.setuptools_sdist(
     "lto",
@@ -37,17 +38,17 @@ ON_EVERY_TARGET = (
     LTO,
     packages.cython_sdist("cy", "def f(): return 1", "def g(): return [n for n in 'abc']"),
     packages.fortran_sdist("fortran"),
+    packages.rust_sdist("rusty"),
 )
 
 
 def main():
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
-        recipe = Path(folder, "fortran.toml")
-        recipe.write_text('apt = ["gfortran"]')
+        Path(folder, "fortran.toml").write_text('apt = ["gfortran"]')
         for target in sys.argv[1:] or ("bookworm", "bullseye", "trixie"):
             things = [*ON_EVERY_TARGET, *(ON_BOOKWORM if target == "bookworm" else ())]
-            settings = {"targets": [target], "recipes": [str(recipe)]}
+            settings = {"targets": [target], "recipes": [folder]}
             fast = Builder(Path(folder, "fast"), **settings).build(*things)
             slow = Builder(Path(folder, "slow"), **settings).build(*things, "--no-accel")
             for name in fast:

@@ -155,6 +155,8 @@ def build(plan: BuildPlan) -> None:
     pip = warm.Pip()
     unpack(plan)
     shims.install(plan)
+    if plan["cross_rust"]:
+        shims.install_cross_rust(plan["cross_rust"])
     if plan["crates"]:
         vendor_crates(plan["crates"])
     if plan["cythonize"]:

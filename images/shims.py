@@ -1,4 +1,4 @@
-"""Puts shim.sh where GCC will find it, with this build's settings beside it."""
+"""Puts shim.sh and rust.sh where a build will find them, with their settings beside them."""
 
 from __future__ import annotations
 
@@ -35,6 +35,14 @@ def install(plan: ShimPlan) -> None:
     # ninja has no variable for its job count, and would take every core of the host.
     if ninja := shutil.which("ninja"):
         script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
+
+
+def install_cross_rust(triple: str) -> None:
+    directory = f"{ROOT}/cross-rust"
+    os.makedirs(directory)
+    script(f"{directory}/settings", f"TRIPLE={triple}\n")
+    for path in ("bin/cargo", "bin/rustc", "cross-rust/host-cc", "cross-rust/rustc-for-cargo"):
+        os.symlink("/kit/rust.sh", f"{ROOT}/{path}")
 
 
 def reinstall(plan: ShimPlan) -> None:

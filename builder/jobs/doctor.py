@@ -13,6 +13,7 @@ from builder.model.target import ARCH
 from builder.pipeline.context import BuildContext, open_context
 from builder.pipeline.recipes import Recipes
 from builder.sandbox import host
+from builder.sandbox.toolchains import rust
 from builder.text import redact, size
 from builder.upstream.apt import default_mirror
 
@@ -53,6 +54,8 @@ def _native(settings: Settings) -> str:
     tools = ["C, C++ and Fortran compilers"] if host.debian_arch() and settings.strip else []
     if host.narrow_debian_arch():
         tools += ["linker", "Python"]
+    if host.debian_arch() == rust.HOST_ARCH:
+        tools.append("Rust")
     return f"{', '.join(tools) or 'no tool'}; each log says what its build used"
 
 

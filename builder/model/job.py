@@ -116,6 +116,11 @@ class Checkpoint(Model):
         """Every repair so far, the next one included."""
         return list(filter(None, (*(one.repair for one in self.attempts), self.next_repair)))
 
+    @property
+    def only_compilers(self) -> bool:
+        """Whether a repair has ruled out every native tool but the C and C++ compilers."""
+        return any(repair.only_compilers for repair in self.repairs)
+
     def repaired(self, recipe: Recipe) -> Recipe:
         """The recipe for the next attempt: this one, with every repair so far."""
         for repair in self.repairs:

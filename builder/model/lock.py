@@ -19,7 +19,7 @@ class Layers(Model):
 
     runtime: Layer  # Python; empty where the target is the user's own image
     compilers: Layer
-    extras: tuple[Layer, ...] = ()  # Rust, then the packages of the recipe
+    extras: tuple[Layer, ...] = ()  # the target's own Rust, then the packages of the recipe
 
     @classmethod
     def of(cls, layers: Sequence[Layer]) -> Self:
@@ -67,12 +67,14 @@ class Lock(Model):
     layers: Layers
     wheels: tuple[LockedWheel, ...]
     crates: tuple[Crate, ...] = ()
+    cross_rust: tuple[Deb, ...] = ()  # Rust for x86-64, in place of the target's own layer
     recipe: Recipe
     environment: dict[str, str]
     strip: bool = True
 
     @property
     def debs(self) -> list[Deb]:
+        """The packages that are installed in the build's image."""
         return [deb for layer in self.layers.all for deb in layer]
 
     @property

@@ -29,6 +29,7 @@ class Architecture:
     machine: str
     debian: str
     triplet: str
+    rust_triple: str
     docker_platform: str
     description: str
     host_machines: list[str]

@@ -16,6 +16,7 @@ from builder.model.job import Attempt, Checkpoint, Needs, Repair, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
+from builder.pipeline.images import update_lists
 from builder.pipeline.inputs import MissingDeb
 from builder.pipeline.normalise import normalise
 from builder.pipeline.plan import Planner, satisfies
@@ -67,7 +68,7 @@ class WheelBuilder:
             result = self._until_satisfied(state)
         except MissingDeb:
             # Mirrors drop old versions, so the package lists may have gone stale.
-            if not self._context.debian.archive(self._session.target.suite).update():
+            if not update_lists(self._context, self._session.target):
                 raise
             result = self._until_satisfied(state)
         if isinstance(result, Needs):
@@ -101,8 +102,7 @@ class WheelBuilder:
             lock = None
             try:
                 with self._log.phase("resolve"):
-                    recipe = state.repaired(self._recipe)
-                    plan = self._planner.plan(self._source, recipe, state.asked)
+                    plan = self._planner.plan(self._source, self._recipe, state)
                 if isinstance(plan, Needs):
                     return plan.replace(checkpoint=state)
                 lock = plan
@@ -127,7 +127,7 @@ class WheelBuilder:
             self._source.contents,
             is_met=lambda lines: satisfies(lock, [one for one in lines if one not in asked]),
             metadata_only=self._metadata_to is not None,
-            only_compilers=any(repair.only_compilers for repair in state.repairs),
+            only_compilers=state.only_compilers,
         )
 
     def _judge(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, Evidence]:
@@ -141,7 +141,10 @@ class WheelBuilder:
             attempt, findings = self._finish(lock, compilation)
         native = compilation.native
         return attempt, Evidence(
-            findings, compilation.jobs, bool(native.debs), native.beyond_compilers
+            findings,
+            compilation.jobs,
+            native=bool(native.debs or lock.cross_rust),
+            beyond_compilers=native.beyond_compilers or bool(lock.cross_rust),
         )
 
     def _finish(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, tuple[Finding, ...]]:

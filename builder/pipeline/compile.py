@@ -92,6 +92,8 @@ def compile_sdist(
             if not is_met(lines):
                 raise _UnmetRequirements(lines)
 
+    if lock.recipe.rust:
+        log.note("Rust is " + ("Debian's for x86-64" if lock.cross_rust else "the target's own"))
     has_hung = False
     while True:
         start = log.position
@@ -142,9 +144,10 @@ def _mounts(session: Session, lock: Lock, image: str, python: Interpreter) -> di
         "/in/sdist": inputs.artifact(lock.sdist),
         "/pip": environments.pip(python, inputs.artifact),
         "/env": environments.for_build(python, lock.wheels, inputs.artifact),
+        **inputs.cross_rust(lock),
     }
     if lock.crates:
-        mounts["/crates"] = inputs.crates(lock.crates, image)
+        mounts["/crates"] = inputs.crates(lock, image)
     return mounts
 
 
@@ -170,6 +173,7 @@ def _plan(lock: Lock, contents: Sdist, shim: dict[str, str], metadata_only: bool
         patches=lock.recipe.patches,
         cythonize=lock.recipe.cythonize,
         crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
+        cross_rust=ARCH.rust_triple if lock.cross_rust else None,
         triplet=ARCH.triplet,
         gcc=lock.target.gcc,
         shim=shim,

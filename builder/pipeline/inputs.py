@@ -16,11 +16,13 @@ from builder.model.lock import Layer, Lock, LockedWheel
 from builder.model.target import Target
 from builder.pipeline.context import BuildContext
 from builder.sandbox.engine import Run
+from builder.sandbox.toolchains import rust
 from builder.upstream.apt import DebGone
 from builder.upstream.crates import Registry
 
 # Makes cargo name its default registry, in the error that it gets for having no network.
 _ASK_CARGO = "cargo init -q --vcs none x && cd x && echo 'a = \"1\"' >>Cargo.toml && cargo fetch"
+_CARGO_PATH = f"{rust.MOUNT}/bin:/usr/bin:/bin"
 
 
 class MissingInput(NotFound):
@@ -81,9 +83,16 @@ class Inputs:
 
         return self._get(artifact.sha256, artifact.filename, download)
 
-    def crates(self, crates: Sequence[Crate], image: str) -> Path:
-        """Make a folder of the crates, each named by its hash. `image` must have cargo."""
-        registry = functools.cache(lambda: Registry(self._context.http, self._registry_url(image)))
+    def cross_rust(self, lock: Lock) -> dict[str, Path]:
+        """The mounts that give a container the lock's Rust for x86-64, if it has that."""
+        if not lock.cross_rust:
+            return {}
+        return rust.mounts(lock.cross_rust, self._context.cache, self.deb)
+
+    def crates(self, lock: Lock, image: str) -> Path:
+        """Make a folder of a lock's crates, each named by its hash. `image` is the lock's."""
+        http, crates = self._context.http, lock.crates
+        registry = functools.cache(lambda: Registry(http, self._registry_url(lock, image)))
 
         def fetch(crate: Crate) -> Path:
             title = f"the crate {crate.name} {crate.version}"
@@ -100,8 +109,9 @@ class Inputs:
         own: list[Artifact] = [wheel for wheel in lock.wheels if wheel.private or wheel.lock]
         if lock.sdist.private:
             own.append(lock.sdist)
+        debs = (*lock.debs, *lock.cross_rust)
         return {
-            **{deb.sha256: functools.partial(self.deb, deb) for deb in lock.debs},
+            **{deb.sha256: functools.partial(self.deb, deb) for deb in debs},
             **{one.sha256: functools.partial(self.artifact, one) for one in own},
         }
 
@@ -136,12 +146,12 @@ class Inputs:
                     return self._context.http.download(url, {"sha256": digest}, place.headers)
         return None
 
-    def _registry_url(self, image: str) -> str:
+    def _registry_url(self, lock: Lock, image: str) -> str:
         if url := self._context.settings.crates_url:
             return self._context.http.public(url)
         output = bytearray()
-        environment = {"HOME": "/tmp", "CARGO_NET_RETRY": "0"}
-        run = Run(image, ["sh", "-c", _ASK_CARGO], environment=environment)
+        environment = {"HOME": "/tmp", "CARGO_NET_RETRY": "0", "PATH": _CARGO_PATH}
+        run = Run(image, ["sh", "-c", _ASK_CARGO], self.cross_rust(lock), environment)
         self._context.engine.run(run, output.extend)
         if match := re.search(rb"resolve host: ([\w.-]+)", output):
             return f"https://{match[1].decode()}/"

@@ -11,7 +11,7 @@ from packaging.version import Version
 from builder.errors import Refusal
 from builder.model.base import now
 from builder.model.causes import Cause, Status
-from builder.model.job import Job, Needs, Verdict
+from builder.model.job import Checkpoint, Job, Needs, Verdict
 from builder.model.lock import Layers, Lock, LockedWheel
 from builder.model.procedure import CURRENT_PROCEDURE
 from builder.model.recipe import Recipe
@@ -23,6 +23,7 @@ from builder.pipeline.source import Source, artifact_of, find_source, job_for
 from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.sandbox.toolchains.rust import resolve_cross_rust
 from builder.threads import in_parallel
 from builder.upstream.crates import locked_crates
 from builder.upstream.pages import File
@@ -84,13 +85,10 @@ class Planner:
         self._context, self._target, self._inputs = context, target, inputs
         self._built, self._job = built, job
 
-    def plan(self, source: Source, recipe: Recipe, asked: Sequence[str]) -> Lock | Needs:
-        """Lock every input, or name the requirements to build first. Raises Refusal.
-
-        `asked` holds the requirements that the backend reported at run time.
-        """
-        target = self._target
-        chosen, as_of = self._resolve(source, recipe, asked)
+    def plan(self, source: Source, recipe: Recipe, state: Checkpoint) -> Lock | Needs:
+        """Lock every input of the next attempt, or name what to build first. Raises Refusal."""
+        target, recipe = self._target, state.repaired(recipe)
+        chosen, as_of = self._resolve(source, recipe, state.asked)
         listed = [one.file for one in chosen if one.file]
         sdists = {file: self._ours(file) for file in listed if file.is_sdist}
         for file, ours in sdists.items():
@@ -105,10 +103,11 @@ class Planner:
         apt = sorted({*recipe.apt, *(STAND_INS[one.name] for one in chosen if one.file is None)})
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in source.contents.paths)
         rust = recipe.rust or (has_cargo and any(one.name in RUST_BACKENDS for one in chosen))
-        # Rust has a layer of its own, which every Rust project then shares.
-        package_sets = filter(
-            None, [target.build_packages, target.rust_packages if rust else (), apt]
-        )
+        may_cross = rust and recipe.accel and not state.only_compilers
+        cross_rust = resolve_cross_rust(self._context.debian, target) if may_cross else ()
+        # The target's own Rust has a layer to itself, which every project that needs it shares.
+        own_rust = target.rust_packages if rust and not cross_rust else ()
+        package_sets = filter(None, [target.build_packages, own_rust, apt])
         epoch = source.contents.epoch
         return Lock(
             procedure=CURRENT_PROCEDURE,
@@ -119,6 +118,7 @@ class Planner:
             layers=Layers.of(self._context.targets.layers(target, *package_sets)),
             wheels=tuple(sorted(wheels, key=lambda wheel: wheel.name)),
             crates=locked_crates(source.contents.cargo_locks) if rust else (),
+            cross_rust=cross_rust,
             recipe=recipe.replace(apt=tuple(apt), rust=rust),
             environment=ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)} | recipe.environment,
             strip=self._context.settings.strip,

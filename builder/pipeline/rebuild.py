@@ -119,15 +119,15 @@ def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
         except MissingInput as error:
             if not (isinstance(artifact, LockedWheel) and _rebuild_requirement(session, artifact)):
                 missing.append(error.message)
-    layers = lock.layers.all
+    layers, debs = lock.layers.all, list(lock.cross_rust)
     for depth, layer in enumerate(layers, 1):
-        if not layer or session.inputs.has_image(layers[:depth]):
-            continue
-        for deb in layer:
-            try:
-                session.inputs.deb(deb)
-            except MissingInput as error:
-                missing.append(error.message)
+        if layer and not session.inputs.has_image(layers[:depth]):
+            debs += layer
+    for deb in debs:
+        try:
+            session.inputs.deb(deb)
+        except MissingInput as error:
+            missing.append(error.message)
     return tuple(missing)
 
 

@@ -1,4 +1,4 @@
-"""Reads .debs at native speed, as streams. Nothing in them is run or unpacked on the host."""
+"""Reads .debs at native speed, as streams. Nothing in them is run on the host."""
 
 import contextlib
 import lzma
@@ -6,7 +6,7 @@ import os
 import posixpath
 import shutil
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,24 @@ def payload(deb: Path) -> Iterator[tarfile.TarFile]:
     """Open the archive of the files that a package installs."""
     with _opened(deb) as package:
         yield package.data.tgz()
+
+
+def copy_out(deb: Path, place: Callable[[tarfile.TarInfo], str | None], root: Path) -> None:
+    """Copy a package's files to where `place` puts them, in folders that exist below `root`.
+
+    A link keeps only the last part of its target, so it stays in its folder. Nothing is replaced.
+    """
+    with payload(deb) as archive:
+        for member in archive:
+            if not (name := place(member)):
+                continue
+            path, neighbour = root / name, posixpath.basename(member.linkname)
+            if member.issym() and neighbour not in ("", "..", path.name):
+                path.symlink_to(neighbour)
+            elif member.isreg() and (data := archive.extractfile(member)):
+                with path.open("xb") as file:
+                    shutil.copyfileobj(data, file)
+                path.chmod(0o755)
 
 
 def decompress(deb: Path, destination: Path) -> None:

@@ -14,15 +14,17 @@ EMULATOR_REMEDY = (
     "Run `scripts/setup.sh` from the checkout, or `apt-get install qemu-user-static` and "
     "`systemctl restart systemd-binfmt`."
 )
+_X86_64_MAGIC = "7f454c4602010100000000000000000002003e00"
 
 
-def emulator() -> Path | None:
-    """Find the interpreter for the target's code, if containers can use it (the F flag)."""
+def emulator(magic: str = ARCH.binfmt_magic) -> Path | None:
+    """Find the interpreter for the target's code or another's, if containers can use it."""
     for entry in BINFMT.glob("*"):
         with contextlib.suppress(OSError):
             text = entry.read_text()
+            # Containers need the F flag, with which the kernel keeps the interpreter open.
             usable = text.startswith("enabled") and re.search(r"^flags:.*F", text, re.M)
-            if usable and f"magic {ARCH.binfmt_magic}" in text:
+            if usable and f"magic {magic}" in text:
                 return Path(text.split("interpreter ")[1].split("\n")[0])
     return None
 
@@ -31,6 +33,11 @@ def emulator() -> Path | None:
 def runs_target_code() -> bool:
     """Whether the processor runs that code itself, with no emulator."""
     return platform.machine().startswith(tuple(ARCH.host_machines)) and emulator() is None
+
+
+def runs_x86_64() -> bool:
+    """Whether containers can run x86-64 programs, emulated if need be."""
+    return platform.machine() == "x86_64" or emulator(_X86_64_MAGIC) is not None
 
 
 def debian_arch() -> str | None:

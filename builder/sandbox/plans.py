@@ -26,6 +26,7 @@ class BuildPlan(ShimPlan):
     patches: Sequence[str]
     cythonize: bool
     crates: dict[str, str]  # folder name to hash
+    cross_rust: str | None  # the triple to compile for, if the lock has Rust for x86-64
     metadata_only: bool
 
 

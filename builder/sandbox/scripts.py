@@ -85,7 +85,7 @@ class Receiver:
 @functools.cache
 def script_files() -> dict[str, str]:
     """Read the scripts, by file name."""
-    paths = sorted([*IMAGES.glob("*.py"), IMAGES / "shim.sh"])
+    paths = sorted([*IMAGES.glob("*.py"), IMAGES / "shim.sh", IMAGES / "rust.sh"])
     return {path.name: path.read_text() for path in paths}
 
 

@@ -159,3 +159,43 @@ def cython_sdist(name, *modules):
     files["pyproject.toml"] = '[build-system]\nrequires = ["setuptools", "cython"]\n'
     preamble = "from Cython.Build import cythonize"
     return setuptools_sdist(name, "ext_modules=cythonize('*.pyx')", files, preamble)
+
+
+def rust_sdist(name, build_script=""):
+    """Runs a program that uses a crate and a macro of its own, and keeps its output."""
+    package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
+    checksum = "49f1f14873335454500d59611f1cf4a4b0f786f9ac11f4312a78e4cf2566695b"
+    files = {
+        "Cargo.toml": package.format("r") + '[dependencies]\nitoa = "1"\nm = { path = "m" }\n',
+        "Cargo.lock": f"""version = 3
+            [[package]]
+            name = "itoa"
+            version = "1.0.11"
+            source = "registry+https://github.com/rust-lang/crates.io-index"
+            checksum = "{checksum}"
+            [[package]]
+            name = "m"
+            version = "0.1.0"
+            [[package]]
+            name = "r"
+            version = "0.1.0"
+            dependencies = ["itoa", "m"]""",
+        "build.rs": f"""fn main() {{
+            {build_script}
+            println!("cargo:rustc-env=HOST={{}}", std::env::var("HOST").unwrap());
+        }}""",
+        "src/main.rs": """fn main() {
+            let mut buffer = itoa::Buffer::new();
+            print!("{} {} {}", buffer.format(m::answer!()), std::env::consts::ARCH, env!("HOST"));
+        }""",
+        "m/Cargo.toml": package.format("m") + "[lib]\nproc-macro = true\n",
+        "m/src/lib.rs": """use proc_macro::TokenStream;
+            #[proc_macro] pub fn answer(_: TokenStream) -> TokenStream { "42".parse().unwrap() }""",
+        "alone.rs": "pub fn one() -> i32 { 1 }",
+    }
+    code = """
+        files["answer.txt"] = subprocess.check_output(["cargo", "run", "--locked"])
+        subprocess.run(["rustc", "--crate-type=cdylib", "alone.rs"], check=True)
+        files["libalone.so"], tag = open("libalone.so", "rb").read(), "py3-none-linux_armv7l"
+    """
+    return sdist(name, code=code, files=files)

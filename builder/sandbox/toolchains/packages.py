@@ -1,9 +1,10 @@
 """Takes programs for the host's own processor from Debian's packages, into one flat folder."""
 
+import functools
 import posixpath
 import re
-import shutil
 import stat
+import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,27 +87,19 @@ class HostPackages:
         wanted = tuple(deb for deb in found if deb.path.endswith(f"_{archive.arch}.deb"))
 
         def make(root: Path) -> None:
-            in_parallel(lambda deb: _take(archive.download(deb), programs, root), wanted)
+            place = functools.partial(_place, programs)
+            in_parallel(lambda deb: debs.copy_out(archive.download(deb), place, root), wanted)
 
         key = key_of([deb.sha256 for deb in wanted], programs)
         return HostPrograms(self._cache.tree(f"native-{key}", make), archive.arch, wanted)
 
 
-def _take(deb: Path, programs: Mapping[str, str], root: Path) -> None:
-    with debs.payload(deb) as archive:
-        for member in archive:
-            folder, name = posixpath.split(member.name)
-            is_shared = re.search(r"\.so(\.|$)", name)
-            is_library = is_shared and folder.endswith(("-linux-gnu", "/lib-dynload"))
-            # A package may also have a text file of the program's name, as tar has.
-            is_code = member.isreg() and (is_shared or member.mode & stat.S_IXUSR)
-            is_program = is_code and name in programs
-            if not (is_library or is_program):
-                continue
-            path = root / programs.get(name, name)
-            if member.issym() and "/" not in member.linkname:
-                path.symlink_to(member.linkname)
-            elif member.isreg() and (data := archive.extractfile(member)):
-                with path.open("xb") as file:
-                    shutil.copyfileobj(data, file)
-                path.chmod(0o755)
+def _place(programs: Mapping[str, str], member: tarfile.TarInfo) -> str | None:
+    """Name the copy of a library or of one of the `programs`. Other files are left out."""
+    folder, name = posixpath.split(member.name)
+    is_shared = re.search(r"\.so(\.|$)", name)
+    is_library = is_shared and folder.endswith(("-linux-gnu", "/lib-dynload"))
+    # A package may also have a text file of the program's name, as tar has.
+    is_code = member.isreg() and (is_shared or member.mode & stat.S_IXUSR)
+    is_program = is_code and name in programs
+    return programs.get(name, name) if is_library or is_program else None

@@ -1,0 +1,79 @@
+"""Debian's Rust for x86-64, as a cross compiler.
+
+Its output is not the emulated compiler's, so it is no stand-in: the lock names it, and every
+rebuild uses it. images/rust.sh makes it pass for the target's own.
+"""
+
+import posixpath
+import re
+import tarfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from builder import files
+from builder.errors import MachineError
+from builder.keys import key_of
+from builder.model.inputs import Deb
+from builder.model.target import ARCH, Target
+from builder.sandbox import debs, host
+from builder.sandbox.toolchains.base import source_version
+from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS
+from builder.threads import in_parallel
+from builder.upstream.cache import Cache
+from builder.upstream.debian import Debian
+
+MOUNT = "/cross-rust"
+HOST_ARCH = "amd64"
+_STANDARD_LIBRARY = re.compile(r"libstd-rust.*-dev")
+_STANDARD_FOLDERS = tuple(
+    f"lib/rustlib/{triple}/lib" for triple in ("x86_64-unknown-linux-gnu", ARCH.rust_triple)
+)
+# GCC and ld are here to link build scripts and macros, which run on x86-64.
+_PROGRAM = re.compile(r"(cargo|rustc)|x86_64-linux-gnu-(?:(gcc)-\d+|(ld)\.bfd)")
+_LIBRARY_FOLDER = re.compile(r"lib/(x86_64-linux-gnu|gcc/x86_64-linux-gnu/\d+)")
+
+
+def resolve_cross_rust(debian: Debian, target: Target) -> tuple[Deb, ...]:
+    """List the packages of the cross compiler, or none if it cannot be used here."""
+    if host.debian_arch() != HOST_ARCH:
+        return ()
+    tools = debian.archive(target.suite, HOST_ARCH).resolve(target.rust_packages)
+    emulated = debian.archive(target.suite).resolve(target.rust_packages)
+    standard = [deb for deb in (*tools, *emulated) if _STANDARD_LIBRARY.fullmatch(deb.name)]
+    # rustc refuses a standard library that another version compiled.
+    if len({source_version(deb.version) for deb in standard}) != 1:
+        return ()
+    return *tools, standard[-1]
+
+
+def mounts(packages: Sequence[Deb], cache: Cache, fetch: Callable[[Deb], Path]) -> dict[str, Path]:
+    """Unpack the cross compiler, and say where a container needs its parts."""
+    if not host.runs_x86_64():
+        raise MachineError(
+            "The lock names Rust for x86-64, which this host cannot run.", host.EMULATOR_REMEDY
+        )
+
+    def make(root: Path) -> None:
+        for folder in ("bin", "libraries", *_STANDARD_FOLDERS):
+            files.make_dirs(root / folder)
+        in_parallel(lambda deb: debs.copy_out(fetch(deb), _place, root), packages)
+
+    root = cache.tree(f"rust-{key_of([deb.sha256 for deb in packages])}", make)
+    loader, libraries = LOADERS[HOST_ARCH], root / "libraries"
+    return {
+        MOUNT: root,
+        LIBRARY_FOLDERS[HOST_ARCH]: libraries,
+        loader: libraries / posixpath.basename(loader),
+    }
+
+
+def _place(member: tarfile.TarInfo) -> str | None:
+    """Say where a file of one of the packages belongs, if it is needed at all."""
+    folder, name = posixpath.split(member.name.removeprefix("./").removeprefix("usr/"))
+    if folder == "bin" and (match := _PROGRAM.fullmatch(name)):
+        return f"bin/{next(filter(None, match.groups()))}"
+    if folder in _STANDARD_FOLDERS:
+        return f"{folder}/{name}"
+    if _LIBRARY_FOLDER.fullmatch(folder) and re.search(r"\.(a|o|so[.\d]*)$", name):
+        return f"libraries/{name}"
+    return None

@@ -1,0 +1,46 @@
+import zipfile
+
+import pytest
+
+from builder import files
+from builder.errors import MachineError
+from builder.sandbox import host
+from builder.sandbox.toolchains import rust
+from tests.support.packages import rust_sdist
+from tests.support.running import record_of
+
+ON_ARM = b"42 arm armv7-unknown-linux-gnueabihf"
+
+
+@pytest.mark.slow
+def test_rust_runs_natively_from_the_lock_and_believes_it_is_on_arm(builder):
+    builder.configure(targets=["trixie"])
+    result = builder.build(rust_sdist("rusty"))["rusty"]
+    assert zipfile.ZipFile(result["wheel"]).read("answer.txt") == ON_ARM
+    record = record_of(result)
+    assert [(crate.name, crate.version) for crate in record.lock.crates] == [("itoa", "1.0.11")]
+    assert record.lock.layers.extras == ()
+    compiler = next(deb for deb in record.lock.cross_rust if deb.name == "rustc-web")
+    assert compiler.path.endswith("_amd64.deb")
+    assert files.by_hash(builder.data / "inputs", compiler.sha256).exists()
+
+    builder.configure(accel=False)
+    assert builder.json("verify", "rusty")[0]["verified"]
+
+
+@pytest.mark.slow
+def test_a_build_script_that_must_run_on_arm_gets_the_targets_own_rust(builder):
+    package = rust_sdist("picky", 'assert!(cfg!(target_arch = "arm"));')
+    result = builder.build(package, "--target", "trixie")["picky"]
+    assert zipfile.ZipFile(result["wheel"]).read("answer.txt") == ON_ARM
+    record = record_of(result)
+    assert record.repairs[-1] == "emulate all but the C and C++ compilers"
+    assert record.lock.cross_rust == ()
+
+
+def test_a_host_that_cannot_run_the_locked_rust_is_told_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setattr(host, "BINFMT", tmp_path)
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    with pytest.raises(MachineError) as error:
+        rust.mounts([], None, None)
+    assert "qemu-user-static" in error.value.remedy
