@@ -138,6 +138,11 @@ def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[b
 
 def read_text(path: Path, limit: int = MAX_INPUT) -> str:
     """Read a file that a person wrote."""
+    return decode(read_input(path, limit))
+
+
+def read_input(path: Path, limit: int = MAX_INPUT) -> bytes:
+    """Read the bytes of a file that a person named."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -145,7 +150,7 @@ def read_text(path: Path, limit: int = MAX_INPUT) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if len(data) > limit:
         raise UsageError(f"{path} is over the limit of {size(limit)}.", "Check the path.")
-    return decode(data)
+    return data
 
 
 def read_toml(path: Path) -> dict[str, Any]:

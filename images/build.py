@@ -155,6 +155,8 @@ def build(plan: BuildPlan) -> None:
     pip = warm.Pip()
     unpack(plan)
     shims.install(plan)
+    if plan["drop_flags"]:
+        shims.drop_flags(plan["drop_flags"], plan["triplet"])
     if plan["cross_rust"]:
         shims.install_cross_rust(plan["cross_rust"])
     if plan["crates"]:

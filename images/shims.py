@@ -8,9 +8,18 @@ import shutil
 
 TYPE_CHECKING = False  # builder is not installed in the container
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from builder.sandbox.plans import ShimPlan
 
 ROOT = "/tmp/build"
+_WITHOUT_FLAGS = """#!/bin/sh
+for argument; do
+    shift
+    case $argument in {patterns}) ;; *) set -- "$@" "$argument" ;; esac
+done
+exec /usr/bin/{name} "$@"
+"""
 
 
 def script(path: str, text: str) -> None:
@@ -35,6 +44,13 @@ def install(plan: ShimPlan) -> None:
     # ninja has no variable for its job count, and would take every core of the host.
     if ninja := shutil.which("ninja"):
         script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
+
+
+def drop_flags(patterns: Sequence[str], triplet: str) -> None:
+    """Keep some flags from GCC's driver, which would refuse them before it reached shim.sh."""
+    for name in ("cc", "c++", "gcc", "g++", f"{triplet}-gcc", f"{triplet}-g++"):
+        text = _WITHOUT_FLAGS.format(patterns=" | ".join(patterns), name=name)
+        script(f"{ROOT}/bin/{name}", text)
 
 
 def install_cross_rust(triple: str) -> None:

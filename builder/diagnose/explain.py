@@ -66,4 +66,4 @@ def explain(path: Path) -> Explanation:
         name = canonicalize_name(succeeded) if canonicalize_name(succeeded) in versions else name
         return Explanation(name, versions.get(name), Verdict(status=Status.BUILT))
     name = canonicalize_name(failed) if failed else subject or next(iter(versions), None)
-    return Explanation(name, versions.get(name or ""), scan.verdict())
+    return Explanation(name, versions.get(name or ""), scan.verdict(foreign=True))

@@ -1,8 +1,10 @@
 """From what a log shows to a change of recipe. A log can name packages only for the sandbox."""
 
 import dataclasses
+import posixpath
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,6 +39,13 @@ PROJECT_OF = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
+# Programs that must come from the build's own environment, not from Debian.
+PROJECT_OF_PROGRAM = {"cython": "cython", "f2py": "numpy", "pip": "pip", "pip3": "pip"}
+# What comes of compiling against the wrong header.
+_MISFIT = re.compile(
+    "undeclared|not declared|unknown type name|does not name a type|undefined symbol"
+    "|conflicting types|too (few|many) arguments|storage size|undefined type"
+)
 _BEYOND_REPAIR = (Cause.TIMEOUT, Cause.DISK_LIMIT, Cause.LOG_LIMIT, Cause.WRONG_WHEEL)
 
 
@@ -87,14 +96,12 @@ class Repairer:
             return attempt.verdict
         first, *others = findings
         kind, name = first.rule.find, first.subject or ""
-        if kind not in ("header", "program"):
+        if kind not in ("header", "program") or first.rule.id == "spawned-program":
             return attempt.verdict
-        quoted = any(f'include "{name}"' in line for line in first.evidence)
         opened = any(other.position == first.position for other in others)
         contents = self._debian.contents(attempt.lock.target.suite)
-        if (quoted or opened) and not contents.find(kind, name):
-            rule = next(rule for rule in rules() if rule.id == "source-file")
-            return dataclasses.replace(first, rule=rule).verdict
+        if (_is_quoted(first) or opened) and not contents.find(kind, name):
+            return _left_out(first)
         return attempt.verdict
 
     def _candidates(self, verdict: Verdict, lock: Lock, evidence: Evidence) -> Iterator[Repair]:
@@ -104,8 +111,14 @@ class Repairer:
             return
         for finding in evidence.findings:
             rule = finding.rule
+            program = posixpath.basename(finding.subject or "") if rule.find == "program" else ""
             if rule.find == "module":
-                yield from self._requirement(finding, lock)
+                yield from self._requirement(finding.subject or "", lock)
+            elif program in PROJECT_OF_PROGRAM:
+                yield from self._requirement(PROJECT_OF_PROGRAM[program], lock)
+            elif rule.find == "python-header":
+                prefix, python = lock.target.python.rpartition("/bin/")[0], lock.target.python_short
+                yield _look_in(f"{prefix}/include/python{python}/cpython", finding)
             elif rule.find:
                 yield from self._system_package(finding, lock)
             yield from _constraints(finding, lock)
@@ -133,8 +146,7 @@ class Repairer:
                 description = f"use the build requirements of {day}"
                 yield Repair(description=description, recipe=Recipe(as_of=day), speculative=True)
 
-    def _requirement(self, finding: Finding, lock: Lock) -> Iterator[Repair]:
-        module = finding.subject or ""
+    def _requirement(self, module: str, lock: Lock) -> Iterator[Repair]:
         name = canonicalize_name(module)
         project = PROJECT_OF.get(name, name)
         # A module of the project's own must never be taken for a stranger's project of that name.
@@ -152,9 +164,7 @@ class Repairer:
         for package, folder in found:
             if package in installed:  # so it is there, but the build does not look for it there
                 if folder and finding.rule.find == "header":
-                    flags = (f"-idirafter{folder}",)
-                    recipe = Recipe(cflags=flags, cxxflags=flags)
-                    yield Repair(description=f"look for {subject} in {folder}", recipe=recipe)
+                    yield _look_in(folder, finding)
                 return
         for package, _ in found[:3]:
             wanted = sorted({*lock.recipe.apt, package})
@@ -162,8 +172,38 @@ class Repairer:
                 self._targets.layers(target, target.build_packages, wanted)
             except Refusal:
                 continue  # it conflicts with what is already there
-            description = f"install {package} for {subject}"
-            yield Repair(description=description, recipe=Recipe(apt=(package,)))
+            yield Repair(
+                description=f"install {package} for {subject}",
+                recipe=Recipe(apt=(package,)),
+                if_misfit=_left_out(finding) if _is_quoted(finding) else None,
+            )
+
+
+def first_cause(attempts: Sequence[Attempt]) -> Verdict | None:
+    """Blame a header that the sdist left out, if the code does not fit Debian's of that name."""
+    last = attempts[-1].verdict
+    suspects = [one.repair for one in attempts if one.repair and one.repair.if_misfit]
+    if not (suspects and suspects[-1].if_misfit and _MISFIT.search(last.detail or "")):
+        return None
+    verdict, package = suspects[-1].if_misfit, suspects[-1].recipe.apt[0]
+    detail = f"{verdict.detail} The one in {package} does not fit. {last.detail}"
+    return verdict.replace(detail=detail)
+
+
+def _is_quoted(finding: Finding) -> bool:
+    """Whether a header is included as a project includes its own."""
+    return any(f'include "{finding.subject}"' in line for line in finding.evidence)
+
+
+def _left_out(finding: Finding) -> Verdict:
+    rule = next(rule for rule in rules() if rule.id == "source-file")
+    return dataclasses.replace(finding, rule=rule).verdict
+
+
+def _look_in(folder: str, finding: Finding) -> Repair:
+    flags = (f"-idirafter{folder}",)
+    description = f"look for {finding.subject} in {folder}"
+    return Repair(description=description, recipe=Recipe(cflags=flags, cxxflags=flags))
 
 
 def _constraints(finding: Finding, lock: Lock) -> Iterator[Repair]:

@@ -12,6 +12,10 @@ from builder.model.causes import Cause, Status
 from builder.model.job import Verdict
 from builder.model.recipe import Recipe
 
+Kind = Literal[
+    "header", "library", "pkg-config", "cmake", "program", "prose", "module", "python-header"
+]
+
 
 class Rule(Strict):
     """One way to recognise a cause in a log. docs/development.md describes each field."""
@@ -19,6 +23,7 @@ class Rule(Strict):
     id: str
     keywords: tuple[str, ...]
     pattern: re.Pattern[str]
+    after: str = ""
     example: str
     example_subject: str | None = None
     rank: int = 1
@@ -26,10 +31,9 @@ class Rule(Strict):
     cause: Cause
     detail: str
     remedy: str
+    advice: str | None = None
     subject: str | None = None
-    find: (
-        Literal["header", "library", "pkg-config", "cmake", "program", "prose", "module"] | None
-    ) = None
+    find: Kind | None = None
     recipe: Recipe | None = None
     constraints: tuple[str, ...] = ()
     speculative: bool = False
@@ -45,6 +49,13 @@ class RuleFile(Model):
 def rules() -> tuple[Rule, ...]:
     text = Path(__file__).with_name("rules.toml").read_text()
     return RuleFile.model_validate(tomllib.loads(text)).rule
+
+
+@functools.cache
+def well_known_packages() -> dict[str, str]:
+    """Map what a log may miss to the Debian package that has it."""
+    listed = tomllib.loads(Path(__file__).with_name("well_known.toml").read_text())
+    return {subject: package for package, subjects in listed.items() for subject in subjects}
 
 
 @dataclass(frozen=True)
@@ -67,3 +78,12 @@ class Finding:
             remedy=rule.remedy.replace("{subject}", subject),
             evidence=self.evidence,
         )
+
+    @property
+    def advice(self) -> str:
+        """The remedy for someone who ran pip themselves, and so has no recipes."""
+        rule, subject = self.rule, self.subject or ""
+        package = well_known_packages().get(subject.removeprefix("/usr/bin/"))
+        if package and rule.cause == Cause.MISSING_SYSTEM_PACKAGE:
+            return f"On Debian or Raspberry Pi OS, run `apt-get install {package}`."
+        return (rule.advice or rule.remedy).replace("{subject}", subject)

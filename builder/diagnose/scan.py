@@ -23,6 +23,7 @@ _ERROR_LINE = re.compile(r"(?i)\berror\b[: ]|\w(Error|Exception)\b")
 _PIP_CHATTER = re.compile(
     r"subprocess-exited|metadata-generation|originates from|Failed (building|to build)|builder: "
     r"|failed-wheel-build|Encountered error|exit (code|status)|pip\._internal|raise "
+    r"|^[\xd7│╰]|^(\+ pip|Running command|Getting requirements|Preparing metadata|Building wheel) "
 )
 
 
@@ -47,7 +48,8 @@ class LogScan:
                         position = self.length + start
                         if subject not in kept or kept[subject].position < position:
                             evidence = _around(block, start, end)
-                            kept[subject] = Finding(rule, subject, position, evidence)
+                            if rule.after in evidence[0]:
+                                kept[subject] = Finding(rule, subject, position, evidence)
             latest = sorted(kept.values(), key=lambda one: -one.position)[:KEPT_PER_RULE]
             self.found[rule.id] = {one.subject: one for one in latest}
         self.length += len(block)
@@ -63,20 +65,30 @@ class LogScan:
     def tail(self) -> tuple[str, ...]:
         return _shown(self.ending.splitlines()[-200:])[-5:]
 
-    def verdict(self) -> Verdict:
-        """Give the verdict on a build that is known to have failed."""
+    def verdict(self, *, foreign: bool = False) -> Verdict:
+        """Give the verdict on a build that is known to have failed. A `foreign` one is not ours."""
         for finding in self.findings:
             if not finding.rule.dropped:
-                return finding.verdict
+                verdict = finding.verdict
+                return verdict.replace(remedy=finding.advice) if foreign else verdict
         lines = _shown(self.ending.splitlines())
-        errors = [one for one in lines if _ERROR_LINE.search(one) and not _PIP_CHATTER.search(one)]
+        said = [line for line in _until_backend_ended(lines) if not _PIP_CHATTER.search(line)]
+        quoted = ([line for line in said if _ERROR_LINE.search(line)] or said)[-3:]
         return Verdict(
             status=Status.FAILED,
             cause=Cause.UNKNOWN,
-            detail=f"The build failed: {errors[-1]}" if errors else "The log gives no known cause.",
-            remedy="Read the log; a recipe may mend it.",
-            evidence=tuple(errors[-3:]) or self.tail,
+            detail=f"The build failed: {quoted[-1]}" if quoted else "The log gives no known cause.",
+            remedy="Read the log." if foreign else "Read the log; a recipe may mend it.",
+            evidence=tuple(quoted) or self.tail,
         )
+
+
+def _until_backend_ended(lines: Sequence[str]) -> Sequence[str]:
+    """Cut off what pip adds to a backend's output, which it shows afterwards or as it comes."""
+    for marker in ("[end of output]", "error: subprocess-exited-with-error"):
+        if marker in lines:
+            return lines[: lines.index(marker)]
+    return lines
 
 
 def _lines_with(text: bytes, keyword: bytes) -> Iterator[tuple[int, int]]:

@@ -58,6 +58,7 @@ class Repair(Model):
     recipe: Recipe
     speculative: bool = False  # if it does not help, the earlier diagnosis stands
     only_compilers: bool = False  # from here on, no other tool runs natively
+    if_misfit: Verdict | None = None  # the cause, if the header that it brings is only a namesake
 
     @field_serializer("recipe")
     def _stated_keys(self, recipe: Recipe) -> dict[str, Any]:

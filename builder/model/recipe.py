@@ -3,9 +3,14 @@
 from datetime import date
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from builder.model.base import Bytes, DebName, RequirementText, Seconds, Strict
+
+# A compiler flag, in which * stands for anything. It becomes part of a shell script.
+FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
+_FLAGS = ("cflags", "cxxflags", "ldflags")
+_LATER_KEYS = ("apt_runtime", "drop_flags")  # than the first release
 
 
 class Limits(Strict):
@@ -23,6 +28,7 @@ class Recipe(Strict):
     """Changes to a plain build. docs/recipes.md describes each key."""
 
     apt: tuple[DebName, ...] = ()
+    apt_runtime: tuple[DebName, ...] = ()
     requires: tuple[RequirementText, ...] = ()
     constraints: tuple[RequirementText, ...] = ()
     environment: dict[str, str] = {}
@@ -30,6 +36,7 @@ class Recipe(Strict):
     cflags: tuple[str, ...] = ()
     cxxflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
+    drop_flags: tuple[FlagPattern, ...] = ()
     patches: tuple[str, ...] = ()
     as_of: date | None = None
     cythonize: bool = False
@@ -38,12 +45,20 @@ class Recipe(Strict):
     jobs: int | None = Field(default=None, ge=1)
     limits: Limits | None = Field(default=None, exclude=True)
 
+    @model_serializer(mode="wrap")
+    def _without_unused_later_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stay readable for older workers, which refuse a key that they do not know."""
+        return {key: value for key, value in dump(self).items() if value or key not in _LATER_KEYS}
+
     def merge(self, other: "Recipe") -> "Recipe":
         """Apply `other` on top: lists add up, and any other value that it states wins."""
         changes: dict[str, Any] = {}
         for field in other.model_fields_set:
             ours, theirs = getattr(self, field), getattr(other, field)
-            if isinstance(theirs, tuple):
+            if field in _FLAGS:  # a word such as -include may repeat, so only a whole run counts
+                runs = (ours[start : start + len(theirs)] for start in range(len(ours)))
+                theirs = ours if theirs in runs else ours + theirs
+            elif isinstance(theirs, tuple):
                 merged = dict.fromkeys(ours + theirs)
                 theirs = tuple(sorted(merged) if field in ("apt", "requires") else merged)
             elif isinstance(theirs, dict):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from builder import files
-from builder.diagnose.repairs import Evidence, Repairer
+from builder.diagnose.repairs import Evidence, Repairer, first_cause
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import dropped_extension, scan_log
 from builder.errors import Refusal, UpstreamError
@@ -187,6 +187,8 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
 
 def _telling_failure(attempts: Sequence[Attempt]) -> Attempt:
     """The last failure, unless it only shows that a guess at a repair was wrong."""
+    if verdict := first_cause(attempts):
+        return attempts[-1].replace(verdict=verdict)
     if attempts[-1].verdict.status != Status.BUILT:
         for before, attempt in itertools.pairwise(attempts):
             repair = attempt.repair

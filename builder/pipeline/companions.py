@@ -21,6 +21,7 @@ from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
 from builder.threads import in_parallel
 from builder.upstream.cache import Cache
+from builder.upstream.contents import ContentsIndex
 from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 from builder.wheels.libraries import system_packages
@@ -80,9 +81,15 @@ class _Lenient(Provider):
 
 class CompanionFinder:
     def __init__(
-        self, index: PackageIndex, cache: Cache, built: Built, target: Target, tests: WheelTests
+        self,
+        index: PackageIndex,
+        cache: Cache,
+        contents: ContentsIndex,
+        built: Built,
+        target: Target,
+        tests: WheelTests,
     ) -> None:
-        self._index, self._cache, self._built = index, cache, built
+        self._index, self._cache, self._contents, self._built = index, cache, contents, built
         self._target, self._tests = target, tests
 
     def unbuilt(self, record: Record) -> list[File]:
@@ -162,7 +169,8 @@ class CompanionFinder:
         """Put a wheel in the cache, and return it with the Debian packages that it needs."""
         if not isinstance(ours, BuiltWheel):
             path = self._index.download(file)
-            return artifact_of(file, path.name), system_packages(path, file.filename)
+            apt = system_packages(path, file.filename, self._contents)
+            return artifact_of(file, path.name), apt
         record = ours.record
         self._cache.add(ours.path, record.untagged_sha256)
         return wheel_artifact(record), record.apt_runtime

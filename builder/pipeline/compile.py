@@ -171,6 +171,7 @@ def _plan(lock: Lock, contents: Sdist, shim: dict[str, str], metadata_only: bool
         backend_path=backend_path,
         config_settings=lock.recipe.config_settings,
         patches=lock.recipe.patches,
+        drop_flags=lock.recipe.drop_flags,
         cythonize=lock.recipe.cythonize,
         crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
         cross_rust=ARCH.rust_triple if lock.cross_rust else None,

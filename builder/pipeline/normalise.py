@@ -72,7 +72,7 @@ def normalise(session: Session, lock: Lock, source: Sdist, compilation: Compilat
         untagged_sha256=digest,
         lock=lock,
         apt_build=tuple(sorted({*lock.recipe.apt, *rust})),
-        apt_runtime=tuple(sorted(set(owners.values()) - _ALWAYS_THERE)),
+        apt_runtime=tuple(sorted({*owners.values(), *lock.recipe.apt_runtime} - _ALWAYS_THERE)),
         files=contents.files,
         sections=contents.sections,
         imports=(),

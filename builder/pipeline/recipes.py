@@ -1,5 +1,6 @@
 """Recipe files: one `<project>.toml` each, the shipped ones first and then the user's."""
 
+import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -85,10 +86,16 @@ def _read(path: Path) -> list[RecipeEntry]:
             table = {key.lower().replace("-", "_"): value for key, value in table.items()}
         entry = validated(RecipeEntry, table, str(path), path.parent)
         if entry.patch_files:
-            texts = tuple(files.read_text(path.parent / name) for name in entry.patch_files)
+            texts = tuple(_read_patch(path.parent / name) for name in entry.patch_files)
             entry = entry.replace(patches=entry.patches + texts)
         entries.append(entry)
     return entries
+
+
+def _read_patch(path: Path) -> str:
+    """Keep a patch's line ends and spaces, which must match those of the file that it changes."""
+    data = files.read_input(path)
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def export(lock: Lock) -> str:
@@ -97,5 +104,6 @@ def export(lock: Lock) -> str:
 
     table: dict[str, Any] = {"versions": f"=={lock.sdist.version}", "targets": [lock.target.name]}
     table |= lock.recipe.model_dump(exclude_defaults=True)
-    body = tomli_w.dumps(table, multiline_strings=True)
+    # A multi-line string would lose a carriage return.
+    body = tomli_w.dumps(table, multiline_strings="\r" not in "".join(lock.recipe.patches))
     return f"# Save as {lock.sdist.name}.toml in a folder listed under `recipes`.\n{body}"

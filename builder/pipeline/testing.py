@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from builder.diagnose.opened import packages_to_try
 from builder.diagnose.scan import scan_log
 from builder.errors import Refusal, UpstreamError
 from builder.model.base import now
@@ -25,6 +26,7 @@ from builder.wheels.audit import read_members
 from builder.wheels.modules import to_load
 
 MAX_NEEDS = 500
+MAX_OPENED = 4  # a module names only the first library that it misses
 # A later test of the same wheel replaces the warnings that have these words.
 _IN_THE_TEST = " in the test: "
 
@@ -36,7 +38,8 @@ class WheelTester:
         self._session, self._source, self._tests = session, source, tests
         self._context, self._log, self._target = session.context, session.log, session.target
         index, cache = self._context.index, self._context.cache
-        self._finder = CompanionFinder(index, cache, built, session.target, tests)
+        self._contents = self._context.debian.contents(session.target.suite)
+        self._finder = CompanionFinder(index, cache, self._contents, built, session.target, tests)
 
     def import_test(self, record: Record) -> Record:
         """Import the wheel with the requirements that need no build. Raises Refusal."""
@@ -94,6 +97,25 @@ class WheelTester:
         )
 
     def _import(self, record: Record, companions: Companions) -> Record:
+        """Import the wheel, adding to `apt_runtime` each library that it then opens by name."""
+        record = self._import_once(record, companions)
+        for _ in range(MAX_OPENED):
+            try:
+                packages = packages_to_try(record.imports, self._contents) - {*record.apt_runtime}
+                if not packages:
+                    break
+                self._log.announce(f"importing again with {', '.join(sorted(packages))}")
+                apt = tuple(sorted({*record.apt_runtime, *packages}))
+                again = self._import_once(record.replace(apt_runtime=apt), companions)
+            except (Refusal, UpstreamError) as error:  # a guess must not cost the wheel
+                self._log.note(f"keeping the first result: {error.message}")
+                break
+            if again.imports == record.imports:
+                break
+            record = again
+        return record
+
+    def _import_once(self, record: Record, companions: Companions) -> Record:
         contents = read_members(self._context.cache.path(record.untagged_sha256))
         items = to_load(contents, self._target, record.name)
         results: tuple[ImportResult, ...] = ()

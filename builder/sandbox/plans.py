@@ -24,6 +24,7 @@ class BuildPlan(ShimPlan):
     backend_path: list[str]
     config_settings: Mapping[str, str | Sequence[str]]
     patches: Sequence[str]
+    drop_flags: Sequence[str]
     cythonize: bool
     crates: dict[str, str]  # folder name to hash
     cross_rust: str | None  # the triple to compile for, if the lock has Rust for x86-64

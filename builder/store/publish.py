@@ -19,7 +19,7 @@ from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.wheels import tagging
 
-_TEST_RESULTS = ("imports", "tested", "test_run", "warnings")
+_TEST_RESULTS = ("imports", "tested", "test_run", "warnings", "apt_runtime")
 
 
 def publishing(store: Store) -> contextlib.AbstractContextManager[bool]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -79,6 +80,9 @@ class Records:
             "INSERT OR REPLACE INTO records VALUES (?, ?)", wheel.id, zlib.compress(text, 1)
         )
         self._db.run(
-            "UPDATE wheels SET record_sha256 = ?, tested = ? WHERE id = ?",
-            *(hashlib.sha256(text).hexdigest(), record.tested, wheel.id),
+            "UPDATE wheels SET record_sha256 = ?, tested = ?, apt_runtime = ? WHERE id = ?",
+            hashlib.sha256(text).hexdigest(),
+            record.tested,
+            json.dumps(record.apt_runtime),
+            wheel.id,
         )

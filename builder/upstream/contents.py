@@ -17,6 +17,7 @@ from builder.upstream.cache import Cache
 
 _WANTED = re.compile(
     rb"^((?:usr/include/|(?:usr/)?s?bin/|usr/share/(?:pkgconfig|aclocal|cmake)/)\S+"
+    rb"|(?:usr/)?lib/(?:[^/\s]+/)?lib[^/\s]+\.so\.[\d.]+"
     rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +([a-z0-9+.,/-]+)$",
     re.M,
 )
@@ -30,6 +31,10 @@ _DEFAULT_PATH = {
 }
 # Debian's own Python modules, other C libraries and other platforms never mend a build.
 _NEVER = re.compile(r"^(lib)?(python|pypy)|-cross$|mingw|wine|musl|dietlibc|newlib|klibc|android")
+# A copy of a library inside another project's tree.
+_BUNDLED = re.compile(
+    r"/(3rd_?party|third[_-]?party|bundled|contrib|deps|extern(al)?|src|vendor(ed)?)(/|$)", re.I
+)
 _MOST_OWNERS = 4  # a name that more packages have off the default path is anyone's
 
 
@@ -56,9 +61,10 @@ class ContentsIndex:
                     "/" + (spelling.lower() if exact else spelling)
                 ):
                     folder = path[: -len(spelling) - 1]
+                    is_copy = _BUNDLED.search(folder)
                     if folder in _DEFAULT_PATH[kind] or kind == "cmake":
                         default[package] = ""
-                    elif kind != "program" and package.endswith("-dev"):
+                    elif kind != "program" and package.endswith("-dev") and not is_copy:
                         elsewhere.setdefault(package, "/" + folder)
         vague = len(elsewhere) > _MOST_OWNERS and "/" not in name and kind == "header"
         found = default or ({} if vague else elsewhere)
@@ -67,6 +73,14 @@ class ContentsIndex:
         if not found and kind == "program" and self._query("package", name):
             return [(name, "")]  # provided through alternatives
         return sorted(found.items(), key=lambda item: self._rank(item[0], name, len(found)))
+
+    def runtime_package(self, library: str) -> str | None:
+        """Name the package that has a shared library. `libfoo.so.*` means any version."""
+        rows = self._query("name", library.lower(), "GLOB")
+        owners = {package for path, package in rows if posixpath.dirname(path) in _LIB}
+        if not owners:  # Debian's alternatives put BLAS and the like in folders of their own
+            owners = {package for _, package in rows if package.startswith("lib")}
+        return min(owners, key=lambda name: (len(name), name), default=None)
 
     def _from_prose(self, word: str) -> list[tuple[str, str]]:
         word = word.lower().strip(".-")
@@ -92,13 +106,13 @@ class ContentsIndex:
             package,
         )
 
-    def _query(self, column: str, value: str) -> list[tuple[str, str]]:
+    def _query(self, column: str, value: str, test: str = "=") -> list[tuple[str, str]]:
         key = key_of(self._archive.release, _WANTED.pattern.decode())
         path = self._cache.tree(f"contents-{key}", self._make) / "contents.db"
         uri = f"{path.as_uri()}?immutable=1"
         with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
-            query = f"SELECT path, package FROM files WHERE {column} = ? ORDER BY path LIMIT 2000"
-            rows = database.execute(query, [value]).fetchall()
+            query = f"SELECT path, package FROM files WHERE {column} {test} ? ORDER BY path"
+            rows = database.execute(query, [value]).fetchmany(2000)
         return [row for row in rows if not _NEVER.search(row[1])]
 
     def _make(self, root: Path) -> None:

@@ -14,7 +14,6 @@ from builder.pipeline.inputs import Inputs
 from builder.pipeline.source import find_source
 from builder.pipeline.verdicts import SOURCE
 from builder.threads import in_parallel
-from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 from builder.wheelhouse.folder import HouseWheel, Wheelhouse
 from builder.wheelhouse.install_test import InstallTest, SmokeTest
@@ -32,7 +31,7 @@ def fill_wheelhouse(
     context: BuildContext, house: Wheelhouse, build: TargetBuild, progress: Callable[[str], None]
 ) -> Filled:
     """Write the wheelhouse, unless its test command fails: the folder then stays as it was."""
-    results, wheels = build.results(), _wheels_of(build, context.index)
+    results, wheels = build.results(), _wheels_of(context, build)
     missing = sorted({result.name for result in results if not result.succeeded})
     if problem := _unfit(house, wheels, missing):
         return Filled(results, problem)
@@ -73,12 +72,13 @@ def _unfit(
     return None
 
 
-def _wheels_of(build: TargetBuild, index: PackageIndex) -> list[HouseWheel]:
+def _wheels_of(context: BuildContext, build: TargetBuild) -> list[HouseWheel]:
     """List our wheels, and download upstream's."""
+    contents = context.debian.contents(context.targets.get(build.target).suite)
 
     def download(file: File) -> HouseWheel:
-        path = index.download(file)
-        apt = system_packages(path, file.filename)
+        path = context.index.download(file)
+        apt = system_packages(path, file.filename, contents)
         return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
 
     theirs = in_parallel(
@@ -101,7 +101,7 @@ def _smoke_test(
             detail = f"The test requirement {result.name} cannot be had. {result.detail}"
             raise Refusal(Cause.TESTS_FAILED, detail, result.remedy or "")
     shipped = {wheel.name for wheel in wheels}
-    extra = [wheel for wheel in _wheels_of(tools, context.index) if wheel.name not in shipped]
+    extra = [wheel for wheel in _wheels_of(context, tools) if wheel.name not in shipped]
     source = None
     if SOURCE in command:
         (job,), target = build.jobs, context.targets.get(build.target)

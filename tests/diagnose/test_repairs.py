@@ -37,10 +37,21 @@ def test_what_the_contents_index_answers(real):
             assert contents.find(kind, name)[0][0] == package
         for kind, name in [
             ("header", "config.h"),
+            ("header", "crc32c/crc32c.h"),  # only as a copy inside libtgowt-dev
             ("program", "'; DROP TABLE files"),
             ("prose", "--purge"),
         ]:
             assert contents.find(kind, name) == []
+
+
+def test_a_librarys_package_is_that_of_the_target(real):
+    with open_context(real.settings) as context:
+        bookworm, trixie = map(context.debian.contents, ("bookworm", "trixie"))
+        assert bookworm.runtime_package("libglib-2.0.so.0") == "libglib2.0-0"
+        assert trixie.runtime_package("libglib-2.0.so.0") == "libglib2.0-0t64"
+        assert trixie.runtime_package("libportaudio.so.*") == "libportaudio2"
+        assert trixie.runtime_package("libblas.so.3") == "libblas3"
+        assert trixie.runtime_package("libnobody.so.1") is None
 
 
 def test_a_missing_header_is_mended_and_the_repair_exported(builder, make_builder, index):
@@ -145,3 +156,47 @@ def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
     outcome = run(builder, "greedy")
     assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
     assert outcome.lock.recipe.jobs == 2
+
+
+def test_what_was_written_for_another_machine_or_an_older_python(builder):
+    results = builder.build(
+        c_sdist("flagged", extension("flagged"), ["-m64", "-msse4.2"]),
+        c_sdist("vector", extension("vector", head="#include <emmintrin.h>"), ["-msse2"]),
+        c_sdist("moved", extension("moved", head='#include "longintrepr.h"')),
+        c_sdist(
+            "timed", "#include <linux/input.h>\nvoid *f(struct input_event e) { return &e.time; }"
+        ),
+        *("--target", "trixie"),
+        status=1,
+    )
+    assert {name: result["cause"] or result["tested"] for name, result in results.items()} == {
+        "flagged": "import",
+        "vector": "unsupported-platform",
+        "moved": "import",
+        "timed": "compile-error",
+    }
+    assert "64-bit time" in results["timed"]["detail"]
+
+
+def test_a_program_is_supplied_or_named_as_a_program(builder, index):
+    script = {
+        "pip.py": "def main(): pass",
+        "pip-1.0.dist-info/entry_points.txt": "[console_scripts]\npip = pip:main",
+    }
+    index.add(wheel("pip", files=script))
+    results = builder.build(
+        sdist("installs", code="subprocess.run(['pip'], check=True)"),
+        sdist("absolute", code="subprocess.run(['/opt/vendor/frobnicate'])"),
+        sdist("reader", code="open('frobnicate')"),
+        status=1,
+    )
+    assert recipe_of(results["installs"])["requires"] == ["pip"]
+    assert results["absolute"]["detail"] == "The program /opt/vendor/frobnicate is missing."
+    assert results["reader"]["cause"] == "missing-source-file"
+
+
+def test_a_header_that_was_left_out_is_blamed_before_debians_namesake(builder):
+    source = extension("namesake", "return PyLong_FromLong(OUR_OWN);", '#include "ffi.h"')
+    result = builder.build(c_sdist("namesake", source), "--target", "trixie", status=1)["namesake"]
+    assert result["cause"] == "missing-source-file"
+    assert "ffi.h, which is not in the sdist. The one in libffi-dev" in result["detail"]

@@ -48,9 +48,10 @@ def read(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize("rule", rules(), ids=lambda rule: rule.id)
 def test_each_rule_is_the_first_finding_for_its_example(rule):
     scan = LogScan()
-    scan.feed(f"\nbefore\n{rule.example}\nafter\n")
+    before = rule.after or "before"
+    scan.feed(f"\n{before}\n{rule.example}\nafter\n")
     finding = scan.found[rule.id][rule.subject or rule.example_subject]
-    assert finding.evidence == ("before", " ".join(rule.example.split()), "after")
+    assert finding.evidence == (before, " ".join(rule.example.split()), "after")
     assert "{" not in finding.verdict.remedy
     if not rule.dropped and rule.id != "second-library-in-prose":
         assert scan.findings[0].rule.id == rule.id

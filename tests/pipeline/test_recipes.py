@@ -1,9 +1,14 @@
+import tomllib
+import zipfile
+
 import pytest
 
 from builder.config import Settings
 from builder.errors import UsageError
 from builder.model.job import Job
+from builder.model.recipe import Recipe
 from builder.pipeline.recipes import Recipes
+from tests.support.packages import sdist
 
 
 def recipe_for(folder, name, version, target="bookworm", **values):
@@ -29,6 +34,7 @@ def test_entries_apply_by_version_and_target_on_top_of_the_shipped_ones(tmp_path
     [
         ("atp = []", "did you mean apt"),
         ('apt = ["-o=x"]', "apt.0"),
+        ('drop_flags = ["-m64); id"]', "drop_flags.0"),
         ('requires = ["a b"]', "requires.0"),
     ],
 )
@@ -36,3 +42,37 @@ def test_mistakes_name_the_file_and_key(tmp_path, text, said):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(UsageError, match=f"a.toml.*{said}"):
         recipe_for(tmp_path, "a", "1")
+
+
+def test_flags_are_passed_on_exactly_and_added_once(tmp_path):
+    flags = ("-include", "a.h", "-include", "b.h")
+    (tmp_path / "a.toml").write_text(f"cflags = {list(flags)}")
+    recipe, _ = recipe_for(tmp_path, "a", "1")
+    assert recipe.cflags == flags
+    assert recipe.merge(Recipe(cflags=("-include", "b.h"))) == recipe
+    assert recipe.merge(Recipe(cflags=("-include", "c.h"))).cflags == (*flags, "-include", "c.h")
+
+
+def test_older_workers_get_no_key_that_they_do_not_know():
+    assert "drop_flags" not in Recipe().model_dump()
+    assert Recipe(drop_flags=("-m64",)).model_dump()["drop_flags"] == ("-m64",)
+
+
+@pytest.mark.slow
+def test_patches_apply_whatever_their_line_ends_and_are_exported_whole(builder):
+    head = "--- a/{0}\n+++ b/{0}\n@@ -1 +1 @@\n"
+    for_crlf = head.format("dos.txt") + "-old\r\n+new\r\n"
+    saved_on_windows = (head.format("unix.txt") + "-old\n+new\n").replace("\n", "\r\n")
+    (builder.home / "dos.patch").write_bytes(for_crlf.encode())
+    (builder.home / "unix.patch").write_bytes(saved_on_windows.encode("utf-8-sig"))
+    (builder.home / "a.toml").write_text(
+        'patch_files = ["dos.patch", "unix.patch"]\napt_runtime = ["libffi8"]'
+    )
+    builder.configure(recipes=["a.toml"])
+    code = "files['both'] = open('dos.txt', 'rb').read() + open('unix.txt', 'rb').read()"
+    package = sdist("a", code=code, files={"dos.txt": "old\r\n", "unix.txt": "old\n"})
+    result = builder.build(package)["a"]
+    assert zipfile.ZipFile(result["wheel"]).read("both") == b"new\r\nnew\n"
+    assert result["apt_runtime"] == ["libffi8"]
+    exported = tomllib.loads(builder("explain", "a", "--recipe").stdout)
+    assert exported["patches"] == [for_crlf, saved_on_windows]

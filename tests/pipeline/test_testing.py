@@ -97,3 +97,15 @@ def test_a_test_command_decides_what_is_published(builder, index):
         == "tests-failed"
     )
     assert builder.build("calc")["calc"]["tested"] == "tests"
+
+
+def test_a_library_that_is_opened_by_name_is_listed(builder, index):
+    index.add(sdist("heavy"))
+    text = """import ctypes.util, heavy
+if not ctypes.util.find_library("yaml-0"): raise OSError("YAML-0 library not found")
+ctypes.CDLL("libpopt.so.0")"""
+    package = module("opener", text, requires=["heavy"])
+    assert builder.build(package, "--target", "trixie")["opener"]["apt_runtime"] == []
+    result = builder.build(package, "--with-deps", "--target", "trixie")["opener"]
+    assert (result["tested"], result["apt_runtime"]) == ("import", ["libpopt0", "libyaml-0-2"])
+    builder("check")
