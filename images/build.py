@@ -103,10 +103,21 @@ def listen_for_native_python() -> None:
 
     def tell(*_: object) -> None:
         with open("/tmp/emulation-reason") as file:
-            wire.send(needs_emulation=file.read(200))
+            wire.send(needs_emulation="Python", reason=file.read(200))
 
     signal.signal(signal.SIGUSR1, tell)
     os.symlink(str(os.getpid()), "/tmp/emulation-listener")
+
+
+def look_for_giveaways(plan: BuildPlan) -> None:
+    """Have the host start again without any native tool that is asked about the processor."""
+    for tool, giveaway in plan["giveaways"].items():
+        for directory, _, names in os.walk("."):
+            for name in filter(re.compile(giveaway["files"]).fullmatch, names):
+                path = os.path.normpath(os.path.join(directory, name))
+                with contextlib.suppress(OSError), open(path, errors="replace") as file:
+                    if re.search(giveaway["text"], file.read()):
+                        wire.send(needs_emulation=tool, reason=f"{path} asks it about the machine")
 
 
 def backend(plan: BuildPlan) -> Any:
@@ -154,6 +165,7 @@ def build(plan: BuildPlan) -> None:
     warm.preload(warm.SHARED)
     pip = warm.Pip()
     unpack(plan)
+    look_for_giveaways(plan)
     shims.install(plan)
     if plan["drop_flags"]:
         shims.drop_flags(plan["drop_flags"], plan["triplet"])

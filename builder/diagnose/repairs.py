@@ -109,8 +109,13 @@ class Repairer:
             if fewer := evidence.jobs // 2:
                 yield Repair(description=f"compile {fewer} at a time", recipe=Recipe(jobs=fewer))
             return
+        # What is only for another platform is missing, but no package could help.
+        elsewhere = Cause.UNSUPPORTED_PLATFORM
+        foreign = {one.position for one in evidence.findings if one.rule.cause == elsewhere}
         for finding in evidence.findings:
             rule = finding.rule
+            if rule.find and finding.position in foreign:
+                continue
             program = posixpath.basename(finding.subject or "") if rule.find == "program" else ""
             if rule.find == "module":
                 yield from self._requirement(finding.subject or "", lock)

@@ -14,6 +14,7 @@ from builder.pipeline.context import BuildContext, open_context
 from builder.pipeline.recipes import Recipes
 from builder.sandbox import host
 from builder.sandbox.toolchains import rust
+from builder.sandbox.toolchains.build_tools import PROGRAMS
 from builder.text import redact, size
 from builder.upstream.apt import default_mirror
 
@@ -53,7 +54,7 @@ def _native(settings: Settings) -> str:
         return "no tool, since accel is off"
     tools = ["C, C++ and Fortran compilers"] if host.debian_arch() and settings.strip else []
     if host.narrow_debian_arch():
-        tools += ["linker", "Python"]
+        tools += ["linker", "Python", *(program.name for program in PROGRAMS)]
     if host.debian_arch() == rust.HOST_ARCH:
         tools.append("Rust")
     return f"{', '.join(tools) or 'no tool'}; each log says what its build used"

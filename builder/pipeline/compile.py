@@ -24,6 +24,7 @@ from builder.sandbox.environments import Interpreter
 from builder.sandbox.plans import BuildPlan
 from builder.sandbox.scripts import Reply
 from builder.sandbox.toolchains.shim import shim_settings
+from builder.text import one_line
 
 _JOB_VARIABLES = (
     "BUILD_JOBS",
@@ -56,7 +57,10 @@ class _UnmetRequirements(Exception):
 
 
 class _NeedsEmulation(Exception):
-    """Stops the container as soon as its native Python meets what it cannot do."""
+    """Stops the container as soon as a native tool meets what it cannot do."""
+
+    def __init__(self, tool: str, reason: object) -> None:
+        self.tool, self.reason = tool, one_line(str(reason), 200)
 
 
 def compile_sdist(
@@ -85,8 +89,8 @@ def compile_sdist(
         environment["_BUILDER_CYTHON_APART"] = "1"
 
     def on_message(message: dict[str, Any]) -> None:
-        if "needs_emulation" in message and tools.has_python:
-            raise _NeedsEmulation(message["needs_emulation"])
+        if (tool := str(message.get("needs_emulation"))) in tools.stand_ins:
+            raise _NeedsEmulation(tool, message.get("reason"))
         if isinstance(requires := message.get("requires"), list):
             lines = [str(line) for line in requires[:200]]
             if not is_met(lines):
@@ -104,7 +108,7 @@ def compile_sdist(
                     "build",
                     lock.target,
                     image,
-                    _plan(lock, contents, shim_settings(lock) | tools.shim, metadata_only),
+                    _plan(lock, contents, tools, metadata_only),
                     log=log.sink(session.limits.log),
                     limits=session.limits,
                     mounts=mounts | tools.mounts,
@@ -114,9 +118,9 @@ def compile_sdist(
                 )
         except _UnmetRequirements as unmet:
             return Compilation(Exit(137), output, None, start, jobs, tools, unmet.lines)
-        except _NeedsEmulation as reason:
-            log.announce(f"starting again, since native Python cannot go on: {reason}")
-            tools = tools.with_more_emulated()
+        except _NeedsEmulation as stop:
+            log.announce(f"starting again, since native {stop.tool} cannot go on: {stop.reason}")
+            tools = tools.without(stop.tool)
             continue
         if has_hung or not reply.exit.stalled:
             filename = next(iter(reply.filenames), None)
@@ -159,7 +163,7 @@ def _machine_environment(jobs: int) -> dict[str, str]:
     return environment
 
 
-def _plan(lock: Lock, contents: Sdist, shim: dict[str, str], metadata_only: bool) -> BuildPlan:
+def _plan(lock: Lock, contents: Sdist, tools: NativeTools, metadata_only: bool) -> BuildPlan:
     _, backend, backend_path = contents.build_system()
     return BuildPlan(
         name=lock.sdist.name,
@@ -177,7 +181,8 @@ def _plan(lock: Lock, contents: Sdist, shim: dict[str, str], metadata_only: bool
         cross_rust=ARCH.rust_triple if lock.cross_rust else None,
         triplet=ARCH.triplet,
         gcc=lock.target.gcc,
-        shim=shim,
+        shim=shim_settings(lock) | tools.shim,
+        giveaways=tools.giveaways,
         metadata_only=metadata_only,
     )
 

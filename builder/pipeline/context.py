@@ -19,6 +19,7 @@ from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.scripts import Scripts
 from builder.sandbox.targets import Targets
 from builder.sandbox.toolchains.base import Toolchain
+from builder.sandbox.toolchains.build_tools import PROGRAMS, BuildTool
 from builder.sandbox.toolchains.fortran import Fortran
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.sandbox.toolchains.linker import Linker
@@ -92,6 +93,10 @@ def open_context(
                     Fortran(packages, scripts, cache),
                     Linker(packages, scripts, cache),
                     Python(packages, scripts, cache, environments),
+                    *(
+                        BuildTool(program, packages, index, environments, engine, cache)
+                        for program in PROGRAMS
+                    ),
                 ),
                 targets=Targets(settings.target, debian, images, scripts, cache),
                 recipes=recipes,

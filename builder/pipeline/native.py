@@ -9,6 +9,7 @@ from builder.model.inputs import Deb
 from builder.model.lock import Layer, Lock
 from builder.pipeline.session import Session
 from builder.sandbox import host
+from builder.sandbox.plans import Giveaway
 from builder.sandbox.toolchains.base import StandIn, Toolchain, Unavailable
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.sandbox.toolchains.python import START_EMULATED, Python
@@ -35,6 +36,10 @@ class NativeTools:
         return {key: value for one in self.stand_ins.values() for key, value in one.shim.items()}
 
     @property
+    def giveaways(self) -> dict[str, Giveaway]:
+        return {name: one.giveaway for name, one in self.stand_ins.items() if one.giveaway}
+
+    @property
     def environment(self) -> dict[str, str]:
         return START_EMULATED if self.emulated_backend else {}
 
@@ -42,24 +47,19 @@ class NativeTools:
     def beyond_compilers(self) -> bool:
         return bool(self.stand_ins.keys() - {Compilers.name})
 
-    @property
-    def has_python(self) -> bool:
-        return Python.name in self.stand_ins
-
-    def with_more_emulated(self) -> "NativeTools":
-        """Step back from native Python: first in the backend, and then everywhere."""
-        if not self.emulated_backend:
+    def without(self, tool: str) -> "NativeTools":
+        """Step back from a native tool. With Python, that is at first only in the backend."""
+        if tool == Python.name and not self.emulated_backend:
             return NativeTools(self.stand_ins, emulated_backend=True)
-        return NativeTools(
-            {name: one for name, one in self.stand_ins.items() if name != Python.name}
-        )
+        others = {name: one for name, one in self.stand_ins.items() if name != tool}
+        return NativeTools(others, self.emulated_backend and Python.name in others)
 
     def __str__(self) -> str:
         if host.runs_target_code():
             return "no emulation"
         if not self.stand_ins:
             return "everything emulated"
-        exception = " (but for the backend's own)" if self.emulated_backend else ""
+        exception = " (but the backend's own Python is emulated)" if self.emulated_backend else ""
         return f"native {', '.join(self.stand_ins)}{exception}"
 
 

@@ -12,6 +12,13 @@ class ShimPlan(TypedDict):
     shim: dict[str, str]  # the variables that shim.sh reads
 
 
+class Giveaway(TypedDict):
+    """What in a project's files would let it tell a native tool from the emulated one."""
+
+    files: str  # an expression that matches their whole names
+    text: str  # one to search them for
+
+
 class BuildPlan(ShimPlan):
     """For build.py."""
 
@@ -28,6 +35,7 @@ class BuildPlan(ShimPlan):
     cythonize: bool
     crates: dict[str, str]  # folder name to hash
     cross_rust: str | None  # the triple to compile for, if the lock has Rust for x86-64
+    giveaways: Mapping[str, Giveaway]  # by native tool
     metadata_only: bool
 
 

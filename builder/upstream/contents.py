@@ -17,7 +17,7 @@ from builder.upstream.cache import Cache
 
 _WANTED = re.compile(
     rb"^((?:usr/include/|(?:usr/)?s?bin/|usr/share/(?:pkgconfig|aclocal|cmake)/)\S+"
-    rb"|(?:usr/)?lib/(?:[^/\s]+/)?lib[^/\s]+\.so\.[\d.]+"
+    rb"|(?:usr/)?lib/(?:[^/\s]+/){0,2}lib[^/\s]+\.so\.[\d.]+"
     rb"|(?:usr/)?lib/\S+\.(?:so|a|pc|cmake|h)|usr/share/\S+[Cc]onfig\.cmake) +([a-z0-9+.,/-]+)$",
     re.M,
 )
@@ -29,8 +29,11 @@ _DEFAULT_PATH = {
     "program": ("usr/bin", "bin", "usr/sbin", "sbin"),
     "cmake": (),
 }
-# Debian's own Python modules, other C libraries and other platforms never mend a build.
-_NEVER = re.compile(r"^(lib)?(python|pypy)|-cross$|mingw|wine|musl|dietlibc|newlib|klibc|android")
+# Debian's own Python modules, other C libraries, clang's own headers and other platforms never
+# mend a build.
+_NEVER = re.compile(
+    r"^(lib)?(python|pypy)|^libclang-common|-cross$|mingw|wine|musl|dietlibc|newlib|klibc|android"
+)
 # A copy of a library inside another project's tree.
 _BUNDLED = re.compile(
     r"/(3rd_?party|third[_-]?party|bundled|contrib|deps|extern(al)?|src|vendor(ed)?)(/|$)", re.I

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.model.lock import Layer, Lock
+from builder.sandbox.plans import Giveaway
 from builder.sandbox.scripts import script_files
 from builder.upstream.cache import Cache
 
@@ -25,6 +26,7 @@ class StandIn:
     debs: tuple[Deb, ...]
     mounts: Mapping[str, Path]
     shim: Mapping[str, str] = field(default_factory=dict)  # variables for shim.sh
+    giveaway: Giveaway | None = None
 
 
 ImageOf = Callable[[Sequence[Layer]], str]  # makes the image of some layers, and names it

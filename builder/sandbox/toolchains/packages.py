@@ -24,7 +24,11 @@ LOADERS = {
     "arm64": "/lib/ld-linux-aarch64.so.1",
     "i386": "/lib/ld-linux.so.2",
 }
-LIBRARY_FOLDERS = {"amd64": "/usr/lib/x86_64-linux-gnu", "arm64": "/usr/lib/aarch64-linux-gnu"}
+LIBRARY_FOLDERS = {
+    "amd64": "/usr/lib/x86_64-linux-gnu",
+    "arm64": "/usr/lib/aarch64-linux-gnu",
+    "i386": "/usr/lib/i386-linux-gnu",
+}
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,9 @@ def test_only_a_process_that_needs_the_targets_processor_is_emulated(builder, ta
         ["3", "False"],
         ["2.718281828459045", "False"],
     ]
-    assert "with native compilers, linker, Python," in log and "starting again" not in log
+    assert (
+        "with native compilers, linker, Python, shell, make," in log and "starting again" not in log
+    )
     assert any(deb.path.endswith("_i386.deb") for deb in record_of(result).built.native_tools)
 
 
