@@ -140,7 +140,8 @@ def _restore_metadata(wheel: Wheel) -> bool:
 
 
 def _restore_decisions(store: Store, name: str) -> bool:
-    store.decisions.save(name)
+    with store.transaction():
+        store.decisions.save(name)
     return True
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from builder import files
+from builder.keys import key_of
 from builder.model.base import FileName, Model, Sha256, TargetName, VersionText
 from builder.store.database import Database
 
@@ -44,6 +45,12 @@ class ProjectDecisions(Model):
     removals: tuple[Removal, ...] = ()
 
 
+def _hashes_of(decisions: ProjectDecisions) -> list[str]:
+    """What `decision_hashes` holds for them: one hash, or none if nothing was decided."""
+    said = decisions.model_dump(mode="json", exclude_defaults=True)
+    return [key_of(said)] if said else []
+
+
 class Decisions:
     def __init__(self, root: Path, db: Database) -> None:
         self._folder, self._db = root / "decisions", db
@@ -56,6 +63,7 @@ class Decisions:
         known = self._db.column(
             "SELECT name FROM projects WHERE private OR quarantined"
             " UNION SELECT name FROM wheels WHERE yanked NOT NULL UNION SELECT name FROM removals"
+            " UNION SELECT name FROM decision_hashes"
         )
         return sorted({*map(str, known), *(path.stem for path in self._folder.glob("*.json"))})
 
@@ -74,6 +82,11 @@ class Decisions:
             removals=tuple(db.models(Removal, removed, name)),
         )
 
+    def is_sound(self, name: str) -> bool:
+        """Whether the database still says what it did when the file was last written."""
+        stored = self._db.column("SELECT hash FROM decision_hashes WHERE name = ?", name)
+        return stored == _hashes_of(self.current(name))
+
     def saved(self, name: str) -> ProjectDecisions | None:
         """Read what the file says. None if it is damaged."""
         try:
@@ -86,6 +99,7 @@ class Decisions:
     def save(self, name: str) -> None:
         """Write the file. Call this inside the transaction that makes a change."""
         current = self.current(name)
+        self._keep_hash(name, current)
         if current == ProjectDecisions():
             self.path(name).unlink(missing_ok=True)
         elif current != self.saved(name):
@@ -107,3 +121,9 @@ class Decisions:
                 " WHERE (name, target, filename) = (?, ?, ?)",
                 *(yank.yanked, yank.yanked_by, name, yank.target, yank.filename),
             )
+        self._keep_hash(name, self.current(name))
+
+    def _keep_hash(self, name: str, decisions: ProjectDecisions) -> None:
+        self._db.run("DELETE FROM decision_hashes WHERE name = ?", name)
+        for value in _hashes_of(decisions):
+            self._db.insert("decision_hashes", name=name, hash=value)

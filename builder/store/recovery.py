@@ -29,8 +29,12 @@ def check_database(root: Path) -> None:
             _check_row(store, wheel)
         for build in filter(None, map(store.builds.get, store.builds.ids())):
             build.details()
-        for name in store.decisions.names():
-            store.decisions.current(name)
+        with store.transaction():  # a change between two reads would look like damage
+            unsound = [
+                name for name in store.decisions.names() if not store.decisions.is_sound(name)
+            ]
+        if unsound:
+            raise DamagedData(store.db.path, f"is damaged (it is wrong about {unsound[0]})")
         store.queue.everything()
         store.inputs.digests()
         reports.overview(store)

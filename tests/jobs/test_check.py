@@ -82,6 +82,18 @@ def test_a_lost_database_is_noticed_at_once_and_rebuilt(stocked, loss, tmp_path)
     assert "a line" in stocked("logs", "a").stdout
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["wheels SET yanked = NULL", "removals SET filename = 'x'", "projects SET private = 0"],
+)
+def test_a_changed_value_in_the_database_does_not_undo_a_decision(stocked, change):
+    before = facts(stocked)
+    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db, db:
+        db.execute(f"UPDATE {change}")
+    stocked("check", "--repair")
+    assert facts(stocked) == before
+
+
 def test_a_damaged_record_is_named(stocked):
     record = next(stocked.data.glob("wheels/*/yanked/*.record.json"))
     damage(record)
