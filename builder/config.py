@@ -115,6 +115,7 @@ class Settings(Strict):
     debian_mirror: Url | None = None
     debian_keyring: Location = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
     crates_url: Url | None = None
+    source_hosts: Words = ()
     public_url: Url | None = None
     broker_url: str | None = None
     token: str | None = Field(default=None, pattern=r"^[!-~]+$")

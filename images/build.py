@@ -11,13 +11,15 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from typing import Any
 
+import cargo
 import shims
+import sources
 import warm
 import wire
+from children import check, run
 from shims import ROOT
 
 TYPE_CHECKING = False  # builder is not installed in the container
@@ -25,48 +27,6 @@ if TYPE_CHECKING:
     from builder.sandbox.plans import BuildPlan
 
 PYTHON = "/env/bin/python"
-
-
-def check(status: int) -> None:
-    """Exit as a failed child did."""
-    if status:
-        sys.exit(status if status > 0 else 128 - status)
-
-
-def run(*command: str, **options: Any) -> None:
-    check(subprocess.run(command, **options).returncode)
-
-
-def unpack(plan: BuildPlan) -> None:
-    if plan["zip"]:
-        import zipfile
-
-        with zipfile.ZipFile("/in/sdist") as archive:
-            for member in archive.infolist():
-                path = archive.extract(member, f"{ROOT}/src")
-                if member.external_attr >> 16 & 0o100:
-                    os.chmod(path, 0o755)
-                os.utime(path, (plan["epoch"], plan["epoch"]))
-    else:
-        options = ("--no-same-owner", "--no-same-permissions", "--warning=none")
-        run("tar", "-xf", "/in/sdist", "-C", f"{ROOT}/src", *options)
-        if plan["locked_modes"]:
-            run("chmod", "-R", "u+rwX", f"{ROOT}/src")
-    os.chdir(os.path.join(ROOT, "src", plan["top"]))
-    for patch in plan["patches"]:
-        run("patch", "-p1", "--batch", "--no-backup-if-mismatch", input=patch.encode())
-
-
-def vendor_crates(crates: Any) -> None:
-    os.makedirs(f"{ROOT}/vendor")
-    for folder, digest in crates.items():
-        run("tar", "-xzf", f"/crates/{digest}", "-C", f"{ROOT}/vendor", "--no-same-owner")
-        with open(f"{ROOT}/vendor/{folder}/.cargo-checksum.json", "w") as file:
-            json.dump({"files": {}, "package": digest}, file)
-    os.makedirs(f"{ROOT}/home/.cargo")
-    with open(f"{ROOT}/home/.cargo/config.toml", "w") as file:
-        file.write('[source.crates-io]\nreplace-with = "locked"\n')
-        file.write(f'[source.locked]\ndirectory = "{ROOT}/vendor"\n')
 
 
 def regenerate_cython() -> None:
@@ -160,19 +120,22 @@ def pip_arguments(plan: BuildPlan) -> Any:
 def build(plan: BuildPlan) -> None:
     os.umask(0o022)
     listen_for_native_python()
-    for name in ("src", "bin", "home", "out"):
-        os.makedirs(f"{ROOT}/{name}")
+    os.makedirs(f"{ROOT}/out")
     warm.preload(warm.SHARED)
     pip = warm.Pip()
-    unpack(plan)
+    sources.make_tree(plan)
     look_for_giveaways(plan)
     shims.install(plan)
     if plan["drop_flags"]:
         shims.drop_flags(plan["drop_flags"], plan["triplet"])
     if plan["cross_rust"]:
         shims.install_cross_rust(plan["cross_rust"])
-    if plan["crates"]:
-        vendor_crates(plan["crates"])
+    cargo.vendor(plan)
+    if plan["proxy"]:
+        importlib.import_module("proxy").start(plan["sources"])  # most builds never load it
+    for command in plan["before_build"]:
+        wire.say(f"+ {command}")
+        run("sh", "-ec", command)
     if plan["cythonize"]:
         regenerate_cython()
     if plan["backend"].startswith("setuptools.build_meta") and not plan["backend_path"]:

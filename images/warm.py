@@ -47,8 +47,9 @@ def fork(work: Callable[[], object]) -> int:
     status: Any = 1
     try:
         sys.path.remove("/kit")
-        for ours in ("wire", "warm", "shims"):
-            sys.modules.pop(ours, None)
+        for name in os.listdir("/kit"):  # a project may have modules of the same names
+            if not name.startswith("_"):
+                sys.modules.pop(name.removesuffix(".py"), None)
         status = work()
     except SystemExit as stop:
         status = stop.code

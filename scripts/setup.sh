@@ -53,10 +53,10 @@ emulator_ready || grep -qs 'F$' /usr/lib/binfmt.d/qemu-arm.conf || packages+=(qe
 want pgrep procps
 want mmdebstrap
 want gpgv
+want git
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || packages+=(debian-archive-keyring)
 [ -e /etc/ssl/certs/ca-certificates.crt ] || packages+=(ca-certificates)
 if [ "$tests" = --tests ]; then
-    want git
     want make
     want openssl
     want nginx nginx-light

@@ -11,6 +11,7 @@ from datetime import datetime
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from builder.diagnose.downloads import Downloads
 from builder.diagnose.rules import Finding, rules
 from builder.errors import Refusal
 from builder.model.causes import LIMIT_SETTINGS, Cause, Status
@@ -47,6 +48,7 @@ _MISFIT = re.compile(
     "|conflicting types|too (few|many) arguments|storage size|undefined type"
 )
 _BEYOND_REPAIR = (Cause.TIMEOUT, Cause.DISK_LIMIT, Cause.LOG_LIMIT, Cause.WRONG_WHEEL)
+_NOT_NATIVE_FAULTS = (*LIMIT_SETTINGS, Cause.NEEDS_NETWORK)
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,15 @@ class Repairer:
     """Proposes repairs for the attempts at one sdist."""
 
     def __init__(
-        self, paths: frozenset[str], uploaded: datetime | None, debian: Debian, targets: Targets
+        self,
+        paths: frozenset[str],
+        uploaded: datetime | None,
+        debian: Debian,
+        targets: Targets,
+        downloads: Downloads,
     ) -> None:
         """`paths` lists the files of the sdist."""
+        self._downloads = downloads
         self._paths, self._uploaded = paths, uploaded
         self._debian, self._targets = debian, targets
 
@@ -84,16 +92,18 @@ class Repairer:
         """Rule out the native tools, before a failure or a lost extension is reported."""
         verdict = attempt.verdict
         went_wrong = verdict.status != Status.BUILT or attempt.lost_extension
-        if went_wrong and evidence.beyond_compilers and verdict.cause not in LIMIT_SETTINGS:
+        if went_wrong and evidence.beyond_compilers and verdict.cause not in _NOT_NATIVE_FAULTS:
             description = "emulate all but the C and C++ compilers"
             return Repair(description=description, recipe=Recipe(), only_compilers=True)
         return None
 
     def reconsider(self, attempt: Attempt, evidence: Evidence) -> Verdict:
-        """Blame the sdist, not the system, for a missing file that no Debian package has."""
+        """Name what it would download, or blame the sdist for a file that Debian lacks too."""
         findings = evidence.findings
         if not findings or attempt.lock is None or attempt.record:
             return attempt.verdict
+        if attempt.verdict.cause == Cause.NEEDS_NETWORK:
+            return self._downloads.explained(attempt.verdict, findings, attempt.lock)
         first, *others = findings
         kind, name = first.rule.find, first.subject or ""
         if kind not in ("header", "program") or first.rule.id == "spawned-program":
@@ -132,6 +142,8 @@ class Repairer:
                 yield Repair(
                     description=description, recipe=rule.recipe, speculative=rule.speculative
                 )
+        # These come after the others, so that Debian's library is preferred to a download.
+        yield from self._downloads.repairs(verdict, evidence.findings, lock)
         if verdict.cause == Cause.UNKNOWN and not evidence.findings:
             yield from self._requirements_of_its_day(lock)
 

@@ -38,6 +38,8 @@ class Rule(Strict):
     constraints: tuple[str, ...] = ()
     speculative: bool = False
     after_import: bool = False
+    download: Literal["url", "git"] | None = None
+    optional: bool = False
     dropped: Literal["always", "if-pure"] | None = None
 
 

@@ -44,7 +44,7 @@ class LogScan:
                     if match := rule.pattern.search(block[start:end]):
                         groups = (group for group in match.groups() if group)
                         subject = rule.subject or next(groups, None)
-                        subject = subject and one_line(subject, 200)
+                        subject = subject and one_line(subject, REACH if rule.download else 200)
                         position = self.length + start
                         if subject not in kept or kept[subject].position < position:
                             evidence = _around(block, start, end)
@@ -59,7 +59,15 @@ class LogScan:
     def findings(self) -> tuple[Finding, ...]:
         """The findings, most telling first: by rank, then last in the log, then rule order."""
         every = (one for kept in self.found.values() for one in kept.values())
-        return tuple(sorted(every, key=lambda one: (one.rule.rank, -one.position)))
+        telling = (one for one in every if not one.rule.optional)
+        return tuple(sorted(telling, key=lambda one: (one.rule.rank, -one.position)))
+
+    @property
+    def omissions(self) -> tuple[Finding, ...]:
+        """The findings of optional parts that the build went on without."""
+        return tuple(
+            one for kept in self.found.values() for one in kept.values() if one.rule.optional
+        )
 
     @property
     def tail(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from builder.model.base import (
     VersionText,
 )
 from builder.model.causes import Cause, Status
+from builder.model.download import Download
 from builder.model.inputs import Artifact
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe
@@ -38,6 +39,7 @@ class Verdict(Model):
     subject: str | None = None
     remedy: str | None = None
     evidence: tuple[str, ...] = ()
+    downloads: tuple[Download, ...] = ()  # what the build tried to fetch, and the recipe lacks
 
     @classmethod
     def of(cls, error: _Error) -> "Verdict":

@@ -6,7 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
 
-from builder.model.base import Model
+from builder.model.base import Model, Sha256
+from builder.model.download import Download
 from builder.model.inputs import Artifact, Crate, Deb
 from builder.model.recipe import Recipe
 from builder.model.target import Target
@@ -55,6 +56,12 @@ class LockedWheel(Artifact):
     lock: "Lock | None" = None
 
 
+class LockedDownload(Download):
+    """One of the recipe's sources, with the hash of the file that holds it."""
+
+    sha256: Sha256
+
+
 class Lock(Model):
     """Every input of one attempt, and nothing about the host."""
 
@@ -67,6 +74,8 @@ class Lock(Model):
     layers: Layers
     wheels: tuple[LockedWheel, ...]
     crates: tuple[Crate, ...] = ()
+    cargo_locks: dict[str, str] = {}  # by path; resolved for an sdist that has none
+    sources: tuple[LockedDownload, ...] = ()
     cross_rust: tuple[Deb, ...] = ()  # Rust for x86-64, in place of the target's own layer
     recipe: Recipe
     environment: dict[str, str]

@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from builder.model.base import Bytes, DebName, RequirementText, Seconds, Strict
+from builder.model.download import PinnedDownload
 
 # A compiler flag, in which * stands for anything. It becomes part of a shell script.
 FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
+MAX_SOURCES = 200
 _FLAGS = ("cflags", "cxxflags", "ldflags")
-_LATER_KEYS = ("apt_runtime", "drop_flags")  # than the first release
+# The keys that the first release did not have.
+_LATER_KEYS = ("apt_runtime", "before_build", "drop_flags", "proxy", "sources", "without")
 
 
 class Limits(Strict):
@@ -38,6 +41,10 @@ class Recipe(Strict):
     ldflags: tuple[str, ...] = ()
     drop_flags: tuple[FlagPattern, ...] = ()
     patches: tuple[str, ...] = ()
+    sources: tuple[PinnedDownload, ...] = Field(default=(), max_length=MAX_SOURCES)
+    proxy: bool = False
+    before_build: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
     as_of: date | None = None
     cythonize: bool = False
     rust: bool = False
@@ -49,6 +56,11 @@ class Recipe(Strict):
     def _without_unused_later_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Stay readable for older workers, which refuse a key that they do not know."""
         return {key: value for key, value in dump(self).items() if value or key not in _LATER_KEYS}
+
+    @property
+    def has_proxy(self) -> bool:
+        """Whether the sandbox has a proxy of its own, which answers the build's downloads."""
+        return self.proxy or any(source.is_served for source in self.sources)
 
     def merge(self, other: "Recipe") -> "Recipe":
         """Apply `other` on top: lists add up, and any other value that it states wins."""

@@ -1,11 +1,13 @@
 """One attempt at a job: plan, compile, normalise, test, and choose a repair if it went wrong."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from builder import files
+from builder.diagnose.omissions import omission_warnings
 from builder.diagnose.repairs import Evidence, Repairer, first_cause
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import dropped_extension, scan_log
@@ -15,6 +17,7 @@ from builder.model.causes import Cause, Status
 from builder.model.job import Attempt, Checkpoint, Needs, Repair, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
+from builder.pipeline.cargo import with_cargo_locks
 from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
 from builder.pipeline.images import update_lists
 from builder.pipeline.inputs import MissingDeb
@@ -106,6 +109,7 @@ class WheelBuilder:
                 if isinstance(plan, Needs):
                     return plan.replace(checkpoint=state)
                 lock = plan
+                lock = with_cargo_locks(self._session, lock, self._source.contents)
                 compilation = self._compile(lock, state)
             except Refusal as refusal:
                 return state, Attempt(verdict=Verdict.of(refusal), lock=lock), Evidence()
@@ -153,8 +157,8 @@ class WheelBuilder:
             wheel = normalise(self._session, lock, self._source.contents, compilation)
         except Refusal as refusal:
             return Attempt(verdict=Verdict.of(refusal), lock=lock), ()
-        findings = scan_log(self._log.path, compilation.log_start).findings
-        dropped = dropped_extension(findings, has_compiled=bool(wheel.contents.binaries))
+        scan = scan_log(self._log.path, compilation.log_start)
+        dropped = dropped_extension(scan.findings, has_compiled=bool(wheel.contents.binaries))
         test_start = self._log.position
         self._context.cache.add(wheel.path)
         try:
@@ -163,6 +167,10 @@ class WheelBuilder:
             findings = scan_log(self._log.path, test_start).findings
             linking = tuple(finding for finding in findings if finding.rule.after_import)
             return Attempt(verdict=Verdict.of(refusal), lock=lock), linking + dropped
+        with contextlib.suppress(UpstreamError):  # a failed look-up never loses a good wheel
+            contents = self._context.debian.contents(lock.target.suite)
+            omitted = omission_warnings(scan.omissions, lock, contents)
+            record = record.replace(warnings=(*omitted, *record.warnings))
         lost = dropped[0].verdict.detail if dropped else None
         verdict = Verdict(status=Status.BUILT)
         return Attempt(verdict=verdict, lock=lock, record=record, lost_extension=lost), dropped

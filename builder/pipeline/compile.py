@@ -14,6 +14,7 @@ from builder.model.job import Verdict
 from builder.model.lock import Lock
 from builder.model.procedure import PROCEDURES
 from builder.model.target import ARCH
+from builder.pipeline.build_plan import build_mounts, build_plan
 from builder.pipeline.limits import limit_refusal
 from builder.pipeline.native import NativeTools, choose_tools
 from builder.pipeline.session import Session
@@ -21,9 +22,7 @@ from builder.resolve.sdist import Sdist
 from builder.sandbox import host
 from builder.sandbox.engine import Exit
 from builder.sandbox.environments import Interpreter
-from builder.sandbox.plans import BuildPlan
 from builder.sandbox.scripts import Reply
-from builder.sandbox.toolchains.shim import shim_settings
 from builder.text import one_line
 
 _JOB_VARIABLES = (
@@ -81,7 +80,7 @@ def compile_sdist(
     output, image = files.partial(session.scratch / "raw"), session.image(lock.layers.all)
     python = Interpreter(lock.target, session.image([lock.layers.runtime]))
     with log.phase("environment"):
-        mounts = _mounts(session, lock, image, python)
+        mounts = build_mounts(session, lock, image, python)
     share = context.machine.core_share()
     jobs = min(share, lock.recipe.jobs or share)
     environment = _machine_environment(jobs)
@@ -108,7 +107,7 @@ def compile_sdist(
                     "build",
                     lock.target,
                     image,
-                    _plan(lock, contents, tools, metadata_only),
+                    build_plan(lock, contents, tools, metadata_only),
                     log=log.sink(session.limits.log),
                     limits=session.limits,
                     mounts=mounts | tools.mounts,
@@ -142,49 +141,12 @@ def diagnose_failure(
     return verdict, scan.findings
 
 
-def _mounts(session: Session, lock: Lock, image: str, python: Interpreter) -> dict[str, Path]:
-    environments, inputs = session.context.environments, session.inputs
-    mounts = {
-        "/in/sdist": inputs.artifact(lock.sdist),
-        "/pip": environments.pip(python, inputs.artifact),
-        "/env": environments.for_build(python, lock.wheels, inputs.artifact),
-        **inputs.cross_rust(lock),
-    }
-    if lock.crates:
-        mounts["/crates"] = inputs.crates(lock, image)
-    return mounts
-
-
 def _machine_environment(jobs: int) -> dict[str, str]:
     """The variables that depend on this machine, and so are not in the lock."""
     environment = dict.fromkeys(_JOB_VARIABLES, str(jobs)) | {"MAKEFLAGS": f"-j{jobs}"}
     if host.runs_target_code():
         environment["_PYTHON_HOST_PLATFORM"] = f"linux-{ARCH.machine}"
     return environment
-
-
-def _plan(lock: Lock, contents: Sdist, tools: NativeTools, metadata_only: bool) -> BuildPlan:
-    _, backend, backend_path = contents.build_system()
-    return BuildPlan(
-        name=lock.sdist.name,
-        zip=contents.is_zip,
-        top=contents.top,
-        locked_modes=contents.locked_modes,
-        epoch=lock.epoch,
-        backend=backend,
-        backend_path=backend_path,
-        config_settings=lock.recipe.config_settings,
-        patches=lock.recipe.patches,
-        drop_flags=lock.recipe.drop_flags,
-        cythonize=lock.recipe.cythonize,
-        crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
-        cross_rust=ARCH.rust_triple if lock.cross_rust else None,
-        triplet=ARCH.triplet,
-        gcc=lock.target.gcc,
-        shim=shim_settings(lock) | tools.shim,
-        giveaways=tools.giveaways,
-        metadata_only=metadata_only,
-    )
 
 
 def _exit_of(reply: Reply) -> Exit:

@@ -30,6 +30,7 @@ from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
 from builder.upstream.http import Http
 from builder.upstream.index import KnownProjects, PackageIndex
+from builder.upstream.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class BuildContext:
     http: Http
     index: PackageIndex
     debian: Debian
+    sources: Sources
     engine: Engine
     machine: Machine
     images: Images
@@ -82,6 +84,7 @@ def open_context(
                 http=http,
                 index=index,
                 debian=debian,
+                sources=Sources(settings, http, cache, stopping),
                 engine=engine,
                 machine=Machine(settings, engine),
                 images=images,

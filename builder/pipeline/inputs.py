@@ -12,7 +12,7 @@ from builder.errors import HashMismatch, MachineError, NotFound, UpstreamError
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.inputs import Artifact, Crate, Deb
-from builder.model.lock import Layer, Lock, LockedWheel
+from builder.model.lock import Layer, Lock, LockedDownload, LockedWheel
 from builder.model.target import Target
 from builder.pipeline.context import BuildContext
 from builder.sandbox.engine import Run
@@ -83,6 +83,10 @@ class Inputs:
 
         return self._get(artifact.sha256, artifact.filename, download)
 
+    def source(self, source: LockedDownload) -> Path:
+        fetch = functools.partial(self._context.sources.fetch, source, trusted=self._trusted)
+        return self._get(source.sha256, source.address, fetch)
+
     def cross_rust(self, lock: Lock) -> dict[str, Path]:
         """The mounts that give a container the lock's Rust for x86-64, if it has that."""
         if not lock.cross_rust:
@@ -91,8 +95,8 @@ class Inputs:
 
     def crates(self, lock: Lock, image: str) -> Path:
         """Make a folder of a lock's crates, each named by its hash. `image` is the lock's."""
-        http, crates = self._context.http, lock.crates
-        registry = functools.cache(lambda: Registry(http, self._registry_url(lock, image)))
+        crates = lock.crates
+        registry = functools.cache(lambda: self.registry(lock, image))
 
         def fetch(crate: Crate) -> Path:
             title = f"the crate {crate.name} {crate.version}"
@@ -104,6 +108,10 @@ class Inputs:
 
         return self._context.cache.tree(f"crates-{key_of([one.sha256 for one in crates])}", make)
 
+    def registry(self, lock: Lock, image: str) -> Registry:
+        """Open cargo's registry. `image` is the lock's."""
+        return Registry(self._context.http, self._registry_url(lock, image))
+
     def to_keep(self, lock: Lock) -> dict[str, Callable[[], Path]]:
         """Map each input that nobody else promises to keep, by hash, to a way to get it."""
         own: list[Artifact] = [wheel for wheel in lock.wheels if wheel.private or wheel.lock]
@@ -113,6 +121,7 @@ class Inputs:
         return {
             **{deb.sha256: functools.partial(self.deb, deb) for deb in debs},
             **{one.sha256: functools.partial(self.artifact, one) for one in own},
+            **{one.sha256: functools.partial(self.source, one) for one in lock.sources},
         }
 
     def _get(self, digest: str, title: str, download: Callable[[], Path]) -> Path:

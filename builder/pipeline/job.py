@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder import __version__, files
+from builder.diagnose.downloads import Downloads
 from builder.diagnose.repairs import Repairer
 from builder.errors import BuilderError, MachineError, Refusal
 from builder.model.causes import Cause, Status
@@ -105,7 +106,10 @@ def _prepare(
     with log.phase("fetch"):
         source = find_source(job, target, context.index, inputs, limits.disk)
     planner = Planner(context, target, inputs, built, job)
-    repairer = Repairer(source.contents.paths, source.date, context.debian, context.targets)
+    downloads = Downloads(source.contents, context.sources.allows)
+    repairer = Repairer(
+        source.contents.paths, source.date, context.debian, context.targets, downloads
+    )
     metadata_to = workspace.wheel if workspace.metadata_only else None
     tester = WheelTester(session, source, context.recipes.tests_for(job), built)
     builder = WheelBuilder(

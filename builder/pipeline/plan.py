@@ -8,11 +8,12 @@ from datetime import UTC, datetime, timedelta
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from builder.errors import Refusal
+from builder.errors import HashMismatch, NotFound, Refusal
 from builder.model.base import now
 from builder.model.causes import Cause, Status
+from builder.model.download import Download
 from builder.model.job import Checkpoint, Job, Needs, Verdict
-from builder.model.lock import Layers, Lock, LockedWheel
+from builder.model.lock import Layers, Lock, LockedDownload, LockedWheel
 from builder.model.procedure import CURRENT_PROCEDURE
 from builder.model.recipe import Recipe
 from builder.model.target import Target
@@ -100,7 +101,8 @@ class Planner:
             return Needs(jobs=tuple(job.replace(accel=self._job.accel) for job in jobs))
         wheels = in_parallel(lambda file: self._locked(file, sdists.get(file)), listed)
 
-        apt = sorted({*recipe.apt, *(STAND_INS[one.name] for one in chosen if one.file is None)})
+        stand_ins = (STAND_INS[one.name] for one in chosen if one.file is None)
+        apt = sorted({*recipe.apt, *stand_ins, *_packages_for_sources(recipe)})
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in source.contents.paths)
         rust = recipe.rust or (has_cargo and any(one.name in RUST_BACKENDS for one in chosen))
         may_cross = rust and recipe.accel and not state.only_compilers
@@ -118,6 +120,7 @@ class Planner:
             layers=Layers.of(self._context.targets.layers(target, *package_sets)),
             wheels=tuple(sorted(wheels, key=lambda wheel: wheel.name)),
             crates=locked_crates(source.contents.cargo_locks) if rust else (),
+            sources=tuple(in_parallel(self._locked_source, recipe.sources)),
             cross_rust=cross_rust,
             recipe=recipe.replace(apt=tuple(apt), rust=rust),
             environment=ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)} | recipe.environment,
@@ -203,6 +206,23 @@ class Planner:
         made = artifact_of(file, record.untagged_sha256).replace(filename=record.untagged_filename)
         return LockedWheel(**made.model_dump(), lock=record.lock)
 
+    def _locked_source(self, source: Download) -> LockedDownload:
+        """Put one of the recipe's sources in the cache, and describe it for the lock."""
+        try:
+            if source.sha256:
+                locked = LockedDownload(**source.model_dump())
+                self._inputs.source(locked)  # a kept copy will do
+                return locked
+            path = self._context.sources.fetch(source)
+        except (NotFound, HashMismatch) as error:
+            if source.from_sdist:
+                remedy = "Allow its host in source_hosts, or list it under `sources` in a recipe."
+                raise Refusal(Cause.NEEDS_NETWORK, error.message, remedy) from None
+            raise Refusal(
+                Cause.BAD_RECIPE, error.message, "Correct the recipe's `sources`."
+            ) from None
+        return LockedDownload(**source.replace(sha256=path.name).model_dump())
+
     def _look_ahead(self, unbuilt: list[File], seen: set[str]) -> None:
         """Fail now, not after hours of building the others, if one of these never can be."""
         context, target = self._context, self._target
@@ -219,6 +239,14 @@ class Planner:
                 raise _blocked_by(file, Verdict.of(refusal)) from None
             sdists = (one.file for one in chosen if one.file and one.file.is_sdist)
             self._look_ahead([one for one in sdists if self._ours(one) is None], seen)
+
+
+def _packages_for_sources(recipe: Recipe) -> Iterator[str]:
+    """Name what images/sources.py and images/proxy.py need."""
+    if any(source.git for source in recipe.sources):
+        yield "git"
+    if recipe.has_proxy:
+        yield "openssl"
 
 
 def _blocked_by(file: File, verdict: Verdict) -> Refusal:

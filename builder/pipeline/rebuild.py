@@ -119,6 +119,11 @@ def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
         except MissingInput as error:
             if not (isinstance(artifact, LockedWheel) and _rebuild_requirement(session, artifact)):
                 missing.append(error.message)
+    for source in lock.sources:
+        try:
+            session.inputs.source(source)
+        except MissingInput as error:
+            missing.append(error.message)
     layers, debs = lock.layers.all, list(lock.cross_rust)
     for depth, layer in enumerate(layers, 1):
         if layer and not session.inputs.has_image(layers[:depth]):

@@ -1,7 +1,9 @@
 """Recipe files: one `<project>.toml` each, the shipped ones first and then the user's."""
 
 import json
+import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +15,7 @@ from builder import files
 from builder.config import Settings, Words, validated
 from builder.errors import UsageError
 from builder.model.base import Release, RequirementText
+from builder.model.download import Download
 from builder.model.job import Job, WheelTests
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe
@@ -98,12 +101,30 @@ def _read_patch(path: Path) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def export(lock: Lock) -> str:
-    """Write a lock's recipe, repairs included, as the text of a recipe file."""
+def export(lock: Lock, wanted: Sequence[Download] = ()) -> str:
+    """Write a lock's recipe as the text of a recipe file, with its repairs and `wanted` sources."""
     import tomli_w
 
     table: dict[str, Any] = {"versions": f"=={lock.sdist.version}", "targets": [lock.target.name]}
-    table |= lock.recipe.model_dump(exclude_defaults=True)
+    table |= lock.recipe.model_dump(exclude_defaults=True, exclude={"proxy"} if wanted else None)
+    if sources := [*lock.recipe.sources, *wanted]:
+        table["sources"] = list(map(_source_table, sources))
     # A multi-line string would lose a carriage return.
     body = tomli_w.dumps(table, multiline_strings="\r" not in "".join(lock.recipe.patches))
-    return f"# Save as {lock.sdist.name}.toml in a folder listed under `recipes`.\n{body}"
+    comments = [f"Save as {lock.sdist.name}.toml in a folder listed under `recipes`."]
+    for source in (one for one in wanted if not one.is_pinned):
+        address = shlex.quote(source.address)
+        if source.git:
+            comments.append(f"Fill in the commit, and the tag or branch: git ls-remote {address}")
+        else:
+            comments.append(f"Fill in the sha256: curl -fL {address} | sha256sum")
+    return "".join(f"# {line}\n" for line in comments) + body
+
+
+def _source_table(source: Download) -> dict[str, str]:
+    """Describe a source, with blanks for what a person has to fill in."""
+    table = source.model_dump(exclude_defaults=True, exclude={"from_sdist"})
+    if not source.is_pinned:
+        for key in ("commit", "ref") if source.git else ("sha256",):
+            table.setdefault(key, "")
+    return table

@@ -29,6 +29,7 @@ from builder.upstream.pages import File, sdist_version
 MAX_MEMBERS = 200_000
 MAX_TEXT = 8 << 20
 MAX_LOCKFILES = 20
+MAX_WRAPS, MAX_WRAP_SIZE = 200, 16 << 10
 MAX_LINK_DEPTH = 40
 _ZIP_FIRST, _ZIP_LAST = 315532800, 4354819198  # the times that a zip file can hold
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
@@ -62,6 +63,7 @@ class Sdist:
     pkg_info: bytes
     pyproject: str | None
     cargo_locks: tuple[str, ...]
+    wraps: tuple[str, ...]  # meson's descriptions of subprojects to download
 
     @property
     def date(self) -> datetime:
@@ -193,6 +195,7 @@ def inspect(path: Path, max_size: int) -> Sdist:
     paths: set[tuple[str, ...]] = set()
     links: dict[tuple[str, ...], str] = {}
     texts: dict[tuple[str, ...], bytes] = {}
+    wraps: list[str] = []
     total, newest, locked_modes = 0, 0.0, False
     try:
         for count, member in enumerate(_zip_members(path) if is_zip else _tar_members(path, magic)):
@@ -223,6 +226,9 @@ def inspect(path: Path, max_size: int) -> Sdist:
                 lockfile = parts[-1] == "Cargo.lock" and len(texts) < MAX_LOCKFILES
                 if (described and len(texts) < 2 * MAX_LOCKFILES) or lockfile:
                     texts[parts] = member.read()
+                is_wrap = parts[-2:-1] == ("subprojects",) and parts[-1].endswith(".wrap")
+                if is_wrap and member.size <= MAX_WRAP_SIZE and len(wraps) < MAX_WRAPS:
+                    wraps.append(member.read().decode("utf-8-sig", "replace"))
         epoch = min(max(int(newest), _ZIP_FIRST), _ZIP_LAST)
     except (*_BROKEN, ValueError, OverflowError, RuntimeError) as error:
         raise Refusal(Cause.BAD_SDIST, f"The sdist is not a readable archive: {error}.") from None
@@ -242,6 +248,7 @@ def inspect(path: Path, max_size: int) -> Sdist:
         cargo_locks=tuple(
             texts[key].decode(errors="replace") for key in sorted(texts) if key[-1] == "Cargo.lock"
         ),
+        wraps=tuple(wraps),
     )
 
 

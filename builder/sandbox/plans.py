@@ -19,22 +19,52 @@ class Giveaway(TypedDict):
     text: str  # one to search them for
 
 
-class BuildPlan(ShimPlan):
-    """For build.py."""
+class SourceItem(TypedDict):
+    """One of a lock's sources, which is mounted at /sources/<sha256>."""
 
-    name: str
-    zip: bool
+    sha256: str
+    url: str | None
+    git: str | None  # without any .git at its end
+    commit: str | None
+    ref: str | None
+    folder: str | None
+    file: str | None
+
+
+class GitCratesItem(TypedDict):
+    """The crates that come from one of those commits."""
+
+    git: str  # as Cargo.lock has it
+    commit: str
+    reference: dict[str, str]
+    names: list[str]
+
+
+class TreePlan(TypedDict):
+    """For sources.py and cargo_lock.py: what the folder that is built is made of."""
+
     top: str  # the sdist's own folder
     locked_modes: bool
     epoch: int
+    sources: list[SourceItem]
+    patches: Sequence[str]
+    cross_rust: str | None  # the triple to compile for, if the lock has Rust for x86-64
+
+
+class BuildPlan(ShimPlan, TreePlan):
+    """For build.py."""
+
+    name: str
     backend: str
     backend_path: list[str]
     config_settings: Mapping[str, str | Sequence[str]]
-    patches: Sequence[str]
+    proxy: bool
+    before_build: Sequence[str]
     drop_flags: Sequence[str]
     cythonize: bool
     crates: dict[str, str]  # folder name to hash
-    cross_rust: str | None  # the triple to compile for, if the lock has Rust for x86-64
+    git_crates: list[GitCratesItem]
+    cargo_locks: Mapping[str, str]  # path to text
     giveaways: Mapping[str, Giveaway]  # by native tool
     metadata_only: bool
 
@@ -94,4 +124,4 @@ class OfflinePlan(TypedDict):
     test: CommandPlan | None
 
 
-Plan = ShimPlan | FinishPlan | BytecodePlan | ImportPlan | CommandPlan | OfflinePlan
+Plan = ShimPlan | TreePlan | FinishPlan | BytecodePlan | ImportPlan | CommandPlan | OfflinePlan

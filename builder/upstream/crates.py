@@ -3,15 +3,17 @@
 import json
 import tomllib
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 
-from builder.errors import Refusal, UpstreamError
+from builder.errors import NotFound, Refusal, UpstreamError
 from builder.model.causes import Cause
 from builder.model.inputs import Crate
 from builder.text import redact
 from builder.upstream.http import Http
 
 MAX_CRATES = 2000
+MAX_ENTRY = 64 << 20
 
 
 def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
@@ -35,11 +37,15 @@ def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
     return tuple(found[key] for key in sorted(found))
 
 
+def _prefix(name: str) -> str:
+    return {1: "1", 2: "2", 3: f"3/{name[0]}"}.get(len(name), f"{name[:2]}/{name[2:4]}")
+
+
 class Registry:
     """A sparse cargo registry."""
 
     def __init__(self, http: Http, url: str) -> None:
-        self._http = http
+        self._http, self._url = http, url
         try:
             self.template = str(json.loads(http.get(f"{url}config.json", 1 << 20))["dl"])
         except (ValueError, KeyError, TypeError):
@@ -47,9 +53,22 @@ class Registry:
                 f"{redact(url)} is not a sparse cargo registry.", "Check crates_url."
             ) from None
 
+    def versions(self, name: str, as_of: datetime | None) -> bytes:
+        """Fetch a crate's file of the index, without the versions published after a date."""
+        try:
+            lines = self._http.get(f"{self._url}{_prefix(name)}/{name}", MAX_ENTRY).splitlines()
+        except NotFound:
+            return b""
+        last = as_of.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if as_of else "9999"
+        try:
+            kept = [one for one in lines if one and (json.loads(one).get("pubtime") or "") <= last]
+        except (ValueError, AttributeError, TypeError):
+            problem = f"The registry's entry for the crate {name} is malformed."
+            raise UpstreamError(problem, "Check crates_url.") from None
+        return b"\n".join(kept)
+
     def download(self, crate: Crate) -> Path:
-        name = crate.name
-        prefix = {1: "1", 2: "2", 3: f"3/{name[0]}"}.get(len(name), f"{name[:2]}/{name[2:4]}")
+        name, prefix = crate.name, _prefix(crate.name)
         url = (
             self.template if "{" in self.template else self.template + "/{crate}/{version}/download"
         )

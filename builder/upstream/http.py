@@ -51,8 +51,16 @@ class LeftOrigin(UpstreamError):
 
 
 class Http:
-    def __init__(self, settings: Settings, cache: Cache, stopping: threading.Event) -> None:
-        """Once `stopping` is set, every request ends as Interrupted."""
+    def __init__(
+        self,
+        settings: Settings,
+        cache: Cache,
+        stopping: threading.Event,
+        *,
+        anonymous: bool = False,
+    ) -> None:
+        """Once `stopping` is set, every request ends as Interrupted. `anonymous` never logs in."""
+        self._anonymous = anonymous
         self._settings, self._cache, self._stopping = settings, cache, stopping
         self._logins: dict[tuple[str, str], tuple[str, str]] = {}
 
@@ -85,6 +93,8 @@ class Http:
         return parts._replace(netloc=server).geturl()
 
     def _login(self, url: str) -> tuple[str, str] | None:
+        if self._anonymous:
+            return None
         parts = urlsplit(url)
         if login := self._logins.get((parts.scheme, parts.netloc.lower())):
             return login
@@ -210,7 +220,12 @@ class Http:
             raise Interrupted
 
     def download(
-        self, url: str, hashes: dict[str, str], headers: Mapping[str, str] | None = None
+        self,
+        url: str,
+        hashes: dict[str, str],
+        headers: Mapping[str, str] | None = None,
+        *,
+        same_origin: bool = False,
     ) -> Path:
         """Fetch a file into the cache, unless it is there already."""
         if "sha256" in hashes and (path := self._cache.find(hashes["sha256"])):
@@ -220,7 +235,8 @@ class Http:
             return self._cache.put(self.chunks(reply, MAX_DOWNLOAD), hashes, redact(url))
 
         # Some servers label a .tar.gz as gzip-encoded when the client offers to decode it.
-        return self.request(url, read, {"Accept-Encoding": "identity", **(headers or {})})
+        headers = {"Accept-Encoding": "identity", **(headers or {})}
+        return self.request(url, read, headers, same_origin=same_origin)
 
     def get(self, url: str, limit: int) -> bytes:
         return self.request(url, lambda reply: b"".join(self.chunks(reply, limit)))

@@ -200,3 +200,17 @@ def test_a_header_that_was_left_out_is_blamed_before_debians_namesake(builder):
     result = builder.build(c_sdist("namesake", source), "--target", "trixie", status=1)["namesake"]
     assert result["cause"] == "missing-source-file"
     assert "ffi.h, which is not in the sdist. The one in libffi-dev" in result["detail"]
+
+
+def test_an_optional_library_that_was_left_out_is_warned_of_until_a_recipe_settles_it(builder):
+    code = """print('''
+        Run-time dependency alsa found: NO (tried pkgconfig)
+        Run-time dependency zlib found: NO (tried pkgconfig)
+        Run-time dependency mkl-dynamic-lp64-seq found: NO (tried pkgconfig)
+        -- Could NOT find Doxygen (missing: DOXYGEN_EXECUTABLE)
+    ''')"""
+    (warning,) = builder.build(sdist("a", code=code))["a"]["warnings"]
+    assert warning.startswith("It was built without alsa (libasound2-dev), which")
+    (builder.home / "a.toml").write_text('without = ["ALSA"]')
+    builder.configure(recipes=["a.toml"])
+    assert builder.build(sdist("a", "2.0", code=code))["a"]["warnings"] == []

@@ -53,7 +53,9 @@ def test_each_rule_is_the_first_finding_for_its_example(rule):
     finding = scan.found[rule.id][rule.subject or rule.example_subject]
     assert finding.evidence == (before, " ".join(rule.example.split()), "after")
     assert "{" not in finding.verdict.remedy
-    if not rule.dropped and rule.id != "second-library-in-prose":
+    if rule.optional:
+        assert (scan.omissions, scan.findings) == ((finding,), ())
+    elif not rule.dropped and rule.id != "second-library-in-prose":
         assert scan.findings[0].rule.id == rule.id
 
 

@@ -36,6 +36,10 @@ def test_entries_apply_by_version_and_target_on_top_of_the_shipped_ones(tmp_path
         ('apt = ["-o=x"]', "apt.0"),
         ('drop_flags = ["-m64); id"]', "drop_flags.0"),
         ('requires = ["a b"]', "requires.0"),
+        ('sources = [{git = "https://example.org/x"}]', "fill in its `commit`"),
+        ('sources = [{git = "ext::sh -c id"}]', "write it like https://"),
+        ('sources = [{url = "https://me:secret@example.org/x"}]', "login in ~/.netrc"),
+        ('sources = [{url = "https://example.org/x", folder = "../x"}]', "inside the sdist"),
     ],
 )
 def test_mistakes_name_the_file_and_key(tmp_path, text, said):

@@ -33,14 +33,14 @@ class Server:
                 if answer := owner.answer(self):
                     self.reply(*answer)
 
-            do_HEAD = do_GET
+            do_HEAD = do_POST = do_GET
 
             def reply(self, status, headers, body, length=None):
                 self.send_response(status)
                 for key, value in {**headers, "Content-Length": length or len(body)}.items():
                     self.send_header(key, str(value))
                 self.end_headers()
-                self.wfile.write(body if self.command == "GET" else b"")
+                self.wfile.write(b"" if self.command == "HEAD" else body)
 
             def log_message(self, *_):
                 pass

@@ -1,0 +1,95 @@
+"""Fetches one commit of a git repository as a single file. Nothing is checked out on the host.
+
+The file is what `git cat-file --batch` prints for the commit's objects, sorted by id. Unlike a
+pack or a bundle, that is the same with every version of git. images/sources.py reads it.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from builder import files
+from builder.config import Settings
+from builder.errors import MachineError, NotFound, UpstreamError
+from builder.text import one_line, redact, size
+from builder.upstream.cache import Cache
+from builder.upstream.http import MAX_DOWNLOAD, SLOWEST_RATE
+
+MAX_SECONDS = 3600  # for one git command
+
+
+class _Repository:
+    """An empty repository to fetch `url` into."""
+
+    def __init__(self, path: Path, url: str, environment: dict[str, str]) -> None:
+        self._path, self._url, self._environment = path, url, environment
+        self.git("init", "--quiet", "--bare", "--template=")
+
+    def git(self, *arguments: str, given: bytes = b"") -> Path:
+        """Run git, and return the file that holds what it printed."""
+        output = self._path / "output"
+        try:
+            with output.open("wb") as file:
+                subprocess.run(
+                    ["git", f"--git-dir={self._path}", *arguments],
+                    input=given,
+                    stdout=file,
+                    stderr=subprocess.PIPE,
+                    env=self._environment,
+                    timeout=MAX_SECONDS,
+                    check=True,
+                )
+        except subprocess.SubprocessError as error:
+            said = getattr(error, "stderr", None) or b"it timed out"
+            raise UpstreamError(
+                f"Cannot fetch {self._url}: {one_line(redact(said.decode(errors='replace')))}",
+                "Check the address, the network and any proxy, then try again.",
+            ) from None
+        return output
+
+    def fetch(self, commit: str, *options: str) -> None:
+        try:
+            self.git(*options, "fetch", "--quiet", "--depth=1", self._url, commit)
+        except UpstreamError:
+            # Some servers give only whole branches and tags.
+            refs = (f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "tags"))
+            self.git(*options, "fetch", "--quiet", self._url, *refs)
+
+    def objects_of(self, commit: str) -> Path:
+        kind = self.git("cat-file", "--batch-check=%(objecttype)", given=commit.encode())
+        if kind.read_text().strip() != "commit":
+            raise NotFound(f"{self._url} has no commit {commit}.", "Check the commit.")
+        listed = self.git("rev-list", "--objects", "--no-object-names", "--max-count=1", commit)
+        names = b"\n".join(sorted(listed.read_bytes().split()))
+        sizes = self.git("cat-file", "--batch-check=%(objectsize)", given=names).read_text()
+        if sum(map(int, sizes.split())) > MAX_DOWNLOAD:
+            raise UpstreamError(f"The commit {commit} is over the limit of {size(MAX_DOWNLOAD)}.")
+        return self.git("cat-file", "--batch", given=names)
+
+
+def fetch_commit(url: str, commit: str, settings: Settings, cache: Cache, *, guarded: bool) -> Path:
+    """Put a commit in the cache. `guarded` uses no login or setting of git's, and no redirect."""
+    if not shutil.which("git"):
+        raise MachineError(f"git is needed to fetch {url}.", "Run `apt-get install git`.")
+    with tempfile.TemporaryDirectory(".partial", dir=files.make_dirs(cache.root / "trees")) as home:
+        environment = os.environ | {
+            "GIT_ALLOW_PROTOCOL": "http:https:git:ssh",
+            "GIT_HTTP_LOW_SPEED_LIMIT": str(SLOWEST_RATE // 10),
+            "GIT_HTTP_LOW_SPEED_TIME": "120",
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+        if settings.proxy:
+            environment |= dict.fromkeys(("http_proxy", "https_proxy"), settings.proxy)
+        if settings.ca_bundle:
+            environment["GIT_SSL_CAINFO"] = str(settings.ca_bundle)
+        options = []
+        if guarded:
+            environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}
+            environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": "0"}
+            environment |= {"GIT_ASKPASS": "false", "GIT_ALLOW_PROTOCOL": "http:https"}
+            options = ["-c", "http.followRedirects=false"]
+        repository = _Repository(Path(home), url, environment)
+        repository.fetch(commit, *options)
+        return cache.add(repository.objects_of(commit))
