@@ -17,9 +17,15 @@ from builder.pipeline.recipes import SHIPPED
 BUILDER = (sys.executable, "-m", "builder")
 
 
-def rows():
+def rows(targets=None):
+    """One for each release and target."""
     lines = Path(__file__).with_name("corpus.tsv").read_text().splitlines()
-    return list(csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t"))
+    return [
+        row | {"target": target}
+        for row in csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t")
+        for target in row["targets"].split()
+        if not targets or target in targets
+    ]
 
 
 def key(row):
@@ -62,24 +68,29 @@ def report(wanted, results):
         record = json.loads(Path(result["record"]).read_text()) if result["record"] else {}
         notes = result["detail"] or "; ".join(record["repairs"])
         mark = "ok  " if meets(row, result) else "MISS"
-        print(f"{mark} {row['release']:22} {outcome(result):28} {notes}", flush=True)
-    return [row["release"] for row in wanted if not meets(row, results[key(row)])]
+        print(
+            f"{mark} {row['release']:24} {row['target']:9} {outcome(result):28} {notes}", flush=True
+        )
+    return [row for row in wanted if not meets(row, results[key(row)])]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="keep the results in this data directory")
     parser.add_argument("--all", action="store_true", help="build every row without recipes too")
+    parser.add_argument("--target", action="append", help="build only this target's rows")
     arguments = parser.parse_args()
+    wanted = rows(arguments.target)
     with tempfile.TemporaryDirectory() as scratch:
-        missed = report(rows(), build(rows(), arguments.data or Path(scratch, "with"), "-j1"))
-        print(f"{len(rows()) - len(missed)} of {len(rows())} as expected\n")
+        missed = report(wanted, build(wanted, arguments.data or Path(scratch, "with"), "-j1"))
+        print(f"{len(wanted) - len(missed)} of {len(wanted)} as expected\n")
         # Only a release that has a shipped recipe can be affected by switching them off.
-        again = [r for r in rows() if arguments.all or (SHIPPED / f"{key(r)[0]}.toml").exists()]
+        again = [r for r in wanted if arguments.all or (SHIPPED / f"{key(r)[0]}.toml").exists()]
         off = {"BUILDER_SHIPPED_RECIPES": "false"}
         changed = report(again, build(again, Path(scratch, "without"), env=off))
-        print("Without the shipped recipes, these miss:", ", ".join(changed) or "none")
-    return bool(missed) or any(not release.startswith("picamera") for release in changed)
+        names = ", ".join(sorted({row["release"] for row in changed}))
+        print("Without the shipped recipes, these miss:", names or "none")
+    return bool(missed) or any("needs a recipe" not in row["kind"] for row in changed)
 
 
 if __name__ == "__main__":

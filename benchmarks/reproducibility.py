@@ -38,8 +38,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", help="the interpreter of the second builder")
     parser.add_argument("--first", type=Path, help="the data directory of the first builds")
+    parser.add_argument("--target", default="trixie", help="whose rows of the corpus to build")
     arguments = parser.parse_args()
-    wanted = [row for row in corpus.rows() if row["expect"] == "built"]
+    wanted = [row for row in corpus.rows([arguments.target]) if row["expect"] == "built"]
     with (
         tempfile.TemporaryDirectory() as disk,
         tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
