@@ -15,6 +15,7 @@ import sys
 from typing import Any
 
 import cargo
+import compile_cache
 import shims
 import sources
 import warm
@@ -62,6 +63,7 @@ def listen_for_native_python() -> None:
     """Tell the host at once when _builder_disguise.py gives up: its parent might wait for ever."""
 
     def tell(*_: object) -> None:
+        compile_cache.send()
         with open("/tmp/emulation-reason") as file:
             wire.send(needs_emulation="Python", reason=file.read(200))
 
@@ -125,7 +127,9 @@ def build(plan: BuildPlan) -> None:
     pip = warm.Pip()
     sources.make_tree(plan)
     look_for_giveaways(plan)
-    shims.install(plan)
+    if plan["compile_cache"]:
+        compile_cache.restore()
+    shims.install(plan, compile_cache.FOLDER if plan["compile_cache"] else "")
     if plan["drop_flags"]:
         shims.drop_flags(plan["drop_flags"], plan["triplet"])
     if plan["cross_rust"]:
@@ -163,4 +167,5 @@ if __name__ == "__main__":
         build(wire.plan())
     finally:
         limits_met()
+        compile_cache.send()
         wire.send(ended=True)

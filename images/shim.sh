@@ -38,4 +38,6 @@ done
 [ -n "$native" ] || exec "$GCC_DIR/$tool" "$@" $flags
 # A cross compiler has its own include path, so give it the guest's. -idirafter keeps those
 # directories behind -isystem and C_INCLUDE_PATH, where the built-in ones stand.
-exec $native "/native/$tool" ${includes:+-nostdinc $includes $predefined} "$@" $flags
+set -- $native "/native/$tool" ${includes:+-nostdinc $includes $predefined} "$@" $flags
+[ -z "$COMPILE_CACHE" ] || [ "$tool" = lto1 ] || . /kit/compile_cache.sh
+exec "$@"

@@ -28,14 +28,14 @@ def script(path: str, text: str) -> None:
     os.chmod(path, 0o755)
 
 
-def install(plan: ShimPlan) -> None:
+def install(plan: ShimPlan, compile_cache: str = "") -> None:
     # Under this suffix only the target's own GCC version finds them.
     suffix = f"{plan['triplet']}/{plan['gcc']}"
     directory = f"{ROOT}/cc/{suffix}"
     os.makedirs(directory)
     homes = [f"/usr/{lib}/gcc/{suffix}" for lib in ("libexec", "lib")]
     home = next((path for path in homes if os.path.exists(f"{path}/cc1")), "")
-    settings = {**plan["shim"], "GCC_DIR": home}
+    settings = {**plan["shim"], "GCC_DIR": home, "COMPILE_CACHE": compile_cache}
     lines = (f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
     script(f"{directory}/settings", "".join(lines))
     for tool in ("cc1", "cc1plus", "f951", "lto1", "as", "ld"):

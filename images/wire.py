@@ -29,9 +29,9 @@ def send(**message: object) -> None:
     _channel.flush()
 
 
-def send_file(path: str) -> None:
+def send_file(path: str, kind: str = "file") -> None:
     with open(path, "rb") as file:
-        send(file=os.path.basename(path), size=os.fstat(file.fileno()).st_size)
+        send(**{kind: os.path.basename(path)}, size=os.fstat(file.fileno()).st_size)
         while chunk := file.read(1 << 20):
             _channel.write(chunk)
     _channel.flush()

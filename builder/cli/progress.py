@@ -2,13 +2,17 @@
 
 import sys
 import threading
+import time
+from collections.abc import Callable
 from typing import Any, Self
 
 from builder.cli import console
 from builder.jobs.observer import Observer
 from builder.model.job import Job
+from builder.pipeline.steps import BUILDING
 from builder.store.builds import Build
 
+_STEP_INTERVAL = 60  # seconds between plain lines that only count a build's steps
 # Phases that are short or that repeat; a log of plain lines is better without them.
 _BRIEF = {
     "fetch",
@@ -25,8 +29,13 @@ _BRIEF = {
 class Progress(Observer):
     """Shows what each job is doing."""
 
-    def __init__(self, *, verbose: bool = False) -> None:
+    def __init__(
+        self, *, verbose: bool = False, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self.verbose = verbose
+        self._clock = clock
+        self._started: dict[str, float] = {}
+        self._last_told: dict[str, float] = {}
         self.terminal = sys.stderr.isatty()  # asked now, as a live display wraps stderr
         self._live: Any = None
         self._rows: dict[str, Any] = {}
@@ -63,15 +72,29 @@ class Progress(Observer):
         line = f"{title}: {'building' if text == 'build' else text}"
         with self._guard:
             if not self.terminal:
-                if self.verbose or text not in _BRIEF:
-                    console.tell(line)
+                self._tell(title, text, line)
             elif title in self._rows:
                 self._display().update(self._rows[title], description=line)
             else:
                 self._rows[title] = self._display().add_task(line)
 
+    def _tell(self, title: str, text: str, line: str) -> None:
+        """Print a plain line, unless it would be noise."""
+        now = self._clock()
+        started = self._started.setdefault(title, now)
+        if text.startswith(BUILDING):
+            if now - self._last_told.setdefault(title, now) < _STEP_INTERVAL:
+                return
+            line += f", {(now - started) // 60:.0f} min so far"
+        elif text in _BRIEF and not self.verbose:
+            return
+        self._last_told[title] = now
+        console.tell(line)
+
     def hide(self, title: str) -> None:
         with self._guard:
+            self._started.pop(title, None)
+            self._last_told.pop(title, None)
             if title in self._rows:
                 self._display().remove_task(self._rows.pop(title))
 

@@ -132,6 +132,7 @@ class WheelBuilder:
             is_met=lambda lines: satisfies(lock, [one for one in lines if one not in asked]),
             metadata_only=self._metadata_to is not None,
             only_compilers=state.only_compilers,
+            share_compiles=True,
         )
 
     def _judge(self, lock: Lock, compilation: Compilation) -> tuple[Attempt, Evidence]:

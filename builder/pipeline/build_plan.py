@@ -71,7 +71,9 @@ def _git_crates(lock: Lock, contents: Sdist) -> list[GitCratesItem]:
     ]
 
 
-def build_plan(lock: Lock, contents: Sdist, tools: NativeTools, metadata_only: bool) -> BuildPlan:
+def build_plan(
+    lock: Lock, contents: Sdist, tools: NativeTools, *, metadata_only: bool, compile_cache: bool
+) -> BuildPlan:
     _, backend, backend_path = contents.build_system()
     return BuildPlan(
         **tree_plan(lock, contents),
@@ -91,4 +93,5 @@ def build_plan(lock: Lock, contents: Sdist, tools: NativeTools, metadata_only: b
         shim=shim_settings(lock) | tools.shim,
         giveaways=tools.giveaways,
         metadata_only=metadata_only,
+        compile_cache=compile_cache,
     )

@@ -9,6 +9,7 @@ from builder import files
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import scan_log
 from builder.errors import DockerError
+from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.job import Verdict
 from builder.model.lock import Lock
@@ -18,11 +19,13 @@ from builder.pipeline.build_plan import build_mounts, build_plan
 from builder.pipeline.limits import limit_refusal
 from builder.pipeline.native import NativeTools, choose_tools
 from builder.pipeline.session import Session
+from builder.pipeline.steps import StepCounter
 from builder.resolve.sdist import Sdist
 from builder.sandbox import host
 from builder.sandbox.engine import Exit
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.scripts import Reply
+from builder.sandbox.toolchains.gcc import Compilers
 from builder.text import one_line
 
 _JOB_VARIABLES = (
@@ -70,10 +73,12 @@ def compile_sdist(
     is_met: Callable[[Sequence[str]], bool] = lambda lines: True,
     metadata_only: bool = False,
     only_compilers: bool = False,
+    share_compiles: bool = False,
 ) -> Compilation:
     """Run `pip wheel` on a locked sdist. `is_met` judges what the backend asks for.
 
-    With `only_compilers`, no other tool runs natively.
+    With `only_compilers`, no other tool runs natively. With `share_compiles`, slow compiles are
+    kept for this session's later calls, and those of its earlier ones are reused.
     """
     context, log = session.context, session.log
     tools = choose_tools(session, lock, only_compilers=only_compilers)
@@ -81,6 +86,9 @@ def compile_sdist(
     python = Interpreter(lock.target, session.image([lock.layers.runtime]))
     with log.phase("environment"):
         mounts = build_mounts(session, lock, image, python)
+    cache = _compile_cache(session, tools) if share_compiles else None
+    if cache:
+        mounts["/in/compile-cache"] = cache
     share = context.machine.core_share()
     jobs = min(share, lock.recipe.jobs or share)
     environment = _machine_environment(jobs)
@@ -101,18 +109,22 @@ def compile_sdist(
     while True:
         start = log.position
         log.note(f"building in {image} with {tools}, {jobs} at a time")
+        plan = build_plan(
+            lock, contents, tools, metadata_only=metadata_only, compile_cache=bool(cache)
+        )
         try:
             with log.phase("build"):
                 reply = context.scripts.run(
                     "build",
                     lock.target,
                     image,
-                    build_plan(lock, contents, tools, metadata_only),
-                    log=log.sink(session.limits.log),
+                    plan,
+                    log=log.sink(session.limits.log, StepCounter()),
                     limits=session.limits,
                     mounts=mounts | tools.mounts,
                     environment=environment | tools.environment | lock.environment,
                     output=output,
+                    cache=cache and cache / f"{start}.tar",
                     on_message=on_message,
                 )
         except _UnmetRequirements as unmet:
@@ -139,6 +151,15 @@ def diagnose_failure(
     if refusal := limit_refusal(ending, session.limits):
         return Verdict.of(refusal).replace(evidence=scan.tail), ()
     return verdict, scan.findings
+
+
+def _compile_cache(session: Session, tools: NativeTools) -> Path | None:
+    """The session's folder for what these native compilers make. Emulated ones have none."""
+    compilers = tools.stand_ins.get(Compilers.name)
+    if compilers is None:
+        return None
+    key = key_of([deb.sha256 for deb in compilers.debs])
+    return files.make_dirs(session.scratch / f"compile-cache-{key}")
 
 
 def _machine_environment(jobs: int) -> dict[str, str]:

@@ -11,6 +11,7 @@ from builder import files
 from builder.model.base import now
 from builder.model.causes import Cause
 from builder.model.job import Job, Verdict
+from builder.pipeline.steps import StepCounter
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact
 
@@ -58,8 +59,11 @@ class BuildLog:
         summary = f"/{verdict.cause}: {verdict.detail}" if verdict.cause else ""
         self.note(f"result for {job.name} {job.version}: {verdict.status}{summary}")
 
-    def sink(self, limit: int) -> Sink:
-        """Take a container's output, and stop the container at `limit` bytes of log."""
+    def sink(self, limit: int, steps: StepCounter | None = None) -> Sink:
+        """Take a container's output, and stop the container at `limit` bytes of log.
+
+        What `steps` reads from the output is shown as progress.
+        """
         end = self.position + limit
 
         def write(chunk: bytes) -> None:
@@ -68,6 +72,8 @@ class BuildLog:
             if len(data) > room:
                 self._mid_line = True
                 raise LimitReached(Cause.LOG_LIMIT)
+            if steps and (step := steps.read(chunk)):
+                self._progress(step)
 
         return write
 

@@ -67,6 +67,7 @@ class BuildPlan(ShimPlan, TreePlan):
     cargo_locks: Mapping[str, str]  # path to text
     giveaways: Mapping[str, Giveaway]  # by native tool
     metadata_only: bool
+    compile_cache: bool  # whether one is mounted at /in/compile-cache
 
 
 class FinishPlan(TypedDict):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,13 +39,18 @@ class Reply:
 
 
 class Receiver:
-    """Splits the stream into messages and at most one file, each of bounded size."""
+    """Splits the stream into messages, at most one file, and a compile cache. Each is bounded."""
 
     def __init__(
-        self, output: IO[bytes], limit: int, on_message: Callable[[dict[str, Any]], None]
+        self,
+        output: IO[bytes],
+        cache: IO[bytes],
+        limits: Limits,
+        on_message: Callable[[dict[str, Any]], None],
     ) -> None:
         self.reply = Reply()
-        self.output, self.limit, self.on_message = output, limit, on_message
+        self.output, self.cache, self.limits, self.on_message = output, cache, limits, on_message
+        self.destination = output  # of the `remaining` bytes
         self.line = bytearray()
         self.remaining = 0
         self.text = 0
@@ -53,7 +59,7 @@ class Receiver:
         while chunk:
             if self.remaining:
                 part, chunk = chunk[: self.remaining], chunk[self.remaining :]
-                self.output.write(part)
+                self.destination.write(part)
                 self.remaining -= len(part)
                 continue
             part, newline, chunk = chunk.partition(b"\n")
@@ -71,12 +77,17 @@ class Receiver:
             message = json.loads(line)
         if not isinstance(message, dict):
             return
+        size = message.get("size")
         if "file" in message:
-            size = message.get("size")
-            if self.reply.filenames or not isinstance(size, int) or not 0 <= size <= self.limit:
+            room = self.limits.wheel
+            if self.reply.filenames or not isinstance(size, int) or not 0 <= size <= room:
                 raise LimitReached(Cause.WRONG_WHEEL)
             self.reply.filenames.append(str(message["file"]))
-            self.remaining = size
+            self.destination, self.remaining = self.output, size
+        elif "cache" in message:
+            if not isinstance(size, int) or not 0 <= size <= self.limits.disk - self.cache.tell():
+                raise LimitReached(Cause.DISK_LIMIT)
+            self.destination, self.remaining = self.cache, size
         else:
             self.reply.messages.append(message)
             self.on_message(message)
@@ -85,7 +96,8 @@ class Receiver:
 @functools.cache
 def script_files() -> dict[str, str]:
     """Read the scripts, by file name."""
-    paths = sorted([*IMAGES.glob("*.py"), IMAGES / "shim.sh", IMAGES / "rust.sh"])
+    shims = (IMAGES / name for name in ("shim.sh", "compile_cache.sh", "rust.sh"))
+    paths = sorted([*IMAGES.glob("*.py"), *shims])
     return {path.name: path.read_text() for path in paths}
 
 
@@ -115,12 +127,14 @@ class Scripts:
         mounts: Mapping[str, Path] | None = None,
         environment: Mapping[str, str] | None = None,
         output: Path | None = None,
+        cache: Path | None = None,
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
         interpreter: Sequence[str] = (),
     ) -> Reply:
         """Run images/<script>.py. The one file that it may send is written to `output`.
 
-        `interpreter` is a command to use in place of the target's Python.
+        Its compile cache is written to `cache`. `interpreter` is a command to use in place of the
+        target's Python.
         """
         # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
         python = [*(interpreter or [target.python]), "-S"]
@@ -136,10 +150,14 @@ class Scripts:
                 limits,
                 role=script,
             )
-            with files.replacing(output or scratch / "output") as file:
-                receiver = Receiver(file, limits.wheel, on_message)
+            with (
+                files.replacing(output or scratch / "output") as file,
+                (cache or scratch / "cache").open("wb") as cache_file,
+            ):
+                os.fchmod(cache_file.fileno(), 0o644)  # a later container reads it
+                receiver = Receiver(file, cache_file, limits, on_message)
                 receiver.reply.exit = self._engine.run(run, log, receiver)
-        if receiver.remaining:
+        if receiver.remaining and receiver.destination is file:
             receiver.reply.filenames.clear()
         return receiver.reply
 
