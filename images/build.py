@@ -165,6 +165,10 @@ def build(plan: BuildPlan) -> None:
 if __name__ == "__main__":
     try:
         build(wire.plan())
+    except SystemExit:
+        if header := shims.last_missing_header():
+            wire.say(f"The last compile lacked the header {header}")
+        raise
     finally:
         limits_met()
         compile_cache.send()

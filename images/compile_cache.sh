@@ -1,6 +1,21 @@
-# Sourced by shim.sh with a compiler's command in "$@". Keeps the assembly of slow compiles in
-# $COMPILE_CACHE, so that the job's next attempt need not make it again. See compile_cache.py.
+# Sourced by shim.sh. Keeps the assembly of slow compiles in $COMPILE_CACHE, so that the job's next
+# attempt need not make it again. compile_cache.py carries it there.
 SLOW=200 # hundredths of a second; for a shorter compile the key would cost more than it saves
+
+# Set `output`, and succeed if the command turns a source and its headers into that file alone.
+is_cacheable() {
+    output= previous=
+    for argument; do
+        [ "$previous" != -o ] || output=$argument
+        previous=$argument
+        case $argument in
+        - | -E | --output-pch* | -f*coverage* | -fprofile* | -fdump* | -fstack-usage | -fmodules*)
+            return 1
+            ;;
+        esac
+    done
+    [ "${output##*.}" = s ]
+}
 
 # Hash all that decides the assembly. Preprocessing notices a header that a repair has added.
 key_of() {
@@ -17,48 +32,40 @@ key_of() {
     echo "${sum%% *}"
 }
 
-clock() {
+reuse() {
+    entry=$COMPILE_CACHE/earlier/$key
+    [ -f "$entry.s.gz" ] && /bin/gzip -dc "$entry.s.gz" >"$output" 2>/dev/null || return 1
+    [ ! -s "$entry.err" ] || /bin/cat "$entry.err" >&2
+    echo "$key" >>"$COMPILE_CACHE/hits"
+}
+
+keep() {
+    entry=$COMPILE_CACHE/new/$key
+    [ -z "$messages" ] || printf '%s\n' "$messages" >"$entry.err"
+    /bin/gzip -1 <"$output" >"$entry.s.gz"
+}
+
+read_clock() {
     read -r now _ </proc/uptime
     now=${now%.*}${now#*.}
 }
 
-output= previous=
-for argument; do
-    [ "$previous" != -o ] || output=$argument
-    previous=$argument
-    case $argument in
-    # These read or write more than the source, its headers and one file of assembly.
-    - | -E | --output-pch* | -f*coverage* | -fprofile* | -fdump* | -fstack-usage | -fmodules*)
-        exec "$@"
-        ;;
-    esac
-done
-case $output in *.s) ;; *) exec "$@" ;; esac
-
-key=
-if [ -d "$COMPILE_CACHE/earlier" ]; then
-    key=$(key_of "$@")
-    entry=$COMPILE_CACHE/earlier/$key
-    if [ -f "$entry.s.gz" ] && /bin/gzip -dc "$entry.s.gz" >"$output" 2>/dev/null; then
-        [ ! -s "$entry.err" ] || /bin/cat "$entry.err" >&2
-        echo "$key" >>"$COMPILE_CACHE/hits"
-        exit 0
+compile_or_reuse() {
+    if ! is_cacheable "$@"; then
+        compile "$@"
+        return
     fi
-fi
-
-clock
-started=$now
-{ messages=$("$@" 2>&1 >&3); } 3>&1
-status=$?
-[ -z "$messages" ] || printf '%s\n' "$messages" >&2
-# GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
-[ $status -le 128 ] || kill -$((status - 128)) $$
-clock
-if [ $status = 0 ] && [ $((now - started)) -ge $SLOW ]; then
-    entry=$COMPILE_CACHE/new/${key:-$(key_of "$@")}
-    {
-        [ -z "$messages" ] || printf '%s\n' "$messages" >"$entry.err"
-        /bin/gzip -1 <"$output" >"$entry.s.gz"
-    } 2>/dev/null
-fi
-exit $status
+    key= status=0
+    if [ -d "$COMPILE_CACHE/earlier" ]; then
+        key=$(key_of "$@")
+        reuse && return
+    fi
+    read_clock
+    started=$now
+    compile "$@"
+    read_clock
+    if [ $status = 0 ] && [ $((now - started)) -ge $SLOW ]; then
+        key=${key:-$(key_of "$@")}
+        keep 2>/dev/null
+    fi
+}

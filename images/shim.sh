@@ -35,9 +35,27 @@ for argument; do
     esac
 done
 
-[ -n "$native" ] || exec "$GCC_DIR/$tool" "$@" $flags
+# Run a compiler, and set `status` and `messages`. Some builds hide those, so build.py gets a copy.
+compile() {
+    { messages=$("$@" 2>&1 >&3); } 3>&1
+    status=$?
+    [ -z "$messages" ] || printf '%s\n' "$messages" >&2
+    printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
+    # GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
+    [ $status -le 128 ] || kill -$((status - 128)) $$
+}
+
+if [ -z "$native" ]; then
+    compile "$GCC_DIR/$tool" "$@" $flags
+    exit $status
+fi
 # A cross compiler has its own include path, so give it the guest's. -idirafter keeps those
 # directories behind -isystem and C_INCLUDE_PATH, where the built-in ones stand.
 set -- $native "/native/$tool" ${includes:+-nostdinc $includes $predefined} "$@" $flags
-[ -z "$COMPILE_CACHE" ] || [ "$tool" = lto1 ] || . /kit/compile_cache.sh
-exec "$@"
+if [ -n "$COMPILE_CACHE" ] && [ "$tool" != lto1 ]; then
+    . /kit/compile_cache.sh
+    compile_or_reuse "$@"
+else
+    compile "$@"
+fi
+exit $status

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 import shlex
 import shutil
 
@@ -44,6 +46,15 @@ def install(plan: ShimPlan, compile_cache: str = "") -> None:
     # ninja has no variable for its job count, and would take every core of the host.
     if ninja := shutil.which("ninja"):
         script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
+
+
+def last_missing_header() -> str | None:
+    """Name the header for lack of which the latest compile failed, if it did."""
+    for path in glob.glob(f"{ROOT}/cc/*/*/last-messages"):
+        with open(path, errors="replace") as file:
+            if match := re.search(r"fatal error: (\S+): No such file", file.read()):
+                return match[1]
+    return None
 
 
 def drop_flags(patterns: Sequence[str], triplet: str) -> None:

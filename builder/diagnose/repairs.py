@@ -233,7 +233,9 @@ def _constraints(finding: Finding, lock: Lock) -> Iterator[Repair]:
 
 
 def _describe(recipe: Recipe) -> str:
+    values = recipe.model_dump(exclude_unset=True)
+    values |= values.pop("environment", {})
     return ", ".join(
         f"{key} = {' '.join(value) if isinstance(value, tuple) else value}"
-        for key, value in recipe.model_dump(exclude_unset=True).items()
+        for key, value in values.items()
     )

@@ -214,3 +214,11 @@ def test_an_optional_library_that_was_left_out_is_warned_of_until_a_recipe_settl
     (builder.home / "a.toml").write_text('without = ["ALSA"]')
     builder.configure(recipes=["a.toml"])
     assert builder.build(sdist("a", "2.0", code=code))["a"]["warnings"] == []
+
+
+def test_a_header_is_supplied_though_the_build_hides_the_compilers_error(builder):
+    code = """
+        check = subprocess.run(["gcc", "-E", "-include", "ffi.h", "-"], input=b"", capture_output=True)
+        assert check.returncode == 0, "gcc -E failed"
+    """
+    assert builder.build(sdist("quiet", code=code))["quiet"]["apt_build"] == ["libffi-dev"]

@@ -12,8 +12,8 @@ CODE = """
     def compile_slowly(name):
         os.mkfifo("slow.h")
         def feed():
-            time.sleep(2.1)
             with open("slow.h", "w"):
+                time.sleep(2.1)
                 open("empty.h", "w").close()
                 os.replace("empty.h", "slow.h")
         threading.Thread(target=feed).start()
