@@ -108,7 +108,10 @@ class Pip:
 
         stand_in = types.SimpleNamespace(**{**vars(subprocess), "Popen": popen})
         vars(sys.modules["pip._internal.utils.subprocess"])["subprocess"] = stand_in
-        arguments, cwd, environment = json.loads(channel.recv(1 << 20))
+        request = channel.recv(1 << 20)
+        if not request:  # the build failed before it came to pip
+            return 0
+        arguments, cwd, environment = json.loads(request)
         os.chdir(cwd)
         os.environ.update(environment)
         sys.argv[:] = ["pip", *arguments]

@@ -189,7 +189,9 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     repairs = tuple(attempt.repair.description for attempt in leading_to_it if attempt.repair)
     warnings = record.warnings
     if best.lost_extension:
-        warning = f"A compiled extension was left out of this wheel. {best.lost_extension}"
+        # The repairs may have got past this attempt's reason, to one that none could mend.
+        reason = made[-1][0].lost_extension or best.lost_extension
+        warning = f"A compiled extension was left out of this wheel. {reason}"
         warnings = (warning, *warnings)
     return best.replace(record=record.replace(repairs=repairs, warnings=warnings))
 

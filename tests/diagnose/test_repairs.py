@@ -222,3 +222,11 @@ def test_a_header_is_supplied_though_the_build_hides_the_compilers_error(builder
         assert check.returncode == 0, "gcc -E failed"
     """
     assert builder.build(sdist("quiet", code=code))["quiet"]["apt_build"] == ["libffi-dev"]
+
+
+def test_a_lost_extension_is_put_down_to_what_no_repair_could_mend(builder):
+    files = {"m.c": extension("m", "return 1 +;", "#include <ffi.h>"), "lossy.py": ""}
+    arguments = "py_modules=['lossy'], ext_modules=[Extension('m', ['m.c'], optional=True)]"
+    (warning,) = builder.build(setuptools_sdist("lossy", arguments, files))["lossy"]["warnings"]
+    assert "left out" in warning
+    assert "expected expression" in warning
