@@ -9,10 +9,10 @@ quickstart:
 test:
 	scripts/test.sh
 
-# The tests that need neither Docker nor a network. Some wait for time-outs, hence a third process.
+# The tests that need neither Docker nor a network.
 test-fast:
 	@test -x $(BIN)/pytest || scripts/setup.sh --tests
-	$(BIN)/pytest -m "not slow" --numprocesses=3 $(ARGS)
+	$(BIN)/pytest -m "not slow" $(ARGS)
 
 setup:
 	scripts/setup.sh --tests

@@ -51,6 +51,12 @@ def tag_of(target: Target, layers: Sequence[Layer]) -> str:
     return f"{REPOSITORY}:{target.name}-{role}-{key}"
 
 
+def foreign_tag_of(target: Target, layers: Sequence[Layer]) -> str:
+    """Name the image of layers that a stranger's record lists."""
+    key = key_of(tag_of(target, layers), [[deb.sha256 for deb in layer] for layer in layers])
+    return f"{REPOSITORY}:{target.name}-foreign-{key}"
+
+
 class Images:
     """Names, finds, lists and removes builder's images."""
 
@@ -75,10 +81,7 @@ class Images:
     def _tag_for(self, target: Target, layers: Sequence[Layer], trusted: bool) -> str:
         """A stranger's layers may use our image, but what is made of them is never ours."""
         tag = tag_of(target, layers)
-        if trusted or self.id_of(tag):
-            return tag
-        key = key_of(tag, [[deb.sha256 for deb in layer] for layer in layers])
-        return f"{REPOSITORY}:{target.name}-foreign-{key}"
+        return tag if trusted or self.id_of(tag) else foreign_tag_of(target, layers)
 
     def ensure(
         self,

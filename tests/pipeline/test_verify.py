@@ -9,7 +9,7 @@ import pytest
 
 from builder import files
 from builder.model.procedure import CURRENT_PROCEDURE
-from builder.sandbox.images import tag_of
+from builder.sandbox.images import foreign_tag_of, tag_of
 from tests.support.packages import c_sdist, extension, sdist
 from tests.support.published import damage, publish
 from tests.support.running import record_of
@@ -55,7 +55,11 @@ def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
     lock = record_of(result).lock
     (deb,) = lock.layers.all[-1]
     alone = shutil.copy(result["record"], tmp_path / "record.json")
-    docker.from_env().images.remove(tag_of(lock.target, lock.layers.all))
+    images = docker.from_env().images
+    ours, foreign = (name(lock.target, lock.layers.all) for name in (tag_of, foreign_tag_of))
+    images.remove(ours)
+    if images.list(foreign):  # from an earlier run
+        images.remove(foreign)
     with Server() as mirror:
         mirror.answer = lambda handler: (404, {}, b"")
         cache = builder.partial_cache(deb.sha256)
@@ -65,8 +69,8 @@ def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
         served = builder.serve("serve") + f"bookworm/simple/kept/{Path(result['record']).name}"
         assert stranger.json("verify", served)[0]["verified"]
     # What was made of the stranger's inputs is not what a build here would use.
-    assert not docker.from_env().images.list(tag_of(lock.target, lock.layers.all))
-    assert "-foreign-" in stranger("images").stdout
+    assert not images.list(ours)
+    assert foreign in stranger("images").stdout
     assert stranger.json("verify", alone, "--no-accel")[0]["sha256"] == result["sha256"]
     assert not (stranger.data / "builder.db").exists()
     builder("verify", result["record"])
