@@ -21,6 +21,7 @@ def restore_from_record(
 ) -> bool:
     """Restore a wheel. Returns False if neither a copy nor a rebuild has its hash."""
     context, store = services.context, services.store
+    store.records.read(wheel)  # raises if it is the database that is wrong about the file
     copies = (services.site.path_of(wheel, wheel.path), context.cache.path(wheel.sha256))
     if restore_from_copy(wheel.path, wheel.sha256, copies):
         store.stale.mark(Page.PROJECT, wheel.name)

@@ -94,6 +94,17 @@ def test_a_changed_value_in_the_database_does_not_undo_a_decision(stocked, chang
     assert facts(stocked) == before
 
 
+def test_a_wheel_is_not_restored_under_a_name_that_only_a_damaged_database_gives(stocked):
+    before = facts(stocked)
+    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db, db:
+        db.execute("UPDATE wheels SET filename = replace(filename, 'py3', 'xy3') WHERE name = 'a'")
+    [result] = stocked.json("build", "a==1.0", status=None)
+    assert not result["wheel"]
+    assert not list(stocked.data.rglob("*xy3*"))
+    stocked("check", "--repair")
+    assert facts(stocked) == before
+
+
 def test_a_damaged_record_is_named(stocked):
     record = next(stocked.data.glob("wheels/*/yanked/*.record.json"))
     damage(record)
