@@ -1,6 +1,5 @@
 """Takes in the sdists of `private.folder`."""
 
-import json
 import logging
 from pathlib import Path
 
@@ -27,7 +26,7 @@ class PrivateFolder:
             return []
         if not folder.is_dir():
             raise UsageError(f"private.folder, {folder}, is not a folder.", "Create or correct it.")
-        before = json.loads(self._store.state.get("private.folder", "{}"))
+        before = self._store.state.get_json("private.folder", {})
         seen, new = {}, []
         for path in sorted(folder.rglob("*")):
             wanted = path.name.lower().endswith(SDIST_SUFFIXES) and not path.name.startswith(".")
@@ -36,7 +35,7 @@ class PrivateFolder:
                 seen[str(path)] = [status.st_size, status.st_mtime_ns]
                 if before.get(str(path)) != seen[str(path)] and (file := self._take(path)):
                     new.append(file)
-        self._store.state.set("private.folder", json.dumps(seen))
+        self._store.state.set_json("private.folder", seen)
         return new
 
     def _take(self, path: Path) -> File | None:

@@ -1,6 +1,5 @@
 """Finds out which of an index's projects have changed, for globs and for `*`."""
 
-import json
 import logging
 import time
 
@@ -49,13 +48,11 @@ class IndexChanges:
                 if new_rules:
                     for name in found.matching:
                         watch.expect(name, None, None, False)
-                state.set(
-                    "root.unnumbered", json.dumps([] if found.has_serials else found.matching)
-                )
+                state.set_json("root.unnumbered", [] if found.has_serials else found.matching)
                 state.set("root.snapshot", found.snapshot)
                 state.set("root.etag", found.etag)
                 state.set("root.rules", rules)
-        return list(json.loads(state.get("root.unnumbered", "[]")))
+        return list(state.get_json("root.unnumbered", []))
 
     def from_feed(self, watchlist: Watchlist) -> None:
         """Read the feed of new releases, which is prompt where the list is half an hour late."""
@@ -64,10 +61,9 @@ class IndexChanges:
         items = listing.read_feed(self._context.http, self._context.index.url)
         if items is None:
             return
-        before = self._store.state.get("root.feed")
-        seen = set(items if before is None else map(tuple, json.loads(before)))
+        seen = set(map(tuple, self._store.state.get_json("root.feed", items)))
         with self._store.transaction():
             for name, version in set(items) - seen:
                 if watchlist.covers(name):
                     self._store.watch.expect(name, None, version, False)
-            self._store.state.set("root.feed", json.dumps(items))
+            self._store.state.set_json("root.feed", items)

@@ -37,6 +37,8 @@ def check_database(root: Path) -> None:
             raise DamagedData(store.db.path, f"is damaged (it is wrong about {unsound[0]})")
         store.queue.everything()
         store.inputs.digests()
+        store.state.check()
+        store.watch.check()
         reports.overview(store)
 
 

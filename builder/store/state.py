@@ -1,8 +1,11 @@
 """Single values that outlive a process, by key."""
 
-from typing import Any
+import json
+from typing import Any, Literal, get_args
 
-from builder.store.database import Database
+from builder.store.database import Database, decoding
+
+JsonKey = Literal["private.folder", "root.feed", "root.unnumbered"]
 
 
 class State:
@@ -16,3 +19,16 @@ class State:
     def set(self, key: str, value: object) -> None:
         if self.get(key) != value:
             self._db.run("INSERT OR REPLACE INTO state VALUES (?, ?)", key, value)
+
+    def get_json(self, key: JsonKey, default: Any = None) -> Any:
+        text = self.get(key)
+        with decoding(self._db.path):
+            return default if text is None else json.loads(text)
+
+    def set_json(self, key: JsonKey, value: object) -> None:
+        self.set(key, json.dumps(value))
+
+    def check(self) -> None:
+        """Raise DamagedData if a value cannot be read."""
+        for key in get_args(JsonKey):
+            self.get_json(key)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 
 from builder.model.base import Model
-from builder.store.database import Database
+from builder.store.database import Database, decoding
 
 
 class Pending(Model):
@@ -27,7 +27,13 @@ class WatchState:
         row = self._db.one("SELECT serial, baseline FROM projects WHERE name = ?", name)
         if row is None:
             return None, None
-        return row[0], None if row[1] is None else set(json.loads(row[1]))
+        with decoding(self._db.path):
+            return row[0], None if row[1] is None else set(json.loads(row[1]))
+
+    def check(self) -> None:
+        """Raise DamagedData if a baseline cannot be read."""
+        for name in self._db.column("SELECT name FROM projects WHERE baseline IS NOT NULL"):
+            self.project(name)
 
     def saw(self, name: str, serial: int | None, baseline: Iterable[str] | None) -> None:
         """Note a look at a project. Its first baseline stands for good."""

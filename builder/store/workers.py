@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from builder.model.base import Model
-from builder.store.database import Database
+from builder.store.database import Database, decoding
 from builder.store.queue import Queue
 
 WORKER_SILENCE = 30  # seconds after which a worker counts as gone
@@ -35,11 +35,12 @@ class Workers:
     def present(self) -> list[WorkerStatus]:
         running = self._queue.running()
         query = "SELECT name, targets FROM workers WHERE heard > ? ORDER BY name"
-        return [
-            WorkerStatus(
-                name=name,
-                targets=json.loads(targets),
-                jobs=tuple(str(claim.job) for claim in running if claim.worker == name),
-            )
-            for name, targets in self._db.all(query, time.time() - WORKER_SILENCE)
-        ]
+        with decoding(self._db.path):
+            return [
+                WorkerStatus(
+                    name=name,
+                    targets=json.loads(targets),
+                    jobs=tuple(str(claim.job) for claim in running if claim.worker == name),
+                )
+                for name, targets in self._db.all(query, time.time() - WORKER_SILENCE)
+            ]

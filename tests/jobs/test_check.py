@@ -105,6 +105,19 @@ def test_a_wheel_is_not_restored_under_a_name_that_only_a_damaged_database_gives
     assert facts(stocked) == before
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["state SET value = '{' WHERE key = 'private.folder'", "projects SET baseline = '['"],
+)
+def test_broken_json_in_the_database_is_damage(stocked, change):
+    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db, db:
+        assert db.execute(f"UPDATE {change}").rowcount
+    stocked("build", "a==1.0", status=None)  # no traceback
+    assert stocked.json("check", status=1)[0]["path"] == "builder.db"
+    stocked("check", "--repair")
+    assert stocked.build("a==1.0")["a"]["reused"]
+
+
 def test_a_damaged_record_is_named(stocked):
     record = next(stocked.data.glob("wheels/*/yanked/*.record.json"))
     damage(record)
