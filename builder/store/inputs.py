@@ -1,10 +1,12 @@
 """The inputs that records name and that nobody else promises to keep. Mirrors drop old versions."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from builder import files
+from builder.errors import DamagedData
 from builder.model.base import Model, Sha256
 from builder.store.database import Database
 from builder.store.stale import Page, StalePages
@@ -23,6 +25,14 @@ class KeptInputs:
 
     def digests(self) -> list[str]:
         return [row.sha256 for row in self._db.models(_Row, "SELECT sha256 FROM inputs")]
+
+    def check(self) -> None:
+        """Raise DamagedData if a row holds a garbled form of a stored file's hash."""
+        known, stored = set(self.digests()), set(self._stored())
+        for missing, unknown in itertools.product(known - stored, stored - known):
+            # Two real hashes never have a half in common.
+            if missing[:32] == unknown[:32] or missing[32:] == unknown[32:]:
+                raise DamagedData(self._db.path, f"is damaged (it is wrong about {unknown})")
 
     def has(self, digest: str) -> bool:
         return self._db.one("SELECT 1 FROM inputs WHERE sha256 = ?", digest) is not None
@@ -45,8 +55,7 @@ class KeptInputs:
 
     def adopt_files(self) -> None:
         """Enter every file of the folder in a new database."""
-        paths = self._folder.glob("??/*")
-        self._enter([path.name for path in paths if re.fullmatch("[0-9a-f]{64}", path.name)])
+        self._enter(self._stored())
 
     def drop(self, digests: Iterable[str]) -> list[Path]:
         """Forget those of these inputs that are kept, and return their files, to delete."""
@@ -55,6 +64,10 @@ class KeptInputs:
             self._db.run("DELETE FROM inputs WHERE sha256 = ?", digest)
             self._stale.mark(Page.INPUT, digest)
         return [self.path(digest) for digest in kept]
+
+    def _stored(self) -> list[str]:
+        paths = self._folder.glob("??/*")
+        return [path.name for path in paths if re.fullmatch("[0-9a-f]{64}", path.name)]
 
     def _enter(self, digests: Iterable[str]) -> None:
         with self._db.transaction():

@@ -36,7 +36,7 @@ def check_database(root: Path) -> None:
         if unsound:
             raise DamagedData(store.db.path, f"is damaged (it is wrong about {unsound[0]})")
         store.queue.everything()
-        store.inputs.digests()
+        store.inputs.check()
         store.state.check()
         store.watch.check()
         reports.overview(store)

@@ -118,6 +118,18 @@ def test_broken_json_in_the_database_is_damage(stocked, change):
     assert stocked.build("a==1.0")["a"]["reused"]
 
 
+@pytest.mark.parametrize("place", [0, 63])
+def test_a_changed_hash_of_an_input_is_blamed_on_the_database(stocked, place):
+    before = facts(stocked)
+    right = min(before[2])
+    wrong = right[:place] + ("1" if right[place] == "0" else "0") + right[place + 1 :]
+    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db, db:
+        db.execute("UPDATE inputs SET sha256 = ? WHERE sha256 = ?", (wrong, right))
+    assert stocked.json("check", status=1)[0]["path"] == "builder.db"
+    stocked("check", "--repair")
+    assert facts(stocked) == before
+
+
 def test_a_damaged_record_is_named(stocked):
     record = next(stocked.data.glob("wheels/*/yanked/*.record.json"))
     damage(record)
