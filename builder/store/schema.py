@@ -112,7 +112,10 @@ MIGRATIONS = [
         sha256 TEXT NOT NULL, sdist_sha256 TEXT NOT NULL,
         PRIMARY KEY (name, target, filename)
     );
+    """,
+    """
     -- SQLite does not notice a changed value, and `check` must not copy one over a sound file.
     CREATE TABLE decision_hashes (name TEXT PRIMARY KEY, hash TEXT NOT NULL);
+    DELETE FROM state WHERE key = 'complete';       -- so that Store fills the new table
     """,
 ]

@@ -46,7 +46,7 @@ class Store:
             self._take_over()
 
     def _take_over(self) -> None:
-        """Complete a database that is new, or that has just been migrated from format 1."""
+        """Complete a database that is new, or that has just been migrated."""
         with self.transaction():
             wheels = self.wheels.all()
             if not wheels and has_records(self.root):

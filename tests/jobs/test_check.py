@@ -130,6 +130,14 @@ def test_a_changed_hash_of_an_input_is_blamed_on_the_database(stocked, place):
     assert facts(stocked) == before
 
 
+def test_a_database_of_format_2_gets_the_hashes_of_its_decisions(stocked):
+    before = facts(stocked)
+    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db:
+        db.executescript("DROP TABLE decision_hashes; PRAGMA user_version = 2;")
+    assert stocked.json("check") == []
+    assert facts(stocked) == before
+
+
 def test_a_damaged_record_is_named(stocked):
     record = next(stocked.data.glob("wheels/*/yanked/*.record.json"))
     damage(record)
