@@ -47,7 +47,7 @@ from tests.support import packages, published
 layers = functools.cache(lambda t: Layers.of(t.layers(t.get("bookworm"), t.get("bookworm").build_packages)))
 def run_job(job, context, built, workspace):
     workspace.log.write_text("a line of log\\n" * 1000)
-    outcome = published.outcome_for(job, packages.wheel(job.name), workspace.wheel)
+    outcome = published.outcome_for(job, packages.wheel(job.name), workspace.output)
     lock = outcome.lock.replace(layers=layers(context.targets))
     return outcome.replace(lock=lock, record=outcome.record.replace(lock=lock))
 worker.run_job = run_job

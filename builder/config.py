@@ -30,6 +30,19 @@ def _http_url(url: str) -> str:
     return url.strip().rstrip("/") + "/"
 
 
+def _image_reference(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/-]{0,300}(@sha256:[0-9a-f]{64})?", text.strip(), re.ASCII):
+        raise ValueError("write it like python:3.12-slim or registry.example.org/team/base:1")
+    return text.strip()
+
+
+def _image_pattern(text: str) -> str:
+    if "{python}" not in text:
+        raise ValueError("write it like python:{python}-slim-{suite}")
+    _image_reference(text.replace("{python}", "3").replace("{suite}", "trixie"))
+    return text.strip()
+
+
 def _as_list(value: object) -> object:
     """Split text at commas, except those inside `a>=1,<2` and `a[x,y]`."""
     if not isinstance(value, str):
@@ -52,6 +65,7 @@ def cores() -> int:
 
 
 Url = Annotated[str, AfterValidator(_http_url)]
+ImageReference = Annotated[str, AfterValidator(_image_reference)]
 Location = Annotated[Path, AfterValidator(_absolute)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
@@ -90,7 +104,7 @@ class Serve(Strict):
 
 
 class OwnTarget(Strict):
-    image: str
+    image: ImageReference
     python: str = "/usr/local/bin/python3"
 
 
@@ -100,9 +114,11 @@ class Settings(Strict):
     data_dir: Location = Field(default_factory=lambda: _home("XDG_DATA_HOME", ".local/share"))
     cache_dir: Location = Field(default_factory=lambda: _home("XDG_CACHE_HOME", ".cache"))
     targets: Words = Field(default=("trixie",), min_length=1)
+    python_image: Annotated[str, AfterValidator(_image_pattern)] = "python:{python}-slim-{suite}"
     jobs: int = Field(default_factory=cores, ge=1, le=1024)
     accel: bool = True
     strip: bool = True
+    self_contained: bool = False
     build_twice: bool = False
     repairs: int = Field(default=12, ge=0, le=100)
     shipped_recipes: bool = True

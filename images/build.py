@@ -94,7 +94,8 @@ def backend(plan: BuildPlan) -> Any:
 
 
 def ask_requirements(plan: BuildPlan) -> None:
-    hook = getattr(backend(plan), "get_requires_for_build_wheel", None)
+    kind = "sdist" if plan["product"] == "sdist" else "wheel"
+    hook = getattr(backend(plan), f"get_requires_for_build_{kind}", None)
     requires = [str(item) for item in hook(plan["config_settings"] or None)] if hook else []
     with open(f"{ROOT}/requires.json", "w") as file:
         json.dump(requires, file)
@@ -108,6 +109,11 @@ def ask_metadata(plan: BuildPlan) -> None:
     else:
         name = found.build_wheel(f"{ROOT}/out", settings)
         shutil.unpack_archive(f"{ROOT}/out/{name}", f"{ROOT}/out", "zip")
+
+
+def ask_sdist(plan: BuildPlan) -> None:
+    name = backend(plan).build_sdist(f"{ROOT}/out", plan["config_settings"] or None)
+    os.rename(f"{ROOT}/out/{name}", f"{ROOT}/made.tar.gz")
 
 
 def pip_arguments(plan: BuildPlan) -> Any:
@@ -150,7 +156,12 @@ def build(plan: BuildPlan) -> None:
     # The host stops the container if any of these is missing; waiting for it would cost time.
     with open(f"{ROOT}/requires.json") as file:
         wire.send(requires=json.load(file))
-    if plan["metadata_only"]:
+    if plan["product"] == "sdist":
+        check(warm.wait(warm.fork(lambda: ask_sdist(plan))))
+        sdists = importlib.import_module("sdists")  # most builds never load it
+        sdists.normalise(f"{ROOT}/made.tar.gz", f"{ROOT}/sdist.tar.gz", plan["epoch"])
+        return wire.send_file(f"{ROOT}/sdist.tar.gz")
+    if plan["product"] == "metadata":
         check(warm.wait(warm.fork(lambda: ask_metadata(plan))))
         return wire.send_file(glob.glob(f"{ROOT}/out/*.dist-info/METADATA")[0])
 

@@ -43,11 +43,12 @@ def stripped(source: IO[bytes]) -> IO[bytes]:
     return open("/tmp/elf", "rb")
 
 
-def normalise(plan: FinishPlan) -> None:
+def normalise(plan: FinishPlan, path: str) -> None:
+    """Write the wheel at `path` again, as /tmp/wheel."""
     info, epoch = plan["dist_info"] + "/", plan["epoch"]
     record = info + "RECORD"
     rows = []
-    with zipfile.ZipFile("/in/wheel") as raw, zipfile.ZipFile("/tmp/wheel", "w") as wheel:
+    with zipfile.ZipFile(path) as raw, zipfile.ZipFile("/tmp/wheel", "w") as wheel:
         members = [
             member
             for member in raw.infolist()
@@ -90,6 +91,6 @@ def owners(libraries: list[str], triplet: str) -> dict[str, str]:
 
 if __name__ == "__main__":
     plan: FinishPlan = wire.plan()
-    normalise(plan)
+    normalise(plan, "/in/wheel")
     wire.send(owners=owners(plan["libraries"], plan["triplet"]))
     wire.send_file("/tmp/wheel")

@@ -27,11 +27,9 @@ def pip(*arguments: str) -> None:
 def main(plan: OfflinePlan) -> None:
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "/tmp/venv"], check=True)
     pins = ("--require-hashes", "--find-links", "/wheelhouse", "-r", "/wheelhouse/requirements.txt")
+    pip(*INSTALL, *pins, *(["--no-deps"] if plan["no_deps"] else []))
     if plan["whole"]:
-        pip(*INSTALL, *pins)
         pip("check")
-    else:
-        pip(*INSTALL, *pins, "--no-deps")
     if plan["test"]:
         if for_tests := sorted(glob.glob("/wheelhouse/for-tests/*.whl")):
             pip(*INSTALL, "--no-deps", *for_tests)

@@ -61,6 +61,7 @@ if [ "$tests" = --tests ]; then
     want openssl
     want nginx nginx-light
     want rabbitmq-server
+    want docker-registry
     have chromium-browser || want chromium "$(grep -q '^ID=ubuntu' /etc/os-release && echo chromium-browser || echo chromium)"
 fi
 

@@ -17,6 +17,33 @@ _FLAGS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
             "help": "bullseye, bookworm, trixie or one of your own; may be repeated",
         },
     ),
+    "image": (
+        ("--image",),
+        {
+            "action": "append",
+            "default": [],
+            "metavar": "REF",
+            "help": "take this Debian image as a target; may be repeated",
+        },
+    ),
+    "python": (
+        ("--python",),
+        {
+            "action": "append",
+            "default": [],
+            "metavar": "X.Y",
+            "help": "this Python: the target's own, or else the official image of it",
+        },
+    ),
+    "self-contained": (
+        ("--self-contained",),
+        {
+            "dest": "set:self_contained",
+            "action": "store_const",
+            "const": True,
+            "help": "also make manylinux wheels that carry their libraries",
+        },
+    ),
     "jobs": (
         ("-j", "--jobs"),
         {
@@ -96,6 +123,7 @@ _WATCHING = (
     "watch-file",
     "exclude",
     "watch-deps",
+    "self-contained",
     "target",
     "jobs",
     "no-accel",
@@ -122,22 +150,38 @@ def parser() -> argparse.ArgumentParser:
         one = commands.add_parser(
             name, help=text, description=f"{text[0].upper()}{text[1:]}.", parents=[common]
         )
-        for flag in flags:
+        # Wherever a target can be named, it can be named by its image or its Python.
+        for flag in (*flags, *(("image", "python") if "target" in flags else ())):
             one.add_argument(*_FLAGS[flag][0], **_FLAGS[flag][1])
         return one
 
     one = command(
         "build",
-        "build releases, sdists or a requirements file",
+        "build releases, sdists, projects or a requirements file",
         "target",
+        "self-contained",
         "jobs",
         "no-accel",
         "json",
     )
-    one.add_argument("specs", nargs="*", metavar="SPEC|SDIST", help="flexgen==0.1.2, or a file")
+    one.add_argument(
+        "specs",
+        nargs="*",
+        metavar="SPEC|SDIST|FOLDER|git+URL",
+        help="flexgen==0.1.2, a file, . or git+URL@REV",
+    )
     files: dict[str, Any] = {"action": "append", "type": Path, "default": [], "metavar": "FILE"}
     one.add_argument(
-        "-r", "--requirement", **files, help="requirements.txt, pyproject.toml or pylock.toml"
+        "-r",
+        "--requirement",
+        **files,
+        help="requirements.txt, pyproject.toml, uv.lock, poetry.lock or pylock.toml",
+    )
+    for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
+        text = f"also this {what} of a lock file or pyproject.toml; may be repeated"
+        one.add_argument(flag, action="append", default=[], metavar="NAME", help=text)
+    one.add_argument(
+        "--no-default-groups", action="store_true", help="leave out uv's dev group and its like"
     )
     one.add_argument("-c", "--constraint", **files, help="limit versions to this file's")
     one.add_argument("--with-deps", action="store_true", help="also what they need at run time")

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,27 +11,39 @@ from packaging.requirements import Requirement
 
 from builder.cli import console, results
 from builder.cli.progress import Progress
-from builder.errors import BuilderError, UsageError
+from builder.errors import UsageError
+from builder.jobs.moved_images import check_images
 from builder.jobs.request import BuildRequest
-from builder.jobs.services import open_services
+from builder.jobs.services import Services, open_services
 from builder.model.causes import Status
 from builder.model.job import WheelTests
 from builder.model.result import Result
 from builder.pipeline.runtime import Action
 from builder.pipeline.verdicts import SOURCE
-from builder.resolve import releases, requirements
-from builder.resolve.requirements import Requirements
-from builder.upstream.pages import SDIST_SUFFIXES
+from builder.resolve import own_projects, releases, requirements
+from builder.resolve.lines import COMMAND_LINE, Line, Requirements, Selection, normalised
 from builder.wheelhouse.dry_run import PlannedStep, plan_steps
-from builder.wheelhouse.fill import fill_wheelhouse
+from builder.wheelhouse.fill import Filled, fill_wheelhouse
 from builder.wheelhouse.folder import Wheelhouse
+from builder.wheelhouse.projects import NoSdist, SdistMaker
 from builder.wheelhouse.target_build import TargetBuild, Wanted, build_all
 
 
 def main(arguments: argparse.Namespace) -> int:
+    try:
+        return _build(arguments)
+    except NoSdist as failure:
+        if arguments.json:
+            results.dump([failure.result])
+        else:
+            results.show(failure.result, None)
+        return results.exit_status([failure.result])
+
+
+def _build(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
-    named, listed = _read(arguments)
-    tests = _tests(arguments, len(named) + len(listed.sdists))
+    specs, listed = _read(arguments)
+    tests = _tests(arguments, len(arguments.specs) or len(listed.sdists) + len(listed.projects))
     houses = {}
     if folder := arguments.wheelhouse:
         several = len(settings.targets) > 1  # one file name can differ by target
@@ -45,9 +58,10 @@ def main(arguments: argparse.Namespace) -> int:
     ):
         context = services.context
         services.private_folder.scan()
-        named += [Requirement(f"{file.name}=={file.version}") for file in context.index.local]
-        wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
+        check_images(services)
         request = BuildRequest(services, force=arguments.force)
+        named = _named(services, request, specs, listed)
+        wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
         builds = [
             TargetBuild(context, services.store, request, wanted, name) for name in settings.targets
         ]
@@ -58,13 +72,14 @@ def main(arguments: argparse.Namespace) -> int:
             unusable = results.exit_status([one for b in builds for one in b.unbuildable]) == 3
             return 3 if unusable else int(any(one.action == Action.IMPOSSIBLE for one in steps))
         build_all(request, builds)
-        asked, problems = list[Result](), dict[Path, BuilderError | None]()
+        if settings.self_contained:
+            request.make_self_contained([job for build in builds for job in build.all_jobs()])
+        asked, filled = list[Result](), dict[Path, Filled]()
         for build in builds:
             if house := houses.get(build.target):
                 show = functools.partial(progress.show, build.target)
-                filled = fill_wheelhouse(context, house, build, show)
-                asked += filled.results
-                problems[house.path] = filled.problem
+                filled[house.path] = fill_wheelhouse(context, house, build, show)
+                asked += filled[house.path].results
             else:
                 asked += build.results()
 
@@ -77,34 +92,58 @@ def main(arguments: argparse.Namespace) -> int:
             if result.status != Status.SKIPPED or not houses:
                 results.show(result, None if houses else services.site.root)
     say = console.tell if arguments.json else console.say
-    for path, problem in problems.items():
-        say(f"{problem.message} {problem.remedy}".strip() if problem else _usage(path))
-    return max([results.exit_status(asked), *(p.exit_status for p in problems.values() if p)])
+    for path, one in filled.items():
+        say(_summary(path, one))
+    problems = (one.problem.exit_status for one in filled.values() if one.problem)
+    return max([results.exit_status(asked), *problems])
 
 
-def _read(arguments: argparse.Namespace) -> tuple[list[Requirement], Requirements]:
-    """Sort the arguments into specs and sdists, and read the files that they name."""
+def _read(arguments: argparse.Namespace) -> tuple[list[Line], Requirements]:
+    """Sort the arguments into specs, sdists and projects, and read the files that they name."""
     if not (arguments.specs or arguments.requirement):
         raise UsageError("There is nothing to build.", "Try: builder build flexgen==0.1.2")
-    named, listed = [], Requirements()
+    specs, listed = [], Requirements()
     for text in arguments.specs:
-        if text.lower().endswith(SDIST_SUFFIXES) and "://" not in text:
+        if requirements.is_sdist_path(text):
             if not os.path.isfile(os.path.expanduser(text)):
                 raise UsageError(f"There is no file {text}.", "Check the path.")
             listed.sdists.append(Path(text).expanduser())
-        elif text.lower().endswith((".txt", ".toml", ".in")) and os.path.isfile(text):
+        elif text.lower().endswith((".txt", ".toml", ".in", ".lock")) and os.path.isfile(text):
             raise UsageError(f"{text} looks like a list of requirements.", f"Write -r {text}.")
-        elif text.startswith((".", "/")) or text.lower().endswith(".whl"):
-            raise UsageError(f"{text} is not an sdist.", "Make one with `python -m build --sdist`.")
+        elif own_projects.names_a_place(text) or text.lower().endswith(".whl"):
+            listed.projects.append(own_projects.parse(text, COMMAND_LINE, [Path()]))
         else:
-            named.append(releases.parse_spec(text))
+            specs.append(Line(releases.parse_spec(text), COMMAND_LINE))
+    selection = Selection(
+        normalised(arguments.extra), normalised(arguments.group), not arguments.no_default_groups
+    )
     for path in arguments.requirement:
-        requirements.read(path, listed)
+        requirements.read(path, listed, selection)
     for path in arguments.constraint:
-        requirements.read(path, listed, constraints=True)
+        requirements.read(path, listed, selection, constraints=True)
+    listed.check_selection(selection)
     for warning in listed.warnings:
-        console.tell(f"warning: {warning}")
-    return named, listed
+        _warn(warning)
+    return specs, listed
+
+
+def _warn(text: str) -> None:
+    console.tell(f"warning: {text}")
+
+
+def _named(
+    services: Services, request: BuildRequest, specs: Sequence[Line], listed: Requirements
+) -> list[Line]:
+    """List all that is built whether or not upstream has a wheel, the command line's first."""
+    context = services.context
+    for scope, name in itertools.product(listed.scopes, context.settings.targets):
+        scope.check(context.targets.get(name))
+    sdists = [
+        Line(Requirement(f"{file.name}=={file.version}"), "an sdist")
+        for file in context.index.local
+    ]
+    projects = SdistMaker(services, request, _warn).lines(listed.projects)
+    return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
 
 
 def _tests(arguments: argparse.Namespace, named: int) -> WheelTests:
@@ -116,7 +155,7 @@ def _tests(arguments: argparse.Namespace, named: int) -> WheelTests:
     if command and SOURCE in command and arguments.wheelhouse and named != 1:
         raise UsageError(
             f"With a wheelhouse the test command runs once, so {SOURCE} must mean one sdist.",
-            "Name exactly one release or sdist on the command line.",
+            "Name exactly one release, sdist or folder on the command line.",
         )
     requires = tuple(str(releases.parse_spec(text)) for text in arguments.test_requires)
     return WheelTests(command=command, requires=requires, with_deps=arguments.with_deps)
@@ -135,9 +174,8 @@ def _show_plan(steps: Sequence[PlannedStep], *, as_json: bool) -> None:
     console.table(rows)
 
 
-def _usage(house: Path) -> str:
-    return (
-        f"{house} installs offline. Copy it to the board, and run there, inside it:\n"
-        "  xargs -r sudo apt-get install -y < apt-packages.txt\n"
-        "  pip install --no-index --find-links . --require-hashes -r requirements.txt"
-    )
+def _summary(house: Path, filled: Filled) -> str:
+    if problem := filled.problem:
+        return f"{problem.message} {problem.remedy}".strip()
+    head = f"{house} installs offline. Copy it to the board, and run there, inside it:"
+    return "\n  ".join([head, *filled.commands])

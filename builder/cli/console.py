@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from types import FrameType
 
 from builder import config
+from builder.cli.image_targets import with_image_targets
 from builder.text import printable, redact
 
 
@@ -60,12 +61,15 @@ def settings(arguments: argparse.Namespace) -> config.Settings:
     flags = {key[4:]: value for key, value in vars(arguments).items() if key.startswith("set:")}
     if flags.get("targets"):
         flags["targets"] = ",".join(flags["targets"])
-    return config.load(getattr(arguments, "config", None), flags)
+    loaded = config.load(getattr(arguments, "config", None), flags)
+    images, pythons = getattr(arguments, "image", ()), getattr(arguments, "python", ())
+    return with_image_targets(loaded, images, pythons, named=bool(flags.get("targets")))
 
 
 def named_targets(arguments: argparse.Namespace, loaded: config.Settings) -> Sequence[str] | None:
-    """Return the targets given with --target, or None, which means every target."""
-    return loaded.targets if getattr(arguments, "set:targets", None) else None
+    """Return the targets that the flags name, or None, which means every target."""
+    named = any(getattr(arguments, flag, None) for flag in ("set:targets", "image", "python"))
+    return loaded.targets if named else None
 
 
 def say(text: str = "") -> None:

@@ -16,7 +16,7 @@ def main(arguments: argparse.Namespace) -> int:
         vars(arguments)["set:targets"] = arguments.names
     settings, action = console.settings(arguments), arguments.action
     named = console.named_targets(arguments, settings)
-    with open_context(settings) as context, Progress() as progress:
+    with Progress() as progress, open_context(settings, progress=progress.show) as context:
         if action in ("build", "update"):
             present = targets_with_images(context) if action == "update" else ()
             for name in named or present or settings.targets:

@@ -22,6 +22,8 @@ _BRIEF = {
     "audit",
     "normalise",
     "import test",
+    "test command",
+    "bundle",
     "look up",
 }
 

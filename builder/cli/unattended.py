@@ -11,6 +11,7 @@ from builder.config import Settings
 from builder.errors import UsageError
 from builder.jobs.executor import Executor
 from builder.jobs.local import LocalExecutor
+from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
 from builder.schedule.watchlist import Watchlist
 
@@ -23,7 +24,10 @@ def watching_settings(arguments: argparse.Namespace) -> Settings:
     settings = console.settings(arguments)
     private = bool(settings.private.folder or settings.private.index_url)
     # With workers, a coordinator has a use even if it only hands out requested builds.
-    Watchlist(settings.watch).require_something(has_private=private or bool(settings.broker_url))
+    watchlist = Watchlist(settings.watch)
+    watchlist.require_something(has_private=private or bool(settings.broker_url))
+    for origin in watchlist.passed_over:
+        log.info("%s is a folder or a git revision, which only `builder build` builds", origin)
     if settings.broker_url and not settings.token:
         raise UsageError(
             "BUILDER_BROKER_URL is set, but BUILDER_TOKEN is not.",
@@ -55,6 +59,7 @@ def serving_index(services: Services, routes: Sequence[Any] = ()) -> Iterator[st
 def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
     """Yield the local or the remote executor. The latter needs the server, asked for or not."""
     context, store = services.context, services.store
+    check_images(services)
     executor: Executor
     routes = []
     if context.settings.broker_url:

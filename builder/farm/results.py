@@ -68,6 +68,8 @@ def _checked(job: Job, command: str | None, outcome: Outcome, wheel: Path) -> Ou
             raise Refusal(Cause.WRONG_WHEEL, "The worker built it from another sdist.", _UPGRADE)
         if command and (record.test_run is None or record.test_run.command != command):
             raise Refusal(Cause.TESTS_FAILED, "The worker did not run the test command.", _UPGRADE)
+        if job.self_contained and not lock.bundling:
+            raise Refusal(Cause.WRONG_WHEEL, "The worker did not make it self-contained.", _UPGRADE)
         _audit(record, wheel)
     except Refusal as refusal:
         return outcome.replace(verdict=Verdict.of(refusal), record=None)

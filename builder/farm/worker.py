@@ -162,7 +162,7 @@ class Worker:
             try:
                 lease.upload("log", workspace.log)
                 if isinstance(result, Outcome) and result.record:
-                    lease.upload("wheel", workspace.wheel)
+                    lease.upload("wheel", workspace.output)
                 lease.report(result)
             except (Lapsed, Unreachable):
                 raise

@@ -12,6 +12,8 @@ from builder.jobs import retries
 from builder.jobs.observer import Observer
 from builder.model.causes import Cause, Status
 from builder.model.job import Job, Needs, Outcome, Verdict
+from builder.model.record import Record
+from builder.pipeline.bundle import can_bundle
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.job import Workspace, run_job
@@ -61,7 +63,7 @@ class Coordinator:
         with self.reporting(claim.job) as progress, self._context.process.scratch() as scratch:
             workspace = Workspace(self._store.root / claim.log, scratch / "wheel", progress)
             result = run_job(claim.job, self._context, self.built_for(claim), workspace)
-            self.settle(claim, result, workspace.wheel)
+            self.settle(claim, result, workspace.output)
 
     def settle(self, claim: QueuedJob, result: Outcome | Needs, wheel: Path) -> Build | None:
         """Publish an outcome, or park a job behind its needs. Returns the build if it has ended."""
@@ -118,6 +120,14 @@ class Coordinator:
         if build:
             if record:
                 retries.unblock(store, job.name, job.target)
+                self._queue_twin(claim, record)
             self._site.refresh()
             self._observer.finished(build)
         return build
+
+    def _queue_twin(self, claim: QueuedJob, plain: Record) -> None:
+        """Have a new wheel made self-contained. `builder build` asks for that by itself."""
+        wanted = self._context.settings.self_contained and claim.durable and can_bundle(plain)
+        if wanted and not self._store.wheels.self_contained(plain.release, plain.untagged_sha256):
+            job = claim.job.afresh().replace(self_contained=True, skip_upstream_wheel=False)
+            self._store.queue.add(job, claim.priority)

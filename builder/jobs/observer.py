@@ -11,6 +11,13 @@ log = logging.getLogger("builder")
 class Observer:
     """Hears of jobs as they go, and logs that. The command line overrides these."""
 
+    def show(self, title: str, text: str) -> None:
+        """Work goes on that belongs to no job, such as the pull of a target's image."""
+        log.info("%s: %s", title, text)
+
+    def hide(self, title: str) -> None:
+        """That work has ended."""
+
     def progress(self, job: Job, text: str) -> None:
         log.debug("%s: %s", job, text)
 

@@ -12,6 +12,7 @@ from builder.model.base import Release
 from builder.model.causes import Cause, Status, Tested
 from builder.model.job import Checkpoint, Job, Verdict
 from builder.model.result import Result
+from builder.pipeline.bundle import can_bundle
 from builder.resolve import releases
 from builder.store import reports
 from builder.store.built import untagged_file
@@ -40,7 +41,10 @@ class BuildRequest:
         """Find the wheel that was built earlier from this job's sdist."""
         if self.force and job.release not in self.results:
             return None
-        return self._store.wheels.best(job.release, job.sdist_sha256)
+        plain = self._store.wheels.best(job.release, job.sdist_sha256)
+        if plain and job.self_contained:
+            return self._store.wheels.self_contained(job.release, plain.untagged_sha256)
+        return plain
 
     def has_answered(self, job: Job) -> bool:
         """Whether a job has its result, and there is nothing more to do for it."""
@@ -66,6 +70,17 @@ class BuildRequest:
             self._services.site.refresh()
         for job in jobs:
             self._answered[job.release].append(job)
+
+    def make_self_contained(self, jobs: Sequence[Job]) -> None:
+        """Replace the result of each job that gave a compiled wheel with that of its twin."""
+        twins = []
+        for job in jobs:
+            plain = self.reusable(job) if self.results[job.release].succeeded else None
+            if plain and can_bundle(self._store.records.read(plain)):
+                twins.append(job.replace(self_contained=True))
+        for job in twins:
+            self.results.pop(job.release, None)
+        self.build(twins)
 
     def _work_for(self, job: Job) -> Job | None:
         """Return what is left to do for a job. If that is nothing, it has its result."""
@@ -189,4 +204,5 @@ def _covers(done: Job, asked: Job) -> bool:
     """Whether the result of one job answers another for the same release."""
     same_command = done.tests.command == asked.tests.command or not asked.tests.command
     as_whole = done.tests.with_deps or not asked.tests.with_deps
-    return done.has_same_sdist(asked) and same_command and as_whole
+    same_kind = done.self_contained == asked.self_contained
+    return done.has_same_sdist(asked) and same_kind and same_command and as_whole

@@ -27,6 +27,7 @@ class Services:
     site: Site
     coordinator: Coordinator
     private_folder: PrivateFolder
+    observer: Observer
 
 
 @contextlib.contextmanager
@@ -37,14 +38,15 @@ def open_services(
     config.make_directories(settings)
     store = Store(settings.data_dir)
     known = StoredProjects(store, Cache(settings.cache_dir))
-    with open_context(settings, known, local_sdists) as context:
+    observer = observer or Observer()
+    with open_context(settings, known, local_sdists, observer.show) as context:
         site = Site(store, settings)
-        coordinator = Coordinator(context, store, site, observer or Observer())
+        coordinator = Coordinator(context, store, site, observer)
         coordinator.recover()
         if store.stale.of(Page.ROOT) and not context.process.others_alive():
             site.refresh_overview()
         folder = PrivateFolder(settings, store, context.cache)
-        yield Services(context, store, site, coordinator, folder)
+        yield Services(context, store, site, coordinator, folder, observer)
         site.refresh()  # any page that was read may have begun or ended a quarantine
         if store.stale.of(Page.ROOT):
             site.refresh_overview()

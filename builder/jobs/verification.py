@@ -51,11 +51,17 @@ def verify_subject(
     kept: Sequence[InputsFolder],
     progress: Callable[[str, str], None],
 ) -> list[Verification]:
-    """Verify a spec's newest wheel on each target, or a record or wheel by path or address."""
+    """Verify a record or wheel by path or address, or a spec's newest wheels on each target."""
     if "/" in subject or subject.lower().endswith(".json") or os.path.isfile(subject):
         return [_verify_file(settings, subject, kept, progress)]
     with open_services(settings) as services:
-        newest = {wheel.target: wheel for wheel in find_wheels(services.store, subject, targets)}
+        found = find_wheels(services.store, subject, targets)
+        versions = {wheel.target: wheel.version for wheel in found}
+        newest = {
+            (wheel.target, wheel.bundled_from is None): wheel
+            for wheel in found
+            if wheel.version == versions[wheel.target]
+        }
         return [verify_published(services, wheel, kept, progress) for wheel in newest.values()]
 
 

@@ -166,6 +166,7 @@ class Job(Model):
     tests: WheelTests = Field(default_factory=WheelTests)
     accel: bool = True
     skip_upstream_wheel: bool = False
+    self_contained: bool = False  # compile nothing, and bundle the plain wheel's libraries
     # Set for a remote worker, which must build with its coordinator's recipe and limits.
     recipe: Recipe | None = None
     limits: Limits | None = None

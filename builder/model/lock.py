@@ -62,6 +62,13 @@ class LockedDownload(Download):
     sha256: Sha256
 
 
+class Bundling(Model):
+    """The step that makes a plain wheel self-contained."""
+
+    plain_sha256: Sha256  # of the wheel that the rest of the lock gives
+    wheels: tuple[LockedWheel, ...]  # auditwheel, patchelf and what they need
+
+
 class Lock(Model):
     """Every input of one attempt, and nothing about the host."""
 
@@ -80,6 +87,11 @@ class Lock(Model):
     recipe: Recipe
     environment: dict[str, str]
     strip: bool = True
+    bundling: Bundling | None = Field(default=None, exclude_if=lambda value: not value)
+
+    @property
+    def all_wheels(self) -> tuple[LockedWheel, ...]:
+        return self.wheels + (self.bundling.wheels if self.bundling else ())
 
     @property
     def debs(self) -> list[Deb]:

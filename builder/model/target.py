@@ -44,6 +44,7 @@ class Architecture:
 
 
 ARCH = Architecture(**_DATA["architecture"])
+ImageDigest = Annotated[str, Field(pattern=r"^\w[\w.:/-]*@sha256:[0-9a-f]{64}$", max_length=400)]
 
 
 class Target(Model):
@@ -62,6 +63,8 @@ class Target(Model):
     pip: Artifact
     image: str | None = None
     image_id: str | None = None
+    # Left out when there is none, so that a shipped target's key stays what it was.
+    image_digest: ImageDigest | None = Field(default=None, exclude_if=lambda value: not value)
 
     @property
     def python_short(self) -> str:
@@ -72,6 +75,11 @@ class Target(Model):
     def python_digits(self) -> str:
         """The version as tags write it: 313."""
         return self.python_short.replace(".", "")
+
+    @property
+    def implied_packages(self) -> tuple[str, ...]:
+        """What manylinux expects and every Debian has, as apt needs it. Our images have no apt."""
+        return () if self.image else ("libstdc++6", "zlib1g")
 
     @property
     def tag_ranks(self) -> dict[tags.Tag, int]:
@@ -87,15 +95,20 @@ class Target(Model):
         return _accepts(requires_python, self.python_version)
 
     def applies(
-        self, marker: Marker | None, extra: str = "", groups: frozenset[str] = frozenset()
+        self,
+        marker: Marker | None,
+        extra: str = "",
+        *,
+        groups: frozenset[str] = frozenset(),
+        extras: frozenset[str] = frozenset(),
     ) -> bool:
-        """Evaluate an environment marker. `groups` are the chosen groups of a lock file."""
+        """Evaluate an environment marker. `groups` and `extras` are those chosen of a pylock."""
         if marker is None:
             return True
         environment: dict[str, str | frozenset[str]] = {
             "dependency_groups": groups,
             "extra": extra,
-            "extras": frozenset(),
+            "extras": extras,
             "implementation_name": "cpython",
             "implementation_version": self.python_version,
             "os_name": "posix",

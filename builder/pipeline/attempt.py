@@ -26,6 +26,7 @@ from builder.pipeline.plan import Planner, satisfies
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source
 from builder.pipeline.testing import WheelTester
+from builder.sandbox.plans import Product
 
 MAX_ROUNDS = 6  # of a backend asking for more requirements
 
@@ -42,12 +43,13 @@ class WheelBuilder:
         repairer: Repairer,
         tester: WheelTester,
         *,
-        metadata_to: Path | None = None,
+        product: Product,
+        output: Path,
     ) -> None:
-        """With `metadata_to`, no wheel is built, and the METADATA alone is written there."""
+        """A `product` other than a wheel is neither checked nor tested, and is left at `output`."""
         self._session, self._source, self._recipe = session, source, recipe
-        self._planner, self._repairer, self._metadata_to = planner, repairer, metadata_to
-        self._tester = tester
+        self._planner, self._repairer, self._tester = planner, repairer, tester
+        self._product, self._output = product, output
         self._context, self._log = session.context, session.log
 
     def resume(self, saved: Checkpoint | None) -> Checkpoint:
@@ -130,7 +132,7 @@ class WheelBuilder:
             lock,
             self._source.contents,
             is_met=lambda lines: satisfies(lock, [one for one in lines if one not in asked]),
-            metadata_only=self._metadata_to is not None,
+            product=self._product,
             only_compilers=state.only_compilers,
             share_compiles=True,
         )
@@ -139,8 +141,8 @@ class WheelBuilder:
         if compilation.exit.status:
             verdict, findings = diagnose_failure(self._session, compilation)
             attempt = Attempt(verdict=verdict, lock=lock)
-        elif self._metadata_to:
-            files.link(compilation.path, self._metadata_to)
+        elif self._product != "wheel":
+            files.link(compilation.path, self._output)
             attempt, findings = Attempt(verdict=Verdict(status=Status.BUILT), lock=lock), ()
         else:
             attempt, findings = self._finish(lock, compilation)

@@ -9,7 +9,7 @@ from builder.pipeline.session import Session
 from builder.resolve.pins import git_crates
 from builder.resolve.sdist import Sdist
 from builder.sandbox.environments import Interpreter
-from builder.sandbox.plans import BuildPlan, GitCratesItem, SourceItem, TreePlan
+from builder.sandbox.plans import BuildPlan, GitCratesItem, Product, SourceItem, TreePlan
 from builder.sandbox.toolchains.shim import shim_settings
 
 
@@ -72,7 +72,7 @@ def _git_crates(lock: Lock, contents: Sdist) -> list[GitCratesItem]:
 
 
 def build_plan(
-    lock: Lock, contents: Sdist, tools: NativeTools, *, metadata_only: bool, compile_cache: bool
+    lock: Lock, contents: Sdist, tools: NativeTools, *, product: Product, compile_cache: bool
 ) -> BuildPlan:
     _, backend, backend_path = contents.build_system()
     return BuildPlan(
@@ -92,6 +92,6 @@ def build_plan(
         gcc=lock.target.gcc,
         shim=shim_settings(lock) | tools.shim,
         giveaways=tools.giveaways,
-        metadata_only=metadata_only,
+        product=product,
         compile_cache=compile_cache,
     )

@@ -24,6 +24,7 @@ from builder.resolve.sdist import Sdist
 from builder.sandbox import host
 from builder.sandbox.engine import Exit
 from builder.sandbox.environments import Interpreter
+from builder.sandbox.plans import Product
 from builder.sandbox.scripts import Reply
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.text import one_line
@@ -44,7 +45,7 @@ class Compilation:
     """How one run of a package's build went."""
 
     exit: Exit
-    path: Path  # the wheel as the backend made it, or only its metadata
+    path: Path  # the product, as the backend made it
     filename: str | None  # as the build claims it; None if it left no file
     log_start: int
     jobs: int
@@ -72,7 +73,7 @@ def compile_sdist(
     contents: Sdist,
     *,
     is_met: Callable[[Sequence[str]], bool] = lambda lines: True,
-    metadata_only: bool = False,
+    product: Product = "wheel",
     only_compilers: bool = False,
     share_compiles: bool = False,
 ) -> Compilation:
@@ -110,9 +111,7 @@ def compile_sdist(
     while True:
         start = log.position
         log.note(f"building in {image} with {tools}, {jobs} at a time")
-        plan = build_plan(
-            lock, contents, tools, metadata_only=metadata_only, compile_cache=bool(cache)
-        )
+        plan = build_plan(lock, contents, tools, product=product, compile_cache=bool(cache))
         try:
             with log.phase("build"):
                 reply = context.scripts.run(

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from builder import config
 from builder.config import Settings
 from builder.pipeline.recipes import Recipes
 from builder.resolve import sdist
+from builder.sandbox.base_images import BaseImages
 from builder.sandbox.engine import Engine
 from builder.sandbox.environments import Environments
 from builder.sandbox.images import Images
@@ -58,9 +59,15 @@ class BuildContext:
 
 @contextlib.contextmanager
 def open_context(
-    settings: Settings, known: KnownProjects | None = None, local_sdists: Sequence[Path] = ()
+    settings: Settings,
+    known: KnownProjects | None = None,
+    local_sdists: Sequence[Path] = (),
+    progress: Callable[[str, str], None] = lambda target, text: None,
 ) -> Iterator[BuildContext]:
-    """Make the services. On leaving, whatever they still run is stopped."""
+    """Make the services. On leaving, whatever they still run is stopped.
+
+    `progress` hears of work on a target that belongs to no job.
+    """
     config.make_directories(settings)
     recipes = Recipes(settings)
     stopping = threading.Event()
@@ -73,7 +80,8 @@ def open_context(
         engine = Engine(process, stopping)
         scripts, packages = Scripts(engine, cache, process), HostPackages(debian, cache)
         utilities = Utilities(packages, scripts, enabled=settings.accel)
-        images = Images(engine, cache, LayerInstaller(engine, process, utilities), stopping)
+        bases, installer = BaseImages(engine), LayerInstaller(engine, process, utilities)
+        images = Images(engine, cache, bases, installer, stopping)
         environments = Environments(cache, process, utilities)
         try:
             yield BuildContext(
@@ -101,7 +109,7 @@ def open_context(
                         for program in PROGRAMS
                     ),
                 ),
-                targets=Targets(settings.target, debian, images, scripts, cache),
+                targets=Targets(settings.target, debian, bases, scripts, cache, progress),
                 recipes=recipes,
             )
         finally:

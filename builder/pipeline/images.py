@@ -12,8 +12,8 @@ from builder.sandbox.images import Image, tag_of
 def build_base_image(
     context: BuildContext, name: str, progress: Callable[[str], None], *, update: bool = False
 ) -> None:
-    """Make a target's build image. With `update`, fetch Debian's current lists first."""
-    target = context.targets.get(name)
+    """Make a target's build image. `update` first fetches Debian's lists, and any image, anew."""
+    target = context.targets.get(name, update=update)
     if update:
         update_lists(context, target)
     layers = context.targets.layers(target, target.build_packages)

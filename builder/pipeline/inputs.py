@@ -114,7 +114,7 @@ class Inputs:
 
     def to_keep(self, lock: Lock) -> dict[str, Callable[[], Path]]:
         """Map each input that nobody else promises to keep, by hash, to a way to get it."""
-        own: list[Artifact] = [wheel for wheel in lock.wheels if wheel.private or wheel.lock]
+        own: list[Artifact] = [wheel for wheel in lock.all_wheels if wheel.private or wheel.lock]
         if lock.sdist.private:
             own.append(lock.sdist)
         debs = (*lock.debs, *lock.cross_rust)

@@ -15,14 +15,16 @@ from builder.model.causes import Cause, Status
 from builder.model.job import Checkpoint, Job, Needs, Outcome, Verdict
 from builder.pipeline.attempt import WheelBuilder, best_attempt
 from builder.pipeline.built import Built
+from builder.pipeline.bundle import Bundler
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs, InputsFolder
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan import Planner
 from builder.pipeline.rebuild import check_reproducible
 from builder.pipeline.session import Session
-from builder.pipeline.source import find_source
+from builder.pipeline.source import Source, find_source
 from builder.pipeline.testing import WheelTester
+from builder.sandbox.plans import Product
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,11 @@ class Workspace:
     """Where the caller wants a job's files, and how it wants to hear of progress."""
 
     log: Path
-    wheel: Path
+    output: Path
     progress: Callable[[str], None] = lambda text: None
     kept: Sequence[InputsFolder] = ()
-    metadata_only: bool = False  # leave the METADATA alone at `wheel`, and build nothing
+    product: Product = "wheel"
+    source: Source | None = None  # in place of the job's sdist
 
 
 def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace) -> Outcome | Needs:
@@ -58,7 +61,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
                 record = tester.final_tests(record)
                 if context.settings.build_twice and state.basis:
                     record = check_reproducible(session, record)
-                files.link(context.cache.path(record.untagged_sha256), workspace.wheel)
+                files.link(context.cache.path(record.untagged_sha256), workspace.output)
         except Exception as error:
             verdict, record = _verdict_of(error, log), None
 
@@ -97,23 +100,25 @@ def _prepare(
     workspace: Workspace,
     log: BuildLog,
     scratch: Path,
-) -> tuple[Session, WheelBuilder, WheelTester]:
+) -> tuple[Session, WheelBuilder | Bundler, WheelTester]:
     """Fetch the sdist, and put together the parts that build and test it."""
     recipe, limits = context.recipes.for_job(job)
     target = context.targets.get(job.target)
     inputs = Inputs(context, target, workspace.kept)
     session = Session(context, target, inputs, log, limits, scratch, job.accel)
     with log.phase("fetch"):
-        source = find_source(job, target, context.index, inputs, limits.disk)
+        source = workspace.source or find_source(job, target, context.index, inputs, limits.disk)
+    tester = WheelTester(session, source, context.recipes.tests_for(job), built)
+    if job.self_contained:
+        return session, Bundler(session, job, built, tester), tester
     planner = Planner(context, target, inputs, built, job)
     downloads = Downloads(source.contents, context.sources.allows)
     repairer = Repairer(
         source.contents.paths, source.date, context.debian, context.targets, downloads
     )
-    metadata_to = workspace.wheel if workspace.metadata_only else None
-    tester = WheelTester(session, source, context.recipes.tests_for(job), built)
+    product, output = workspace.product, workspace.output
     builder = WheelBuilder(
-        session, source, recipe, planner, repairer, tester, metadata_to=metadata_to
+        session, source, recipe, planner, repairer, tester, product=product, output=output
     )
     return session, builder, tester
 

@@ -8,6 +8,7 @@ from builder import __version__, files
 from builder.errors import Refusal
 from builder.model.base import now
 from builder.model.causes import Cause, Tested
+from builder.model.inputs import Deb
 from builder.model.lock import Lock
 from builder.model.record import Provenance, Record
 from builder.model.target import ARCH
@@ -78,13 +79,17 @@ def normalise(session: Session, lock: Lock, source: Sdist, compilation: Compilat
         imports=(),
         tested=Tested.PARTIAL,
         warnings=tuple(contents.warnings),
-        built=Provenance(
-            at=now(),
-            builder=__version__,
-            host=platform.machine(),
-            qemu=host.qemu_version(),
-            native_tools=compilation.native.debs,
-            jobs=compilation.jobs,
-        ),
+        built=provenance(compilation.native.debs, compilation.jobs),
     )
     return NormalWheel(final, record, contents)
+
+
+def provenance(native_tools: tuple[Deb, ...], jobs: int) -> Provenance:
+    return Provenance(
+        at=now(),
+        builder=__version__,
+        host=platform.machine(),
+        qemu=host.qemu_version(),
+        native_tools=native_tools,
+        jobs=jobs,
+    )

@@ -14,6 +14,7 @@ from builder.model.job import Job
 from builder.model.lock import Lock, LockedWheel
 from builder.model.procedure import CURRENT_PROCEDURE, PROCEDURES
 from builder.model.record import Record
+from builder.pipeline.bundle import bundle
 from builder.pipeline.compile import compile_sdist, diagnose_failure
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs, InputsFolder, MissingInput, ServedInputs
@@ -52,7 +53,10 @@ def rebuild(session: Session, lock: Lock) -> Rebuild:
         if compilation.exit.status:
             verdict, _ = diagnose_failure(session, compilation)
             return Rebuild(failure=f"The rebuild failed. {verdict.detail}", native=native)
-        return Rebuild(normalise(session, lock, source, compilation), native=native)
+        wheel = normalise(session, lock, source, compilation)
+        if lock.bundling:
+            wheel = bundle(session, lock, wheel.record, wheel.path)
+        return Rebuild(wheel, native=native)
     except MissingInput as error:
         return Rebuild(failure=error.message, missing_inputs=(error.message,))
     except Refusal as refusal:
@@ -113,7 +117,7 @@ def check_reproducible(session: Session, record: Record) -> Record:
 def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
     """Fetch everything first, so that all that is gone can be named at once."""
     missing = []
-    for artifact in (lock.sdist, lock.target.pip, *lock.wheels):
+    for artifact in (lock.sdist, lock.target.pip, *lock.all_wheels):
         try:
             session.inputs.artifact(artifact)
         except MissingInput as error:

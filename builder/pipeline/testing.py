@@ -167,7 +167,9 @@ class WheelTester:
         """Run a script where only Python, the wheels and their Debian packages are installed."""
         session, context, target = self._session, self._context, self._target
         runtime = record.lock.layers.runtime
-        apt = sorted({*record.apt_runtime, *companions.apt} - {deb.name for deb in runtime})
+        implied = target.implied_packages if record.lock.bundling else ()
+        wanted = {*record.apt_runtime, *companions.apt, *implied}
+        apt = sorted(wanted - {deb.name for deb in runtime})
         image = session.image(context.targets.layers(target, apt) if apt else [runtime])
         python = Interpreter(target, session.image([runtime]))
         self._log.note(f"testing with {', '.join(_filenames(companions)) or 'no other wheel'}")

@@ -84,10 +84,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         constraints: Iterable[Dependency] = (),
         as_of: datetime | None = None,
         stand_ins: Mapping[str, Callable[[], Version]] | None = None,
+        wheels_only: bool = False,
     ) -> None:
         self.index, self.target, self.as_of = index, target, as_of
         self.constraints = list(constraints)
-        self.stand_ins = stand_ins or {}
+        self.stand_ins, self.wheels_only = stand_ins or {}, wheels_only
         self._read_metadata = metadata
         self._metadata: dict[File, Metadata | None] = {}
         self._usable: dict[str, list[File]] = {}
@@ -143,11 +144,15 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             self._usable[name] = [file for file in listed if releases.usable(file, self.target)]
         return self._usable[name]
 
+    def _may_supply(self, need: Dependency) -> bool:
+        """An address in metadata is never followed, but the user may supply that project."""
+        return not need.by_url or any(file.name == need.name for file in self.index.local)
+
     def _options(self, needs: Sequence[Dependency]) -> list[Candidate]:
         """List the candidates, best first. The version is chosen before wheel or sdist."""
         name, extras = needs[0].name, needs[0].extras
         nearest = min(needs, key=lambda need: len(need.chain))
-        if any(need.by_url for need in needs):
+        if not all(map(self._may_supply, needs)):
             return []
         limits = [*needs, *(need for need in self.constraints if need.name == name)]
         specifier = SpecifierSet(",".join(str(need.specifier) for need in limits))
@@ -155,7 +160,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         for allowed in {need.hashes for need in limits if need.hashes}:
             matching = (f for f in files if specifier.contains(f.version, prereleases=True))
             files = [file for file in matching if self.index.has_hash(file, allowed)]
-        if name in self.stand_ins:
+        if self.wheels_only or name in self.stand_ins:
             files = [file for file in files if not file.is_sdist]
 
         def candidates(as_of: datetime | None) -> list[Candidate]:
@@ -182,8 +187,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
     def _why_not(self, need: Dependency) -> str:
         project, target = self.index.project(need.name), self.target
         matching = [f for f in project.files if need.specifier.contains(f.version, True)]
-        if need.by_url:
-            return "it is asked for by URL, which is not supported"
+        if not self._may_supply(need):
+            return "it is asked for by URL, which is followed only if you list that URL yourself"
         if project.quarantined:
             return f"upstream has put {need.name} in quarantine"
         if not matching:
@@ -251,7 +256,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         fits = requirement.specifier.contains(candidate.version, prereleases=True)
-        return (fits or candidate.file is None) and not requirement.by_url
+        return (fits or candidate.file is None) and self._may_supply(requirement)
 
     def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
         metadata = self.metadata(candidate.file) if candidate.file else None

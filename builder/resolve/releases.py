@@ -29,7 +29,7 @@ def parse_spec(text: str) -> Requirement:
         example = f"{requirement.name}=={requirement.url}"
         raise UsageError(
             f"{requirement.name} is given by URL, which is not supported.",
-            f"Write {example}." if requirement.url[0].isdigit() else "Give a local sdist instead.",
+            f"Write {example}." if requirement.url[0].isdigit() else "Give an sdist or a git+URL.",
         )
     requirement.name = canonicalize_name(requirement.name)
     if len(requirement.name) > 200:

@@ -1,30 +1,25 @@
-"""Reads what people have: requirements files, pyproject.toml and pylock.toml."""
+"""Reads requirements files as pip does, and hands other formats to their own readers."""
 
 import hashlib
 import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import UsageError
-from builder.model.target import Target
-from builder.resolve.provider import Dependency
+from builder.resolve import formats, own_projects
+from builder.resolve.lines import Line, Requirements, Selection
 from builder.resolve.releases import parse_spec
-from builder.text import one_line, redact
+from builder.text import redact
 from builder.upstream.pages import SDIST_SUFFIXES
 
 MAX_DEPTH = 20
 MAX_FILES = 200
 MAX_LINE = 200_000
-MAX_REQUIREMENTS = 5000
 _INCLUDE = re.compile(r"(?:(-r|-c)\s*|(--requirement|--constraint)[=\s]\s*)(\S.*)")
+_EDITABLE = re.compile(r"(?:-e\s*|--editable[=\s]\s*)(\S.*)")
 _INDEX = (
     "-i",
     "--index-url",
@@ -39,36 +34,15 @@ _IGNORED = ("--no-binary", "--only-binary", "--pre")
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 
-@dataclass(frozen=True)
-class Line:
-    """One requirement, and where it was written."""
-
-    requirement: Requirement
-    origin: str  # the file and line, or "the command line"
-    hashes: frozenset[str] = frozenset()
-    groups: frozenset[str] = frozenset()  # the chosen groups of the lock file that it is from
-
-    def applies_to(self, target: Target) -> bool:
-        return target.applies(self.requirement.marker, groups=self.groups)
-
-    def as_dependency(self) -> Dependency:
-        asker = f"{Dependency.of(self.requirement)} ({self.origin})"
-        return Dependency.of(self.requirement, (asker,), self.hashes)
-
-
-@dataclass
-class Requirements:
-    lines: list[Line] = field(default_factory=list)
-    constraints: list[Line] = field(default_factory=list)
-    sdists: list[Path] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 def read(
-    path: Path, into: Requirements | None = None, *, constraints: bool = False
+    path: Path,
+    into: Requirements | None = None,
+    selection: Selection | None = None,
+    *,
+    constraints: bool = False,
 ) -> Requirements:
     """Read a file, and report at once every line that cannot be used."""
-    reader = _Reader(into or Requirements())
+    reader = _Reader(into or Requirements(), selection or Selection())
     reader.file(path, constraints, ())
     if reader.problems:
         more = f"\n... and {len(reader.problems) - 10} more" if reader.problems[10:] else ""
@@ -93,8 +67,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 class _Reader:
-    def __init__(self, found: Requirements) -> None:
-        self.found = found
+    def __init__(self, found: Requirements, selection: Selection) -> None:
+        self.found, self.selection = found, selection
         self.problems: list[str] = []
         self.count = 0
 
@@ -104,10 +78,11 @@ class _Reader:
             raise UsageError(f"{path} includes itself.", "Remove that line.")
         if len(parents) >= MAX_DEPTH or self.count > MAX_FILES:
             raise UsageError(f"More than {MAX_DEPTH} levels or {MAX_FILES} files are included.")
-        if path.suffix.lower() == ".toml":
-            self._toml(path, constraints)
+        whole = files.read_text(path)
+        if found := formats.read(path, whole, self.selection):
+            self.found.add(found, as_constraints=constraints)
             return
-        for number, text in _logical_lines(files.read_text(path)):
+        for number, text in _logical_lines(whole):
             origin = f"{path}:{number}"
             try:
                 if len(text) > MAX_LINE:
@@ -137,11 +112,9 @@ class _Reader:
             )
         elif option and option[0] in _IGNORED:
             self.found.warnings.append(f"{origin}: {option[0]} is ignored.")
-        elif option and option[0] in ("-e", "--editable"):
-            raise UsageError(
-                f"Editable requirements ({one_line(text, 80)}) are not supported.",
-                "Make an sdist with `python -m build --sdist` and list that file.",
-            )
+        elif editable := _EDITABLE.fullmatch(text):  # a wheel is a copy, so this is as without -e
+            place = editable[1] if own_projects.names_a_place(editable[1]) else f"./{editable[1]}"
+            self._requirement(place, origin, path, constraints)
         elif option:
             if option[0] not in _HARMLESS:
                 raise UsageError(f"The option {option[0]} is not supported.", "Remove it.")
@@ -150,47 +123,37 @@ class _Reader:
 
     def _requirement(self, text: str, origin: str, path: Path, constraints: bool) -> None:
         spec, *options = re.split(r"\s(?=--[a-z])", text, maxsplit=1)
-        spec = spec.strip()
-        if "://" in spec or spec.startswith(("git+", "hg+", "svn+", "bzr+")):
-            raise UsageError(
-                f"URL and VCS requirements ({one_line(spec, 120)}) are not supported.",
-                "Make or download an sdist, and list that file.",
-            )
-        if spec.lower().endswith(SDIST_SUFFIXES) and not constraints:
-            places = [path.parent / spec.replace("\\", "/"), Path(spec)]
-            found = next((place for place in places if os.path.isfile(place)), None)
-            if found is None:
-                raise UsageError(f"There is no file {spec}.", "Check the path.")
-            hashes = _hashes("".join(options))
-            if hashes and not files.has_hash(found, hashes):
+        spec, hashes, found = spec.strip(), _hashes("".join(options)), Requirements()
+        if is_sdist_path(spec) and not constraints:
+            found.sdists.append(_local_sdist(spec, path.parent, hashes))
+        elif own_projects.names_a_place(spec) or spec.lower().endswith(".whl"):
+            if constraints or hashes:
                 raise UsageError(
-                    f"{spec} does not have the given hash; it has sha256:{files.sha256(found)}.",
-                    "Check where the file came from before you change the hash.",
+                    "A folder or an address can neither be a constraint nor have a hash.",
+                    "List it by itself in a requirements file.",
                 )
-            self.found.sdists.append(found)
-        elif spec.startswith((".", "/")) or spec.lower().endswith(".whl"):
-            raise UsageError(
-                f"Folders and wheel files ({one_line(spec, 120)}) are not supported.",
-                "Make an sdist with `python -m build --sdist` and list that file.",
-            )
+            # pip takes a folder from where it is run, not from beside the file.
+            found.projects.append(own_projects.parse(spec, origin, [Path(), path.parent]))
         else:
-            self._add(Line(parse_spec(spec), origin, _hashes("".join(options))), constraints)
+            found.lines.append(Line(parse_spec(spec), origin, hashes))
+        self.found.add(found, as_constraints=constraints)
 
-    def _add(self, line: Line, constraints: bool) -> None:
-        (self.found.constraints if constraints else self.found.lines).append(line)
-        if len(self.found.lines) + len(self.found.constraints) > MAX_REQUIREMENTS:
-            raise UsageError(f"There are more than {MAX_REQUIREMENTS:,} requirements.")
 
-    def _toml(self, path: Path, constraints: bool) -> None:
-        data = files.read_toml(path)
-        try:
-            entries = _pylock(data, path) if "lock-version" in data else _pyproject(data, path)
-            for line in entries:
-                self._add(line, constraints)
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise UsageError(
-                f"{path} is malformed: {error!r}.", "Correct or regenerate it."
-            ) from None
+def is_sdist_path(text: str) -> bool:
+    return text.lower().endswith(SDIST_SUFFIXES) and "://" not in text
+
+
+def _local_sdist(spec: str, beside: Path, hashes: frozenset[str]) -> Path:
+    places = [beside / spec.replace("\\", "/"), Path(spec)]
+    found = next((place for place in places if os.path.isfile(place)), None)
+    if found is None:
+        raise UsageError(f"There is no file {spec}.", "Check the path.")
+    if hashes and not files.has_hash(found, hashes):
+        raise UsageError(
+            f"{spec} does not have the given hash; it has sha256:{files.sha256(found)}.",
+            "Check where the file came from before you change the hash.",
+        )
+    return found
 
 
 def _hashes(text: str) -> frozenset[str]:
@@ -210,52 +173,3 @@ def _hashes(text: str) -> frozenset[str]:
                 f"{value[:80]!r} is not a hash.", "Write --hash=sha256:<64 hex digits>."
             )
     return frozenset(value.lower() for value in words[1::2])
-
-
-def _pyproject(data: dict[str, Any], path: Path) -> Iterator[Line]:
-    project = data.get("project", {})
-    poetry = "dependencies" in data.get("tool", {}).get("poetry", {})
-    if (
-        not project
-        or "dependencies" in project.get("dynamic", [])
-        or (poetry and "dependencies" not in project)
-    ):
-        raise UsageError(
-            f"{path} does not list its dependencies under [project].",
-            "Export them to a requirements file, or build the project's sdist with --with-deps.",
-        )
-    listed = project.get("dependencies", [])
-    if not isinstance(listed, list):
-        raise TypeError("dependencies must be a list")
-    for number, text in enumerate(listed, 1):
-        origin = f"{path}: dependency {number}"
-        try:
-            yield Line(parse_spec(text), origin)
-        except UsageError as error:
-            raise UsageError(f"{origin}: {redact(error.message)}", error.remedy) from None
-
-
-def _pylock(data: dict[str, Any], path: Path) -> Iterator[Line]:
-    from packaging.pylock import Pylock, PylockValidationError
-
-    try:
-        lock = Pylock.from_dict(data)
-    except PylockValidationError as error:
-        raise UsageError(f"{path} is not a valid pylock: {error}.", "Regenerate it.") from None
-    groups = frozenset(map(canonicalize_name, lock.default_groups or ()))
-    for package in lock.packages:
-        if package.is_direct or package.version is None:
-            raise UsageError(
-                f"{path}: {package.name} is not a release from an index, which is not supported.",
-                "Export the lock without it, and give its sdist on the command line.",
-            )
-        requirement = parse_spec(f"{package.name}=={package.version}")
-        requirement.marker = package.marker
-        hashes = (
-            f"{algorithm}:{digest}".lower()
-            for file in (package.sdist, *(package.wheels or ()))
-            if file
-            for algorithm, digest in file.hashes.items()
-            if algorithm.lower() in hashlib.algorithms_guaranteed
-        )
-        yield Line(requirement, f"{path}: {package.name}", frozenset(hashes), groups)

@@ -13,13 +13,12 @@ from builder.errors import DockerError, Interrupted
 from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.model.lock import Layer
-from builder.model.target import ARCH, Target
+from builder.model.target import Target
+from builder.sandbox.base_images import REPOSITORY, BaseImages
 from builder.sandbox.engine import Engine
 from builder.sandbox.installer import LayerInstaller
 from builder.threads import in_parallel, thread_pool
 from builder.upstream.cache import Cache
-
-REPOSITORY = f"builder-{ARCH.machine}"
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,14 @@ class Images:
     """Names, finds, lists and removes builder's images."""
 
     def __init__(
-        self, engine: Engine, cache: Cache, installer: LayerInstaller, stopping: threading.Event
+        self,
+        engine: Engine,
+        cache: Cache,
+        bases: BaseImages,
+        installer: LayerInstaller,
+        stopping: threading.Event,
     ) -> None:
-        self._engine, self._cache = engine, cache
+        self._engine, self._cache, self._bases = engine, cache, bases
         self._installer, self._stopping = installer, stopping
 
     def id_of(self, name: str) -> str | None:
@@ -97,13 +101,7 @@ class Images:
         Layers are `trusted` if our own apt chose them from Debian's signed lists.
         """
         if not layers:
-            base = target.image_id or ""
-            if base and not self.id_of(base):
-                raise DockerError(
-                    f"Docker does not have the image {target.image} ({base[:19]}).",
-                    "Pull or load it yourself; builder never pulls.",
-                )
-            return base
+            return self._bases.locked(target, progress) if target.image_id else ""
         *lower, top = layers
         if not top:
             return self.ensure(target, lower, fetch, progress, trusted=trusted)

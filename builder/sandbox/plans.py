@@ -1,7 +1,9 @@
 """What the host tells each script in images/. Both sides are type-checked against these."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict
+
+Product = Literal["wheel", "metadata", "sdist"]  # what a backend is asked to make
 
 
 class ShimPlan(TypedDict):
@@ -66,7 +68,7 @@ class BuildPlan(ShimPlan, TreePlan):
     git_crates: list[GitCratesItem]
     cargo_locks: Mapping[str, str]  # path to text
     giveaways: Mapping[str, Giveaway]  # by native tool
-    metadata_only: bool
+    product: Product
     compile_cache: bool  # whether one is mounted at /in/compile-cache
 
 
@@ -78,6 +80,12 @@ class FinishPlan(TypedDict):
     epoch: int
     strip: list[str]  # members with debug information to drop
     libraries: list[str]  # those whose Debian packages are wanted
+
+
+class BundlePlan(FinishPlan):
+    """For bundle.py."""
+
+    filename: str  # of the plain wheel, which is mounted in /in
 
 
 class BytecodePlan(TypedDict):
@@ -122,6 +130,7 @@ class OfflinePlan(TypedDict):
     """For offline.py."""
 
     whole: bool  # whether the wheelhouse holds the requirements of its wheels too
+    no_deps: bool  # pip must not look at those requirements
     test: CommandPlan | None
 
 

@@ -1,7 +1,11 @@
 """Looks targets up by name, and works out the Debian packages of their images."""
 
+import functools
 import json
-from collections.abc import Mapping, Sequence
+import posixpath
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from builder.config import OwnTarget
@@ -9,11 +13,15 @@ from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
 from builder.model.lock import Layer
 from builder.model.target import ARCH, Target, shipped_targets
-from builder.sandbox.images import Images
+from builder.sandbox.base_images import BaseImage, BaseImages
 from builder.sandbox.scripts import Scripts
+from builder.text import decode
 from builder.upstream.apt import ESSENTIAL
 from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
+
+OLDEST_PYTHON = (3, 9)  # that the scripts in images/ run on
+_OS_RELEASE, _DPKG_STATUS = "/etc/os-release", "/var/lib/dpkg/status"
 
 
 class Targets:
@@ -23,72 +31,131 @@ class Targets:
         self,
         own: Mapping[str, OwnTarget],
         debian: Debian,
-        images: Images,
+        bases: BaseImages,
         scripts: Scripts,
         cache: Cache,
+        progress: Callable[[str, str], None],
     ) -> None:
+        """`progress` takes a target's name, and a line about the pull of its image."""
         self._own, self._debian, self._cache = own, debian, cache
-        self._images, self._scripts = images, scripts
-        self._found = dict(shipped_targets())
+        self._bases, self._scripts, self._progress = bases, scripts, progress
+        self._found, self._guard = dict(shipped_targets()), threading.Lock()
 
-    def get(self, name: str) -> Target:
-        if name not in self._found:
-            self._found[name] = self._from_own_image(name)
+    def get(self, name: str, *, update: bool = False) -> Target:
+        """Find a target, pulling its image if Docker lacks that. `update` pulls it again."""
+        if name not in self._found or (update and name in self._own):
+            with self._guard:
+                if update or name not in self._found:
+                    self._found[name] = self._from_own_image(name, update)
         return self._found[name]
 
     def layers(self, target: Target, *package_sets: Sequence[str]) -> tuple[Layer, ...]:
         """Resolve the target's runtime layer, then one layer for each set of packages."""
         archive = self._debian.archive(target.suite)
         if target.image_id:
-            installed = (self._description(target) / "status").read_text()
-            return archive.layers([(), *package_sets], installed)
+            return archive.layers([(), *package_sets], self._status(target))
         return archive.layers([(ESSENTIAL, *target.runtime_packages), *package_sets])
 
-    def _from_own_image(self, name: str) -> Target:
-        shipped, own = shipped_targets(), self._own.get(name)
+    def installed(self, target: Target) -> set[str]:
+        """Name the packages that any system of this target has."""
+        if not target.image_id:
+            return set(target.implied_packages)
+        pattern = r"^Package: (\S+)\n(?:.+\n)*?Status: install ok installed"
+        return set(re.findall(pattern, self._status(target), re.M))
+
+    def _status(self, target: Target) -> str:
+        image_id = self._bases.locked(target, functools.partial(self._progress, target.name))
+        return self._system_file(image_id, _DPKG_STATUS)
+
+    def _from_own_image(self, name: str, update: bool) -> Target:
+        own = self._own.get(name)
         if own is None:
             raise MachineError(f"No target {name} is set up here.", f"Add [target.{name}].")
-        image_id = self._images.id_of(own.image)
-        if image_id is None:
-            pull = f"docker pull --platform {ARCH.docker_platform} {own.image}"
-            raise DockerError(
-                f"Docker does not have the image {own.image}, which target {name} starts from.",
-                f"Run `{pull}`; builder never pulls.",
-            )
-        ours = {"name": name, "image": own.image, "image_id": image_id, "python": own.python}
-        draft = next(iter(shipped.values())).replace(**ours)
+        image = self._image_of(name, own.image, update)
+        target = self._release_of(own.image, image.id).replace(
+            name=name,
+            image=own.image,
+            image_id=image.id,
+            image_digest=image.digest,
+            runtime_packages=(),
+        )
+        target = target.replace(**self._python_of(target, image.id, own.python))
+        if target.python.startswith("/usr/bin/"):
+            return target
+        # It is not Debian's Python, so it has its own headers.
+        packages = tuple(one for one in target.build_packages if "python" not in one)
+        return target.replace(build_packages=packages)
+
+    def _image_of(self, name: str, reference: str, update: bool) -> BaseImage:
+        """Take the image that Docker has by this name if it is for ARM, and else one of our own."""
+        local = self._bases.local(reference)
+        if local and (local.is_arm or self._architecture(local.id) == ARCH.debian):
+            return local
+        if not update and (pulled := self._bases.pulled(name, reference)):
+            return pulled
+        if local and local.digest is None:  # it is from no registry, so there is no other
+            return local
+        return self._bases.pull(name, reference, functools.partial(self._progress, name))
+
+    def _release_of(self, reference: str, image_id: str) -> Target:
+        """Find the shipped target of an image's Debian release. Raises UsageError if none is."""
+        text = self._system_file(image_id, _OS_RELEASE)
+        stated = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
+        release = shipped_targets().get(stated.get("VERSION_CODENAME", ""))
+        architecture = self._architecture(image_id)
+        if release is None or stated.get("ID") != "debian":
+            problem = f"it is {stated.get('PRETTY_NAME') or 'no known system'}"
+        elif architecture is None:
+            problem = "it has no dpkg, with which compilers are added"
+        elif architecture != ARCH.debian:
+            problem = f"it is Debian for {architecture}, not {ARCH.debian}"
+        else:
+            return release
+        raise UsageError(
+            f"Cannot build for the image {reference}: {problem}.",
+            f"Use a {ARCH.docker_platform} image of Debian {', '.join(shipped_targets())}, "
+            "such as python:3.12-slim.",
+        )
+
+    def _architecture(self, image_id: str) -> str | None:
+        status = self._system_file(image_id, _DPKG_STATUS)
+        match = re.search(r"^Package: dpkg\n(?:.+\n)*?Architecture: (\S+)", status, re.M)
+        return match[1] if match else None
+
+    def _system_file(self, image_id: str, path: str) -> str:
+        """Read an image's os-release or dpkg status. One that it lacks is empty."""
+
+        def make(root: Path) -> None:
+            found = self._bases.read(image_id, _OS_RELEASE, _DPKG_STATUS)
+            for one in (_OS_RELEASE, _DPKG_STATUS):
+                (root / posixpath.basename(one)).write_bytes(found.get(one, b""))
+
+        folder = self._cache.tree(f"system-{key_of(image_id)}", make)
+        return decode((folder / posixpath.basename(path)).read_bytes())
+
+    def _python_of(self, target: Target, image_id: str, python: str) -> dict[str, str]:
+        """Ask an image's Python for the target's `python`, `python_version` and `glibc`."""
+        path = ":".join(self._bases.search_path(image_id))
+        remedy = "Use an image with CPython 3.9 or newer, or give its path under [target.NAME]."
+
+        def make(root: Path) -> None:
+            command = ["env", f"PATH={path}", python]
+            reply = self._scripts.run_trusted("describe", target, image_id, None, {}, None, command)
+            (root / "facts").write_text(json.dumps(reply.messages[0]))
+
         try:
-            facts = json.loads((self._description(draft) / "facts").read_text())
+            folder = self._cache.tree(f"python-{key_of(image_id, python)}", make)
         except DockerError:
             raise
         except MachineError as error:
-            raise UsageError(
-                f"Cannot run {own.python} in {own.image}. {error.message}",
-                f"Set target.{name}.python to the path of Python 3.9 or newer in that image.",
-            ) from None
-        base = shipped.get(facts["suite"])
-        if base is None or (facts["system"], facts["arch"]) != ("debian", ARCH.debian):
-            raise UsageError(
-                f"The image {own.image} is {facts['system']} {facts['suite']} for {facts['arch']}.",
-                f"Use a {ARCH.docker_platform} image of Debian {', '.join(shipped)}.",
-            )
-        build_packages = base.build_packages
-        if not own.python.startswith("/usr/bin/"):  # not Debian's, so it has its own headers
-            build_packages = tuple(one for one in build_packages if "python" not in one)
-        return base.replace(
-            **ours,
-            python_version=facts["python_version"],
-            glibc=facts["glibc"],
-            runtime_packages=(),
-            build_packages=build_packages,
-        )
-
-    def _description(self, target: Target) -> Path:
-        """A folder with the `facts` about an image, and its dpkg `status` file."""
-
-        def make(root: Path) -> None:
-            image, status = target.image_id or "", root / "status"
-            reply = self._scripts.run_trusted("describe", target, image, None, {}, status)
-            (root / "facts").write_text(json.dumps(reply.messages[0]))
-
-        return self._cache.tree(f"image-{key_of(target.image_id, target.python)}", make)
+            detail = f"Cannot run {python} in {target.image}. {error.message}"
+            raise UsageError(detail, remedy) from None
+        facts = json.loads((folder / "facts").read_text())
+        if facts["kind"] != "cpython" or tuple(facts["version"]) < OLDEST_PYTHON:
+            found = f"{facts['kind']} {facts['version'][0]}.{facts['version'][1]}"
+            raise UsageError(f"The Python of {target.image} is {found}.", remedy)
+        return {
+            "python": python if python.startswith("/") else facts["path"],
+            "python_version": ".".join(map(str, facts["version"])),
+            "glibc": facts["glibc"],
+        }

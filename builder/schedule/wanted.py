@@ -33,8 +33,6 @@ def wanted_files(
     listed: Sequence[File], spec: Requirement, target: Target, latest: int, baseline: set[str]
 ) -> list[File]:
     """Choose a file for each of the `latest` releases, and for each that is not in the baseline."""
-    if not target.applies(spec.marker):
-        return []
     # A release with only a wheel is no job, but what it needs at run time may be.
     relevant = [file for file in listed if file.is_sdist or releases.usable(file, target)]
     every = releases.eligible(relevant, spec.specifier)

@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from packaging.requirements import Requirement
 from packaging.version import InvalidVersion
 
 from builder.errors import Interrupted, MachineError, UsageError
 from builder.jobs import retries
 from builder.jobs.services import Services
+from builder.resolve.lines import Line
 from builder.schedule.changes import IndexChanges
 from builder.schedule.wanted import baseline_of, enqueue, wanted_files
-from builder.schedule.watchlist import Watchlist
+from builder.schedule.watchlist import Watchlist, any_release
 from builder.schedule.yanks import mirror_yanks
 from builder.store.watch_state import Pending
 from builder.threads import in_parallel
@@ -131,14 +131,12 @@ class Watcher:
             wheel.filename for wheel in self._store.wheels.of_project(name) if wheel.quarantined
         }
 
-    def _starting_points(
-        self, project: Project, pending: Pending | None
-    ) -> list[tuple[Requirement, int]]:
+    def _starting_points(self, project: Project, pending: Pending | None) -> list[tuple[Line, int]]:
         """Pair each spec that watches a project with how many of its old releases it wants."""
         name = project.name
         specs = self.watchlist.specs(name)
         if not specs and name in self._private_names and project.private:
-            specs = [Requirement(name)]
+            specs = [any_release(name)]
         unknown = not (project.files or project.quarantined or self._store.wheels.of_project(name))
         if specs and unknown and name not in self._warned_of:
             log.warning("upstream has no project named %s; it stays watched", name)
@@ -147,11 +145,11 @@ class Watcher:
             return []
         starts = [(spec, 1) for spec in specs]
         if self.watchlist.everything and (pending or specs):
-            starts.append((Requirement(name), 0))  # `*` starts from now
+            starts.append((any_release(name), 0))  # `*` starts from now
         return starts
 
     def _first_baseline(
-        self, project: Project, pending: Pending | None, starts: list[tuple[Requirement, int]]
+        self, project: Project, pending: Pending | None, starts: list[tuple[Line, int]]
     ) -> set[str]:
         if pending and pending.is_new:
             return set()
@@ -160,13 +158,15 @@ class Watcher:
         return baseline_of(project, since=self._store.state.get("everything.since", 0))
 
     def _enqueue(
-        self, project: Project, starts: list[tuple[Requirement, int]], baseline: set[str]
+        self, project: Project, starts: list[tuple[Line, int]], baseline: set[str]
     ) -> None:
         settings, excludes = self._settings, self.watchlist.excludes
         listed = [file for file in project.files if not excludes(file.name, str(file.version))]
         for target in map(self._context.targets.get, settings.targets):
-            for spec, latest in starts:
-                count = latest + settings.watch.backfill
+            for line, latest in starts:
+                if not line.applies_to(target):
+                    continue
+                spec, count = line.requirement, latest + settings.watch.backfill
                 for file in wanted_files(listed, spec, target, count, baseline):
                     enqueue(self._store, settings, file, target.name, spec)
 

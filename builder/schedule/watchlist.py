@@ -10,12 +10,20 @@ from builder.config import Watch
 from builder.errors import UsageError
 from builder.resolve import releases, requirements
 from builder.resolve.exclusions import Exclusions, is_glob
+from builder.resolve.lines import Line
 from builder.upstream.index import matches
+
+WATCHED = "the watch list"
+
+
+def any_release(name: str) -> Line:
+    return Line(Requirement(name), WATCHED)
 
 
 class Watchlist:
     def __init__(self, watch: Watch) -> None:
-        self.named: dict[str, list[Requirement]] = defaultdict(list)
+        self.named: dict[str, list[Line]] = defaultdict(list)
+        self.passed_over: list[str] = []  # the lines that name no release
         self.everything = "*" in (entry.strip() for entry in watch.projects)
         self.globs: list[str] = []
         for entry in map(str.strip, watch.projects):
@@ -24,10 +32,12 @@ class Watchlist:
                     self.globs.append(re.sub(r"[-_.]+", "-", entry.lower()))
             else:
                 spec = releases.parse_spec(entry)
-                self.named[spec.name].append(spec)
+                self.named[spec.name].append(Line(spec, WATCHED))
         for path in watch.requirements:
-            for line in requirements.read(path).lines:
-                self.named[line.requirement.name].append(line.requirement)
+            listed = requirements.read(path)
+            for line in listed.lines:
+                self.named[line.requirement.name].append(line)
+            self.passed_over += [project.origin for project in listed.projects]
         self.excludes = Exclusions(watch.exclude).excludes
 
     def require_something(self, *, has_private: bool) -> None:
@@ -49,7 +59,7 @@ class Watchlist:
     def covers(self, name: str) -> bool:
         return (self.everything or bool(self.specs(name))) and not self.excludes(name)
 
-    def specs(self, name: str) -> list[Requirement]:
+    def specs(self, name: str) -> list[Line]:
         """List the specs that start from the latest release. `*` is not one: it starts from now."""
-        by_glob = [Requirement(name)] if matches(name, self.globs) else []
+        by_glob = [any_release(name)] if matches(name, self.globs) else []
         return [*self.named.get(name, ()), *by_glob]

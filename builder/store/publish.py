@@ -79,7 +79,10 @@ def restore_wheel(store: Store, wheel: Wheel, untagged: Path) -> bool:
 
 def _same_wheel(store: Store, record: Record, rebuilt: bool) -> Wheel | None:
     """Find a published wheel with these bytes. A rebuild must also not have been outranked."""
-    current = store.wheels.best(record.release, None if rebuilt else record.lock.sdist.sha256)
+    if bundling := record.lock.bundling:
+        current = store.wheels.self_contained(record.release, bundling.plain_sha256)
+    else:
+        current = store.wheels.best(record.release, None if rebuilt else record.lock.sdist.sha256)
     return current if current and current.untagged_sha256 == record.untagged_sha256 else None
 
 
@@ -131,4 +134,9 @@ def _taken_names(store: Store, record: Record, folder: Path) -> list[str]:
     for path in folder.glob(f"{glob.escape(prefix)}-*.whl"):
         if path.name not in names and not files.is_intact(path, record.untagged_sha256):
             names.append(path.name)
-    return names
+    # A plain wheel and its self-contained twin differ in their tags, so each has its own numbers.
+    return [name for name in names if _is_manylinux(name) == _is_manylinux(record.filename)]
+
+
+def _is_manylinux(filename: str) -> bool:
+    return "manylinux" in filename.rpartition("-")[2]

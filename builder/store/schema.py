@@ -118,4 +118,7 @@ MIGRATIONS = [
     CREATE TABLE decision_hashes (name TEXT PRIMARY KEY, hash TEXT NOT NULL);
     DELETE FROM state WHERE key = 'complete';       -- so that Store fills the new table
     """,
+    """
+    ALTER TABLE wheels ADD COLUMN bundled_from TEXT;    -- if self-contained: the plain one's hash
+    """,
 ]

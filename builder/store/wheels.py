@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -54,6 +55,7 @@ class Wheel(Model):
     verified: bool | None
     verified_at: float
     tested: Tested | None  # None only if its record was damaged before this was kept here
+    bundled_from: Sha256 | None  # if it is self-contained, the plain wheel's untagged hash
     quarantined: bool
 
     @property
@@ -129,6 +131,7 @@ class Wheels:
             verified=True if record.built_twice else None,
             verified_at=published if record.built_twice else 0,
             tested=record.tested,
+            bundled_from=record.lock.bundling and record.lock.bundling.plain_sha256,
         )
         return self._where("id = ?", wheel_id)[0]
 
@@ -148,6 +151,9 @@ class Wheels:
         found = self._where("name = ? ORDER BY id", name)
         return [wheel for wheel in found if target in (None, wheel.target)]
 
+    def newest_of_target(self, target: str) -> Wheel | None:
+        return next(iter(self._where("target = ? ORDER BY id DESC LIMIT 1", target)), None)
+
     def offered(self, name: str, target: str) -> list[Wheel]:
         """List the wheels that installers are shown."""
         return [wheel for wheel in self.of_project(name, target) if not wheel.quarantined]
@@ -157,11 +163,15 @@ class Wheels:
         return [wheel for wheel in found if Version(wheel.version) == Version(release.version)]
 
     def best(self, release: Release, sdist_sha256: str | None = None) -> Wheel | None:
-        """Find the wheel of a release, or of one sdist: not yanked if possible, and the newest."""
-        found = self.of_release(release)
+        """Find the plain wheel of a release, or of one sdist."""
+        found = [wheel for wheel in self.of_release(release) if not wheel.bundled_from]
         if sdist_sha256:
             found = [wheel for wheel in found if sdist_sha256 in self.sdists_of(wheel)]
-        return max(found, key=lambda wheel: (wheel.yanked is None, wheel.id), default=None)
+        return _preferred(found)
+
+    def self_contained(self, release: Release, plain_sha256: str) -> Wheel | None:
+        """Find the self-contained twin of a plain wheel."""
+        return _preferred(w for w in self.of_release(release) if w.bundled_from == plain_sha256)
 
     def sdists_of(self, wheel: Wheel) -> set[str]:
         """The hashes of the sdists that have given these very bytes."""
@@ -210,3 +220,8 @@ class Wheels:
             )
             self._decisions.save(wheel.name)
             self._stale.mark(Page.PROJECT, wheel.name)
+
+
+def _preferred(wheels: Iterable[Wheel]) -> Wheel | None:
+    """Choose one that is not yanked if possible, and then the newest."""
+    return max(wheels, key=lambda wheel: (wheel.yanked is None, wheel.id), default=None)

@@ -47,6 +47,11 @@ def default_mirror() -> str:
     )
 
 
+def _reasons(result: subprocess.CompletedProcess[str]) -> str:
+    """Say why apt refused. It lists the unmet dependencies on stdout."""
+    return f"{result.stdout.partition('unmet dependencies:')[2]} {result.stderr}"
+
+
 @functools.lru_cache(16)
 def _key_of_file(path: Path, modified: float) -> str:
     return key_of(path.read_text())
@@ -102,13 +107,13 @@ class Archive:
         if not saved.exists():
             with self._cache.lock(self._root.name):
                 files.write(self._root / "status", installed)
-                options = ("-qq", "--print-uris", "--allow-downgrades", "--no-remove")
+                options = ("-q", "--yes", "--print-uris", "--allow-downgrades", "--no-remove")
                 result = self._apt("install", *options, "--", *wanted)
             if result.returncode:
                 raise Refusal(
                     Cause.MISSING_SYSTEM_PACKAGE,
                     f"Debian {self.suite} cannot install the packages asked for: "
-                    + one_line(redact(result.stderr)),
+                    + one_line(redact(_reasons(result)), 900),
                     "Check the `apt` list of the recipe.",
                 )
             rows = [self._row(line) for line in result.stdout.splitlines() if line[:1] == "'"]
@@ -180,8 +185,10 @@ class Archive:
         for directory in ("lists/partial", "archives/partial", "none"):
             files.make_dirs(root / directory)
         (root / "status").touch()
-        # The pin lets apt step an image's security update back to match a -dev package.
-        files.write(root / "preferences", "Package: *\nPin: release *\nPin-Priority: 1001\n")
+        # This lets apt step an image's security update back to match a -dev package. It must
+        # name the suite, since `release *` would match the installed version too.
+        pin = f"Package: *\nPin: release n={self.suite}\nPin-Priority: 1001\n"
+        files.write(root / "preferences", pin)
         options: dict[str, object] = {
             "Dir::Etc": root,
             "Dir::Etc::parts": root / "none",

@@ -8,7 +8,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from builder import files
 from builder.config import Settings
@@ -18,6 +20,53 @@ from builder.upstream.cache import Cache
 from builder.upstream.http import MAX_DOWNLOAD, SLOWEST_RATE
 
 MAX_SECONDS = 3600  # for one git command
+# Where builder is run by a git hook, these would point every command at that repository.
+_OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+
+
+class GitFailed(Exception):
+    """Holds what git said."""
+
+
+def git_environment(settings: Settings) -> dict[str, str]:
+    """The variables to run git with: the user's own, and builder's proxy and certificates."""
+    if not shutil.which("git"):
+        raise MachineError("git is needed, and is not installed.", "Run `apt-get install git`.")
+    inherited = {key: value for key, value in os.environ.items() if key not in _OF_A_HOOK}
+    environment = inherited | {
+        "GIT_ALLOW_PROTOCOL": "http:https:git:ssh",
+        "GIT_HTTP_LOW_SPEED_LIMIT": str(SLOWEST_RATE // 10),
+        "GIT_HTTP_LOW_SPEED_TIME": "120",
+        "GIT_TERMINAL_PROMPT": "0",
+    }
+    if settings.proxy:
+        environment |= dict.fromkeys(("http_proxy", "https_proxy"), settings.proxy)
+    if settings.ca_bundle:
+        environment["GIT_SSL_CAINFO"] = str(settings.ca_bundle)
+    return environment
+
+
+def run_git(
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    given: bytes = b"",
+    output: IO[bytes] | None = None,
+) -> bytes:
+    """Run git, and return what it prints unless that goes to `output`. Raises GitFailed."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            input=given,
+            stdout=output or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            timeout=MAX_SECONDS,
+            check=True,
+        )
+    except subprocess.SubprocessError as error:
+        said = getattr(error, "stderr", None) or b"it timed out"
+        raise GitFailed(one_line(redact(said.decode(errors="replace")))) from None
+    return done.stdout or b""
 
 
 class _Repository:
@@ -32,19 +81,10 @@ class _Repository:
         output = self._path / "output"
         try:
             with output.open("wb") as file:
-                subprocess.run(
-                    ["git", f"--git-dir={self._path}", *arguments],
-                    input=given,
-                    stdout=file,
-                    stderr=subprocess.PIPE,
-                    env=self._environment,
-                    timeout=MAX_SECONDS,
-                    check=True,
-                )
-        except subprocess.SubprocessError as error:
-            said = getattr(error, "stderr", None) or b"it timed out"
+                run_git([f"--git-dir={self._path}", *arguments], self._environment, given, file)
+        except GitFailed as error:
             raise UpstreamError(
-                f"Cannot fetch {self._url}: {one_line(redact(said.decode(errors='replace')))}",
+                f"Cannot fetch {self._url}: {error}",
                 "Check the address, the network and any proxy, then try again.",
             ) from None
         return output
@@ -71,19 +111,8 @@ class _Repository:
 
 def fetch_commit(url: str, commit: str, settings: Settings, cache: Cache, *, guarded: bool) -> Path:
     """Put a commit in the cache. `guarded` uses no login or setting of git's, and no redirect."""
-    if not shutil.which("git"):
-        raise MachineError(f"git is needed to fetch {url}.", "Run `apt-get install git`.")
+    environment = git_environment(settings)
     with tempfile.TemporaryDirectory(".partial", dir=files.make_dirs(cache.root / "trees")) as home:
-        environment = os.environ | {
-            "GIT_ALLOW_PROTOCOL": "http:https:git:ssh",
-            "GIT_HTTP_LOW_SPEED_LIMIT": str(SLOWEST_RATE // 10),
-            "GIT_HTTP_LOW_SPEED_TIME": "120",
-            "GIT_TERMINAL_PROMPT": "0",
-        }
-        if settings.proxy:
-            environment |= dict.fromkeys(("http_proxy", "https_proxy"), settings.proxy)
-        if settings.ca_bundle:
-            environment["GIT_SSL_CAINFO"] = str(settings.ca_bundle)
         options = []
         if guarded:
             environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}

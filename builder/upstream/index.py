@@ -112,6 +112,10 @@ class PackageIndex:
         others = (file for file in found.files if file.version not in ours)
         return dataclasses.replace(found, files=(*others, *ours.values()))
 
+    def add_local(self, file: File) -> None:
+        """Add an sdist that was made from one of the user's projects."""
+        self.local += (file,)
+
     def has_own_files(self, name: str) -> bool:
         """Whether a local sdist or the private folder supplies this name."""
         local = any(file.name == name for file in self.local)

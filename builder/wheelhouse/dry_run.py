@@ -95,12 +95,12 @@ def _sandbox_metadata(services: Services, built: Built, file: File, target: str)
     if not (file.hashes and saved.exists()):
         with services.coordinator.reporting(job) as progress, context.process.scratch() as scratch:
             workspace = Workspace(
-                scratch / "log", scratch / "METADATA", progress, metadata_only=True
+                scratch / "log", scratch / "METADATA", progress, product="metadata"
             )
             result = run_job(job, context, built, workspace)
             if not isinstance(result, Outcome) or result.verdict.status != Status.BUILT:
                 return None
-            files.link(workspace.wheel, saved)
+            files.link(workspace.output, saved)
     with contextlib.suppress(FileNotFoundError), saved.open("rb") as stream:
         return metadata.parse(stream.read(metadata.MAX_METADATA))
     return None

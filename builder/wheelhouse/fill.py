@@ -15,7 +15,13 @@ from builder.pipeline.source import find_source
 from builder.pipeline.verdicts import SOURCE
 from builder.threads import in_parallel
 from builder.upstream.pages import File
-from builder.wheelhouse.folder import HouseWheel, Wheelhouse
+from builder.wheelhouse.folder import (
+    APT_LIST,
+    HouseWheel,
+    Wheelhouse,
+    apt_packages,
+    install_command,
+)
 from builder.wheelhouse.install_test import InstallTest, SmokeTest
 from builder.wheelhouse.target_build import TargetBuild
 from builder.wheels.libraries import system_packages
@@ -25,6 +31,7 @@ from builder.wheels.libraries import system_packages
 class Filled:
     results: list[Result]  # upstream's wheels now have their paths and hashes
     problem: BuilderError | None = None
+    commands: Sequence[str] = ()  # that install it, from inside the folder
 
 
 def fill_wheelhouse(
@@ -55,7 +62,8 @@ def fill_wheelhouse(
         house.mark_tested(passed)
     if command:
         results = [one.replace(tested=Tested.TESTS) if one.tested else one for one in results]
-    return Filled(_placed(results, wheels, house), problem)
+    commands = [f"xargs -r sudo apt-get install -y < {APT_LIST}"] if apt_packages(wheels) else []
+    return Filled(_placed(results, wheels, house), problem, [*commands, install_command(wheels)])
 
 
 def _unfit(
@@ -74,11 +82,13 @@ def _unfit(
 
 def _wheels_of(context: BuildContext, build: TargetBuild) -> list[HouseWheel]:
     """List our wheels, and download upstream's."""
-    contents = context.debian.contents(context.targets.get(build.target).suite)
+    target = context.targets.get(build.target)
+    contents = context.debian.contents(target.suite)
+    there = context.targets.installed(target) if context.settings.self_contained else ()
 
     def download(file: File) -> HouseWheel:
         path = context.index.download(file)
-        apt = system_packages(path, file.filename, contents)
+        apt = [one for one in system_packages(path, file.filename, contents) if one not in there]
         return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
 
     theirs = in_parallel(
@@ -104,7 +114,7 @@ def _smoke_test(
     extra = [wheel for wheel in _wheels_of(context, tools) if wheel.name not in shipped]
     source = None
     if SOURCE in command:
-        (job,), target = build.jobs, context.targets.get(build.target)
+        job, target = build.jobs[0], context.targets.get(build.target)
         inputs, limit = Inputs(context, target), context.settings.limits.disk
         source = find_source(job, target, context.index, inputs, limit)
     return SmokeTest(command, extra, source)

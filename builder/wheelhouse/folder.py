@@ -9,6 +9,7 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData, UsageError
+from builder.resolve import metadata
 
 FORMAT = 1
 MANIFEST = ".builder-wheelhouse.json"
@@ -32,8 +33,19 @@ def apt_packages(wheels: Iterable[HouseWheel]) -> list[str]:
     return sorted({name for wheel in wheels for name in wheel.apt})
 
 
-def pins_text(wheels: Iterable[HouseWheel], missing: Sequence[str] = ()) -> str:
-    lines = [HEADER, f"# pip install --no-index --find-links . --require-hashes -r {PINS}"]
+def names_addresses(wheels: Iterable[HouseWheel]) -> bool:
+    """Whether a wheel requires another by its address, which pip would follow even offline."""
+    stated = (metadata.parse(metadata.wheel_metadata(wheel.path)) for wheel in wheels)
+    return any(requirement.url for one in stated for requirement in one.requires)
+
+
+def install_command(wheels: Iterable[HouseWheel]) -> str:
+    no_deps = " --no-deps" if names_addresses(wheels) else ""
+    return f"pip install --no-index --find-links .{no_deps} --require-hashes -r {PINS}"
+
+
+def pins_text(wheels: Sequence[HouseWheel], missing: Sequence[str] = ()) -> str:
+    lines = [HEADER, f"# {install_command(wheels)}"]
     lines += [f"# Incomplete: {name} could not be had." for name in missing]
     for wheel in sorted(wheels, key=lambda wheel: wheel.name):
         lines.append(f"{wheel.name}=={wheel.version} \\\n    --hash=sha256:{wheel.sha256}")

@@ -19,7 +19,7 @@ from builder.sandbox.environments import Interpreter
 from builder.sandbox.plans import CommandPlan, OfflinePlan, SourcePlan
 from builder.sandbox.scripts import Reply
 from builder.text import one_line
-from builder.wheelhouse.folder import HouseWheel, apt_packages, pins_text
+from builder.wheelhouse.folder import HouseWheel, apt_packages, names_addresses, pins_text
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class InstallTest:
     ) -> Reply:
         context, target = self._context, self._target
         inputs, extra = Inputs(context, target), smoke.wheels if smoke else ()
-        layers = context.targets.layers(target, apt_packages([*wheels, *extra]))
+        implied = target.implied_packages if context.settings.self_contained else ()
+        layers = context.targets.layers(target, [*apt_packages([*wheels, *extra]), *implied])
         image = inputs.image(layers, self._progress)
         python = Interpreter(target, inputs.image(layers[:1], self._progress))
         mounts, test = {"/pip": context.environments.pip(python, inputs.artifact)}, None
@@ -77,12 +78,12 @@ class InstallTest:
                 files.link(wheel.path, staged / wheel.filename)
             for wheel in extra:
                 files.link(wheel.path, staged / "for-tests" / wheel.filename)
-            limits = context.settings.limits
+            limits, no_deps = context.settings.limits, not self._whole or names_addresses(wheels)
             return context.scripts.run(
                 "offline",
                 target,
                 image,
-                OfflinePlan(whole=self._whole, test=test),
+                OfflinePlan(whole=self._whole, no_deps=no_deps, test=test),
                 log=log.sink(limits.log),
                 limits=limits,
                 mounts=mounts | {"/wheelhouse": staged},

@@ -17,21 +17,19 @@ from builder.model.result import Result
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, Resolution, RuntimeDependency, RuntimeResolver
 from builder.pipeline.source import job_for
+from builder.resolve.lines import COMMAND_LINE, Line, Requirements
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Dependency, Unresolvable
-from builder.resolve.requirements import Line, Requirements
 from builder.store.built import BuiltSoFar
 from builder.store.store import Store
 from builder.upstream.pages import File
-
-COMMAND_LINE = "the command line"
 
 
 @dataclass(frozen=True)
 class Wanted:
     """What the user asked for."""
 
-    named: Sequence[Requirement]  # always built, even where upstream has a wheel
+    named: Sequence[Line]  # always built, even where upstream has a wheel
     listed: Requirements
     tests: WheelTests
     for_wheelhouse: bool = False  # then the test command is for the whole, not for each wheel
@@ -57,9 +55,11 @@ class TargetBuild:
         self.jobs: list[Job] = []  # for the named specs
         self.unbuildable: list[Result] = []  # for those of them that name no release
         self.resolution = Resolution()
-        for spec in wanted.named:
-            if spec.marker is None or context.targets.get(target).applies(spec.marker):
-                self._choose(spec)
+        for line in wanted.named:
+            # With no need to look at the target, a wheel is reused even if Docker is away.
+            is_plain = not (line.condition or line.requirement.marker)
+            if is_plain or line.applies_to(context.targets.get(target)):
+                self._choose(line.requirement)
 
     def _choose(self, spec: Requirement) -> None:
         listed, limited = self.wanted.listed, Requirement(str(spec))
@@ -101,8 +101,12 @@ class TargetBuild:
         self.resolution = resolver.resolve(self._applying(lines), constraints)
 
     def next_jobs(self) -> list[Job]:
-        """Resolve again, and list the jobs that have no result yet, each with its tests."""
+        """Resolve again, and list the jobs that have no result yet."""
         self.resolve()
+        return [job for job in self.all_jobs() if not self._request.has_answered(job)]
+
+    def all_jobs(self) -> list[Job]:
+        """List the jobs of the named releases and of the last resolution, each with its tests."""
         jobs = self.jobs + [
             job_for(self._context.index.identified(one.file), self.target)
             for one in self.dependencies
@@ -124,7 +128,7 @@ class TargetBuild:
                 else tests.for_dependency()
             )
             jobs[number] = job.replace(tests=own)
-        return [job for job in jobs if not self._request.has_answered(job)]
+        return jobs
 
     def test_requirements(self, versions: Mapping[str, str]) -> "TargetBuild":
         """Resolve and build what the test command needs, beside these versions of projects."""
@@ -144,8 +148,8 @@ class TargetBuild:
     def _asked_extras(self) -> dict[str, tuple[str, ...]]:
         """Map each project that the user asked for to the extras that were asked of it."""
         extras: dict[str, set[str]] = defaultdict(set)
-        for spec in (*self.wanted.named, *(line.requirement for line in self.wanted.listed.lines)):
-            extras[spec.name] |= spec.extras
+        for line in (*self.wanted.named, *self.wanted.listed.lines):
+            extras[line.requirement.name] |= line.requirement.extras
         return {name: tuple(sorted(found)) for name, found in extras.items()}
 
     def _pinned(self, job: Job) -> Requirement:

@@ -58,13 +58,17 @@ def test_nesting_constraints_and_index_options(tmp_path):
 
 
 def test_every_unsupported_line_is_named(tmp_path):
-    text = (
-        "ok\n-e .\nx @ git+https://me:secret@example.org/x\n-r r.txt\na --hash=md5:00\n-r gone.txt"
-    )
+    text = "ok\n-e ./no\nx @ hg+https://me:secret@example.org/x\n-r r.txt\na --hash=md5:00\n-r gone.txt"
     with pytest.raises(UsageError) as caught:
         read(tmp_path, text)
     said = caught.value.message.splitlines()
-    expected = ["2: Editable", "3: URL and VCS", "includes itself", "5: 'md5:00'", "6: Cannot read"]
+    expected = [
+        "2: There is no folder",
+        "neither a folder nor a git+URL",
+        "includes itself",
+        "5: 'md5:00'",
+        "6: Cannot read",
+    ]
     assert all(part in line for part, line in zip(expected, said, strict=True))
     assert "secret" not in caught.value.message
 

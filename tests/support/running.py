@@ -175,6 +175,15 @@ def on_board(image, script, mounts=None, network="none", commit=None):
         container.remove(force=True)
 
 
+def remove_images(target):
+    """Unlike `builder images prune`, this does not spare them while another test is building."""
+    images = docker.from_env().images
+    found = images.list(filters={"reference": f"builder-*:{target}-*"})
+    for image in sorted(found, key=lambda image: image.attrs["Size"], reverse=True):
+        for tag in image.tags:
+            images.remove(tag)
+
+
 def record_of(result):
     return Record.model_validate_json(Path(result["record"]).read_text())
 

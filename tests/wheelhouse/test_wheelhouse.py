@@ -10,7 +10,7 @@ import pytest
 from builder import files
 from tests.support.packages import c_sdist, extension, sdist, wheel
 from tests.support.published import damage
-from tests.support.running import free_port, on_board, record_of
+from tests.support.running import free_port, on_board, record_of, remove_images
 
 FLAGS = ("-r", "r.txt", "--with-deps", "-w", "house")
 
@@ -141,9 +141,9 @@ def test_a_target_from_the_users_own_image(builder, index):
         assert (builder.data / "index/own/simple/mine/index.html").exists()
         builder("verify", "mine")
     finally:
-        builder("images", "prune", "own", "--all")
+        remove_images("own")
         docker.from_env().images.remove("builder-test-own:1")
-    assert "never pulls" in builder.build("mine", "--force", status=3)["mine"]["remedy"]
+    assert "docker load" in builder("verify", "mine", status=3).stderr
 
 
 @pytest.mark.slow

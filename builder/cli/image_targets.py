@@ -1,0 +1,62 @@
+"""Turns `--image` and `--python` into targets, as if a config file had set those up."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from builder.config import OwnTarget, Settings, validated
+from builder.errors import UsageError
+from builder.keys import key_of
+from builder.model.target import shipped_targets
+
+
+def with_image_targets(
+    settings: Settings, images: Sequence[str], pythons: Sequence[str], *, named: bool
+) -> Settings:
+    """Add the flags' targets. `named` says that `--target` was given too."""
+    own, chosen = dict(settings.target), []
+
+    def add(image: str, python: str) -> None:
+        target = validated(OwnTarget, {"image": image, "python": python}, "--image", Path.cwd())
+        name = target_name(target.image)
+        if own.setdefault(name, target).image != target.image:
+            raise UsageError(f"The target {name} is another image than {image}.", "Rename it.")
+        chosen.append(name)
+
+    for python in map(_python_version, pythons):
+        for name in settings.targets:
+            release = shipped_targets().get(name)
+            if release is None:
+                raise UsageError(
+                    f"--python does not go with {name}, whose image has its own Python.",
+                    f"Give --target one of {', '.join(shipped_targets())}.",
+                )
+            if release.python_short == python:
+                chosen.append(name)
+            else:
+                add(settings.python_image.format(python=python, suite=name), f"python{python}")
+    if not pythons and (named or not images):
+        chosen += settings.targets
+    for image in images:
+        add(image, "python3")
+    return settings.replace(target=own, targets=tuple(dict.fromkeys(chosen)))
+
+
+def target_name(image: str) -> str:
+    """Name the target of an image: `python:3.12-slim` is `python-3.12-slim`."""
+    path, _, digest = image.partition("@")
+    place, _, last = path.rpartition("/")
+    name = (last if ":" in last or digest else f"{last}:latest").replace(":", "-")
+    plain = name.lower().lstrip("_")[:39]
+    # Where that leaves something out, a hash keeps different images apart.
+    return plain if plain == name and not (place or digest) else f"{plain}-{key_of(image)[:8]}"
+
+
+def _python_version(text: str) -> str:
+    match = re.fullmatch(r"3\.([1-9]\d?)", text.strip())
+    if not match or int(match[1]) < 9:
+        raise UsageError(
+            f"--python {text[:40]} is not a version from 3.9 on, written as X.Y.",
+            "Write it like 3.12. For one patch release, name its image with --image.",
+        )
+    return match[0]

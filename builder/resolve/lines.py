@@ -1,0 +1,134 @@
+"""What a person's arguments and files ask for, whichever format they are in."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from builder.errors import UsageError
+from builder.model.target import ARCH, Target
+from builder.resolve.provider import Dependency
+
+MAX_REQUIREMENTS = 5000
+COMMAND_LINE = "the command line"
+Condition = Callable[[Target], bool]
+
+
+@dataclass(frozen=True)
+class Line:
+    """One requirement, and where it was written."""
+
+    requirement: Requirement
+    origin: str  # the file and line, or the command line
+    hashes: frozenset[str] = frozenset()
+    condition: Condition | None = None  # a lock file's, in place of a marker
+
+    def applies_to(self, target: Target) -> bool:
+        if self.condition:
+            return self.condition(target)
+        return target.applies(self.requirement.marker)
+
+    def as_dependency(self) -> Dependency:
+        asker = f"{Dependency.of(self.requirement)} ({self.origin})"
+        return Dependency.of(self.requirement, (asker,), self.hashes)
+
+
+@dataclass(frozen=True)
+class GitRevision:
+    url: str
+    revision: str | None = None  # a commit, tag or branch; None for the default branch
+    subdirectory: str = ""
+
+
+@dataclass(frozen=True)
+class OwnProject:
+    """A project that has no sdist yet: a folder, or a revision of a git repository."""
+
+    place: Path | GitRevision
+    origin: str
+    name: str | None = None  # if the line gives one
+    extras: frozenset[str] = frozenset()
+    condition: Condition = lambda target: True
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The extras and dependency groups to take from a project's files."""
+
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    default_groups: bool = True
+
+    def groups_with(self, defaults: Iterable[str]) -> frozenset[str]:
+        return self.groups | (normalised(defaults) if self.default_groups else frozenset())
+
+
+@dataclass(frozen=True)
+class LockScope:
+    """The systems that a lock file was resolved for."""
+
+    path: Path
+    requires_python: str | None = None
+    environments: tuple[Marker, ...] = ()
+
+    def check(self, target: Target) -> None:
+        """Raise UsageError if the lock leaves this target out."""
+        if not target.accepts(self.requires_python):
+            raise UsageError(
+                f"{self.path} is for Python {self.requires_python}, "
+                f"and {target.name} has {target.python_version}.",
+                "Choose another Python with --python, or lock again for this one.",
+            )
+        if self.environments and not any(map(target.applies, self.environments)):
+            listed = " or ".join(map(str, self.environments[:4]))
+            raise UsageError(
+                f"{self.path} is only for {listed}, which leaves out {target.name}.",
+                f"Lock again, for Linux on {ARCH.machine} and Python {target.python_short} too.",
+            )
+
+
+@dataclass
+class Requirements:
+    lines: list[Line] = field(default_factory=list)
+    constraints: list[Line] = field(default_factory=list)
+    sdists: list[Path] = field(default_factory=list)
+    projects: list[OwnProject] = field(default_factory=list)
+    scopes: list[LockScope] = field(default_factory=list)
+    # All that the files have, whether or not it was selected.
+    known_extras: set[str] = field(default_factory=set)
+    known_groups: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, other: "Requirements", *, as_constraints: bool = False) -> None:
+        """Take in what a file has. As constraints, its own projects and sdists limit nothing."""
+        if as_constraints:
+            self.constraints += other.lines
+        else:
+            self.lines += other.lines
+            self.sdists += other.sdists
+            self.projects += other.projects
+        self.scopes += other.scopes
+        self.known_extras |= other.known_extras
+        self.known_groups |= other.known_groups
+        self.warnings += other.warnings
+        if len(self.lines) + len(self.constraints) + len(self.projects) > MAX_REQUIREMENTS:
+            raise UsageError(f"There are more than {MAX_REQUIREMENTS:,} requirements.")
+
+    def check_selection(self, selection: Selection) -> None:
+        """Raise UsageError for an extra or a group that no file has."""
+        for kind, chosen, known in (
+            ("extra", selection.extras, self.known_extras),
+            ("group", selection.groups, self.known_groups),
+        ):
+            if unknown := chosen - known:
+                remedy = f"Choose from {', '.join(sorted(known))}."
+                if not known:
+                    remedy = f"--{kind} is for a lock file or a pyproject.toml, given with -r."
+                raise UsageError(f"No file that was read has the {kind} {min(unknown)}.", remedy)
+
+
+def normalised(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(canonicalize_name, names))

@@ -1,0 +1,170 @@
+"""The images that users' own targets start from: finds, pulls and reads them."""
+
+import contextlib
+import io
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from builder.errors import DockerError
+from builder.keys import key_of
+from builder.model.target import ARCH, Target
+from builder.sandbox.engine import Engine
+from builder.text import one_line
+
+REPOSITORY = f"builder-{ARCH.machine}"
+MAX_FILE = 16 << 20
+_MAX_NAME = 48  # of a target, so that our tag stays within Docker's 128 characters
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    id: str
+    digest: str | None  # as `repository@sha256:...`; None if it is from no registry
+    is_arm: bool  # by its label; `docker import` labels any image with the host's architecture
+
+
+class BaseImages:
+    """A pulled image gets a tag of ours, which ends with its digest.
+
+    The user's own tag is left as it was, since their `docker run` would otherwise get an ARM image.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def local(self, reference: str) -> BaseImage | None:
+        """Find the image that Docker has under this name."""
+        from docker.errors import NotFound
+
+        with self._engine.api() as api:
+            try:
+                facts = api.inspect_image(reference)
+            except NotFound:
+                return None
+        start = f"{_repository(reference)}@"
+        digests = (one for one in facts.get("RepoDigests") or () if one.startswith(start))
+        digest = min(digests, default=None)
+        return BaseImage(facts["Id"], digest, facts["Architecture"] == "arm")
+
+    def pulled(self, name: str, reference: str) -> BaseImage | None:
+        """Find the image that was last pulled for a target."""
+        for tag, image_id in self._tags(f"{_tag_start(name, reference)}*").items():
+            return BaseImage(image_id, f"{_repository(reference)}@sha256:{tag[-64:]}", True)
+        return None
+
+    def pull(self, name: str, reference: str, progress: Callable[[str], None]) -> BaseImage:
+        """Pull an image for a target, in place of the one that was pulled before."""
+        from docker.errors import APIError
+
+        theirs, start = self.local(reference), _tag_start(name, reference)
+        progress(f"pulling {reference} for {ARCH.docker_platform}")
+        with self._engine.api() as api:
+            try:
+                events = api.pull(
+                    reference, platform=ARCH.docker_platform, stream=True, decode=True
+                )
+                digest = _follow(events, reference, progress)
+            except APIError as error:
+                raise _cannot_pull(reference, error.explanation) from None
+            image_id = api.inspect_image(reference)["Id"]
+            api.tag(image_id, REPOSITORY, start + digest)
+            if theirs is None:
+                api.remove_image(reference)
+            elif "@" not in reference:
+                api.tag(theirs.id, reference)
+            for tag in self._tags(f"{start}*").keys() - {f"{REPOSITORY}:{start}{digest}"}:
+                with contextlib.suppress(APIError):  # a container still uses it
+                    api.remove_image(tag)
+        return BaseImage(image_id, f"{_repository(reference)}@sha256:{digest}", True)
+
+    def locked(self, target: Target, progress: Callable[[str], None]) -> str:
+        """Return the id of the image that a lock names, pulling it by its digest if need be."""
+        if self.local(target.image_id or ""):
+            return target.image_id or ""
+        if digest := target.image_digest:
+            # Docker's two image stores give one image different ids.
+            known = self._tags(f"*-base-*{digest[-64:]}").values()
+            return min(known, default=None) or self.pull(target.name, digest, progress).id
+        raise DockerError(
+            f"Docker does not have the image {target.image} ({(target.image_id or '')[:19]}).",
+            "It is from no registry, so load it with `docker load`.",
+        )
+
+    def read(self, image_id: str, *paths: str) -> dict[str, bytes]:
+        """Read those of some files that an image has. Nothing runs, so any image will do."""
+        from docker.errors import NotFound
+
+        found = {}
+        with self._engine.api() as api:
+            container = api.create_container(image_id, entrypoint=["/unused"])
+            try:
+                for path in paths:
+                    with contextlib.suppress(NotFound):
+                        chunks, facts = api.get_archive(container, path)
+                        if facts["linkTarget"]:
+                            chunks, facts = api.get_archive(container, facts["linkTarget"])
+                        if facts["size"] <= MAX_FILE:
+                            found[path] = _only_member(b"".join(chunks))
+            finally:
+                api.remove_container(container, v=True)
+        return found
+
+    def search_path(self, image_id: str) -> list[str]:
+        """List the folders of an image's PATH."""
+        with self._engine.api() as api:
+            variables = api.inspect_image(image_id)["Config"].get("Env") or ()
+        stated = [one.removeprefix("PATH=") for one in variables if one.startswith("PATH=")]
+        return (stated[-1] if stated else "/usr/local/bin:/usr/bin").split(":")
+
+    def _tags(self, pattern: str) -> dict[str, str]:
+        """Map our tags that match a glob to the ids of their images."""
+        with self._engine.api() as api:
+            rows = api.images(filters={"reference": f"{REPOSITORY}:{pattern}"})
+        return {tag: row["Id"] for row in rows for tag in row["RepoTags"] or ()}
+
+
+def _repository(reference: str) -> str:
+    """Drop a reference's tag and digest, and the parts that Docker leaves out of its own names."""
+    name = re.sub(r"(:[^/@]+)?(@.*)?$", "", reference, count=1)
+    return re.sub(r"^(docker\.io/)?(library/)?", "", name)
+
+
+def _tag_start(name: str, reference: str) -> str:
+    return f"{name[:_MAX_NAME]}-base-{key_of(reference)[:8]}"
+
+
+def _only_member(archive: bytes) -> bytes:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        file = tar.extractfile(tar.getmembers()[0])
+        return file.read() if file else b""
+
+
+def _follow(
+    events: Iterable[Mapping[str, Any]], reference: str, progress: Callable[[str], None]
+) -> str:
+    """Show how a pull goes, and return the hex digits of the digest that it ends with."""
+    layers, done, digest = set[str](), set[str](), ""
+    for event in events:
+        status = event.get("status", "")
+        if "error" in event:
+            raise _cannot_pull(reference, event["error"])
+        if status in ("Pulling fs layer", "Waiting"):
+            layers.add(event["id"])
+        elif status == "Pull complete":
+            done.add(event["id"])
+            progress(f"pulling {reference}: {len(done)} of {len(layers | done)} layers")
+        elif status.startswith("Digest: "):
+            digest = status[-64:]
+    if not digest:
+        raise _cannot_pull(reference, "Docker named no digest")
+    return digest
+
+
+def _cannot_pull(reference: str, reason: object) -> DockerError:
+    return DockerError(
+        f"Cannot pull {reference} for {ARCH.docker_platform}: {one_line(str(reason))}",
+        "Check the name, that it is published for that platform, and `docker login`.",
+    )

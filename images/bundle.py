@@ -1,0 +1,114 @@
+"""Makes a wheel self-contained: auditwheel copies its libraries in, and their licences follow."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import finish
+import wire
+from children import check
+
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.plans import BundlePlan
+
+# manylinux takes these for granted, but slim images lack them, and a second copy does no harm.
+ALSO_BUNDLED = {"libatomic.so.1", "libexpat.so.1"}
+COMMON_LICENCES = "/usr/share/common-licenses"
+# auditwheel asks dpkg about /usr/lib/..., where older packages list /lib/...
+DPKG = """#!/bin/sh
+/usr/bin/dpkg "$@" || /usr/bin/dpkg "$1" "${2#/usr}"
+"""
+
+
+def repair(wheel: str) -> str:
+    """Run `auditwheel repair`, which chooses the oldest manylinux tag that is true."""
+    from auditwheel import libc, main, main_repair, policy
+
+    policies = json.loads(policy._POLICY_JSON_MAP[libc.Libc.GLIBC].read_text())
+    for one in policies:
+        one["lib_whitelist"] = [name for name in one["lib_whitelist"] if name not in ALSO_BUNDLED]
+    Path("/tmp/policy.json").write_text(json.dumps(policies))
+    policy._POLICY_JSON_MAP[libc.Libc.GLIBC] = Path("/tmp/policy.json")
+
+    # It would give up on an extension that calls no function of libc.
+    main_repair.get_wheel_libc = lambda filename: libc.Libc.GLIBC
+
+    os.mkdir("/tmp/bin")
+    Path("/tmp/bin/dpkg").write_text(DPKG)
+    os.chmod("/tmp/bin/dpkg", 0o755)
+    os.environ["PATH"] = f"/tmp/bin:{os.environ['PATH']}"
+    options = ["--plat=auto", "--zip-compression-level=0", "--wheel-dir=/tmp/out"]
+    sys.argv[:] = ["auditwheel", "repair", *options, wheel]
+    check(main.main() or 0)
+    return glob.glob("/tmp/out/*.whl")[0]
+
+
+def bundled_libraries(plain: str, repaired: str) -> list[str]:
+    """Name the libraries that were copied in, without the hash that auditwheel gave each."""
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(repaired) as new:
+        added = sorted(set(new.namelist()) - set(old.namelist()))
+    found = (re.fullmatch(r"[^/]+\.libs/([^.]+)-[0-9a-f]{8}(\..+)", path) for path in added)
+    return [match[1] + match[2] for match in found if match]
+
+
+def copyright_of(package: str) -> bytes | None:
+    """Read a Debian package's copyright file. Our images leave those out, so ask its .deb first."""
+    folder = f"/usr/share/doc/{package}"
+    if not os.path.exists(f"/debs/{package}"):
+        installed = Path(folder, "copyright")
+        return installed.read_bytes() if installed.is_file() else None
+    command = ["dpkg-deb", "--fsys-tarfile", f"/debs/{package}"]
+    with open("/tmp/deb.tar", "wb") as file:
+        subprocess.run(command, stdout=file, check=True)
+    with tarfile.open("/tmp/deb.tar") as tar:
+        for member in tar:
+            if member.name == f".{folder}" and member.issym():  # shared with a sibling
+                return copyright_of(os.path.basename(member.linkname.rstrip("/")))
+            if member.name == f".{folder}/copyright" and member.isfile():
+                text = tar.extractfile(member)
+                return text.read() if text else None
+    return None
+
+
+def licences(packages: list[str]) -> dict[str, bytes]:
+    """Collect the packages' copyright files, and the common licences that those refer to."""
+    found = {}
+    for package in packages:
+        if text := copyright_of(package):
+            found[f"{package}/copyright"] = text
+            for name in re.findall(rf"{COMMON_LICENCES}/([\w.-]*\w)", text.decode("latin-1")):
+                if (path := Path(COMMON_LICENCES, name)).is_file():
+                    found[f"common-licenses/{name}"] = path.read_bytes()
+    return found
+
+
+def main(plan: BundlePlan) -> None:
+    plain = f"/in/{plan['filename']}"
+    repaired = repair(plain)
+    bundled = bundled_libraries(plain, repaired)
+    owners = finish.owners(bundled, plan["triplet"])
+    texts = licences(sorted(set(owners.values())))
+    with zipfile.ZipFile(repaired, "a") as wheel:
+        for name, text in texts.items():
+            wheel.writestr(f"{plan['dist_info']}/licenses/bundled/{name}", text)
+    finish.normalise(plan, repaired)
+    wire.send(
+        bundled=sorted(set(owners.values())),
+        unlicensed=[name for name in bundled if f"{owners.get(name)}/copyright" not in texts],
+    )
+    final = f"/tmp/{os.path.basename(repaired)}"
+    os.rename("/tmp/wheel", final)
+    wire.send_file(final)
+
+
+if __name__ == "__main__":
+    main(wire.plan())

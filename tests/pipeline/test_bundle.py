@@ -1,0 +1,59 @@
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from builder.model.target import shipped_targets
+from tests.support.packages import c_sdist, extension, sdist
+from tests.support.running import no_docker, on_board, record_of
+
+pytestmark = pytest.mark.slow
+SOURCE = extension(
+    "fast", "return PyUnicode_FromString(yaml_get_version_string());", "#include <yaml.h>"
+)
+
+
+@pytest.fixture
+def bundling(make_builder, tmp_path):
+    """Reads the real index, which has auditwheel."""
+    (tmp_path / "fast.toml").write_text('apt = ["libyaml-dev"]\napt_runtime = ["libmd0"]')
+    return make_builder("home", targets=["trixie"], recipes=[str(tmp_path / "fast.toml")])
+
+
+def test_a_self_contained_wheel_stands_beside_the_plain_one(bundling):
+    things = (c_sdist("fast", SOURCE, ["-lyaml"]), sdist("pure"), "-w", "house")
+    results = bundling.build(*things, "--self-contained")
+    result, house = results["fast"], bundling.home / "house"
+    assert results["pure"]["wheel"].endswith("-any.whl")
+    assert (result["tested"], result["apt_runtime"]) == ("import", ["libmd0"])  # opened by name
+    name = Path(result["wheel"]).name
+    assert name.startswith("fast-1.0-py3-none-manylinux")
+    assert f"manylinux_{shipped_targets()['trixie'].glibc.replace('.', '_')}" not in name
+    with zipfile.ZipFile(result["wheel"]) as wheel:
+        licence = wheel.read("fast-1.0.dist-info/licenses/bundled/libyaml-0-2/copyright")
+        sbom = json.loads(wheel.read("fast-1.0.dist-info/sboms/auditwheel.cdx.json"))
+    assert b"Permission is hereby granted" in licence
+    assert [one["name"] for one in sbom["components"]] == ["fast", "libyaml-0-2"]
+    script = f"cd /tmp; python3 -m zipfile -e /house/{name} .; python3 -c 'import fast; print(fast.answer())'"
+    assert on_board(bundling.image("trixie"), script, {"/house": house}).startswith("0.2.")
+
+    plain = bundling.build(*things, env=no_docker() | {"BUILDER_SELF_CONTAINED": "false"}, status=3)
+    assert plain["fast"]["apt_runtime"] == ["libmd0", "libyaml-0-2"]
+    assert record_of(result).lock.bundling.plain_sha256 == plain["fast"]["sha256"]
+    page = (bundling.data / "index/trixie/simple/fast/index.html").read_text()
+    assert name in page
+    assert "fast-1.0-py3-none-linux_armv7l.whl" in page
+    assert bundling.build(*things, "--self-contained", env=no_docker())["fast"]["reused"]
+    assert bundling.json("verify", name, "--no-accel")[0]["verified"]
+
+
+def test_a_sweep_makes_its_new_wheels_self_contained(bundling):
+    (bundling.home / "private").mkdir()
+    name, data = c_sdist("fast", SOURCE, ["-lyaml"])
+    (bundling.home / "private" / name).write_bytes(data)
+    bundling.configure(private={"folder": "private"}, self_contained=True)
+    bundling("sweep")
+    plain, twin = bundling.store.wheels.of_project("fast")
+    assert twin.bundled_from == plain.sha256
+    assert (plain.build_tag, twin.build_tag) == (None, None)

@@ -1,0 +1,108 @@
+import contextlib
+from pathlib import Path
+
+import docker
+import pytest
+
+from builder import config
+from builder.cli.image_targets import target_name, with_image_targets
+from builder.errors import UsageError
+from tests.support.packages import c_sdist
+from tests.support.registry import Registry, exported, root_of
+from tests.support.running import record_of, remove_images
+
+# Python in /usr/local, and a libc that is newer than the main suite's, as in python:slim.
+LIKE_OFFICIAL = """
+    mkdir -p /usr/local/bin /usr/local/lib /usr/local/include
+    mv /usr/bin/python3.11 /usr/local/bin/ && ln -s python3.11 /usr/local/bin/python3
+    cp -aL /usr/lib/python3.11 /usr/local/lib/ && rm /usr/bin/python3
+    sed -i '/^Package: libc\\(6\\|-bin\\)$/,/^$/ s/^Version: .*/&+security1/' /var/lib/dpkg/status
+"""
+
+
+@pytest.fixture
+def registry(tmp_path):
+    with contextlib.closing(Registry(tmp_path)) as served:
+        yield served
+
+
+def targets(images=(), pythons=(), named=None, **flags):
+    settings = config.load(None, {"targets": named, **flags}, {})
+    settings = with_image_targets(settings, images, pythons, named=bool(named))
+    return {
+        name: settings.target[name].image if name in settings.target else None
+        for name in settings.targets
+    }
+
+
+def test_the_flags_name_targets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert targets(pythons=["3.13"]) == {"trixie": None}
+    assert targets(pythons=["3.11"], named="bookworm,trixie") == {
+        "bookworm": None,
+        "python-3.11-slim-trixie": "python:3.11-slim-trixie",
+    }
+    assert targets(["base"]) == {"base-latest": "base"}
+    assert list(targets(["base:1"], named="bookworm")) == ["bookworm", "base-1"]
+    ours = targets(pythons=["3.12"], python_image="mirror.example.org/py:{python}-{suite}")
+    assert list(ours.values()) == ["mirror.example.org/py:3.12-trixie"]
+    for bad in ({"pythons": ["3.12.1"]}, {"pythons": ["3.8"]}, {"images": ["-a b"]}):
+        with pytest.raises(UsageError, match=r"--python|--image"):
+            targets(**bad)
+
+
+def test_different_images_are_different_targets():
+    images = ["a/x:1", "b/x:1", "x:1", "x:A", "x:a", f"x@sha256:{'0' * 64}", "x:" + "1" * 128]
+    names = {target_name(image) for image in images}
+    assert len(names) == len(images)
+    assert config.Settings(target={name: {"image": "x"} for name in names})
+
+
+@pytest.mark.slow
+def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
+    builder, make_builder, index, registry
+):
+    reference, client = f"{registry.host}/python:slim", docker.from_env()
+    digest = registry.push("python:slim", exported(builder.image("bookworm"), LIKE_OFFICIAL))
+    users_own = client.images.pull(reference).id  # for amd64, as `docker run` left it
+    source = "int answer(void) { return 42; }"
+    check = "assert sys.base_prefix == '/usr/local', sys.base_prefix"
+    index.add(
+        c_sdist("mine", source, before=check, code="files = {'libmine.so': files['mine.so']}")
+    )
+    try:
+        done = builder("build", "mine", "--image", reference)
+        assert f"pulling {reference}: 1 of 1 layers" in done.stderr
+        assert client.images.get(reference).id == users_own
+        result = builder.build("mine", "--image", reference)["mine"]
+        record = record_of(result)
+        assert record.lock.target.image_digest == f"{registry.host}/python@{digest}"
+        assert "libc6" in {deb.name for deb in record.lock.layers.compilers}
+        assert "with native compilers, linker" in Path(result["log"]).read_text()
+
+        remove_images(record.target)
+        client.images.remove(reference)
+        assert not client.api.images(filters={"reference": f"{registry.host}/*"})
+        registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
+        stranger = make_builder("stranger", index)
+        assert (
+            f"pulling {registry.host}/python@{digest}" in stranger("verify", result["wheel"]).stderr
+        )
+    finally:
+        remove_images(target_name(reference))
+
+
+@pytest.mark.slow
+def test_a_base_that_cannot_work_is_refused(builder, registry):
+    release = 'ID=alpine\nPRETTY_NAME="Alpine Linux v3.22"\n'
+    registry.push("python:alpine", root_of({"etc/os-release": release}))
+    flags = ("--image", f"{registry.host}/python:alpine")
+    try:
+        said = builder("build", "x", *flags, status=2).stderr
+    finally:
+        remove_images(target_name(flags[1]))
+    assert "it is Alpine Linux v3.22" in said
+    assert "python:3.12-slim" in said
+    builder.configure(python_image=f"{registry.host}/python:{{python}}")
+    result = builder.build("x", "--python", "3.12", status=3)["x"]
+    assert f"Cannot pull {registry.host}/python:3.12 for linux/arm/v7" in result["detail"]

@@ -1,0 +1,142 @@
+import os
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+
+from builder import files
+from builder.errors import UsageError
+from builder.upstream.clone import clone
+from builder.wheelhouse.checkout import Checkout
+from tests.support.git import GitServer
+from tests.support.running import no_docker, record_of
+
+FROM_GIT = """
+[build-system]
+requires = ["setuptools>=80", "setuptools-scm>=8"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "app"
+dynamic = ["version"]
+dependencies = ["lib"]
+[tool.setuptools]
+py-modules = ["app"]
+[tool.setuptools_scm]
+"""
+PLAIN = """
+[build-system]
+requires = ["flit_core>=3.9,<4"]
+build-backend = "flit_core.buildapi"
+[project]
+name = "lib"
+version = "2.0"
+description = "A library"
+"""
+
+
+@pytest.fixture
+def server(tmp_path):
+    with GitServer(tmp_path / "served") as served:
+        yield served
+
+
+def packed(builder, folder, history=False):
+    scratch = files.make_dirs(files.partial(builder.home / "scratch"))
+    checkout = Checkout(folder, scratch, builder.settings)
+    checkout.pack(scratch / "tar", history=history)
+    with tarfile.open(scratch / "tar") as tar:
+        tar.extractall(scratch, filter="data")
+    found = (path for path in (scratch / "checkout").rglob("*") if not path.is_dir())
+    return checkout, scratch / "checkout", {str(p.relative_to(scratch / "checkout")) for p in found}
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_only_source_is_packed(builder, server, committed):
+    folder, source = server.folder / "app", {".gitignore": ".env\n", "setup.py": "", "é/a b.py": ""}
+    if committed:
+        server.commit("app", source)
+    litter = (".env", "env/pyvenv.cfg", "env/lib/x.py", "wheels/.builder-wheelhouse.json")
+    for name, text in (source | dict.fromkeys([*litter, "app.egg-info/a", "new.py"], "")).items():
+        files.write(folder / name, text)
+    (folder / "outside").symlink_to("/etc/passwd")
+    (folder / "inside").symlink_to("new.py")
+    assert packed(builder, folder)[2] == {*source, "new.py", "inside"}
+
+
+def test_every_checkout_of_a_commit_is_packed_alike(builder, server, tmp_path):
+    server.commit("app", {"sub/setup.py": "", "a": "1"})
+    server.git("app", "tag", "--annotate", "--message", "one", "v1.0")
+    _, commit = server.commit("app", {"a": "2"})
+    command = ["git", "clone", "--quiet", server.folder / "app", tmp_path / "other"]
+    subprocess.run(command, check=True, umask=0o077)
+    os.utime(tmp_path / "other/a", (1, 1))
+    first, unpacked, _ = packed(builder, server.folder / "app/sub", history=True)
+    assert (first.inner, first.key) == ("sub", packed(builder, tmp_path / "other/sub")[0].key)
+
+    def describe(folder):
+        return subprocess.check_output(["git", "describe", "--dirty"], cwd=folder, text=True)
+
+    assert describe(unpacked) == f"v1.0-1-g{commit[:7]}\n"
+    (tmp_path / "other/a").write_text("3")
+    changed, unpacked, _ = packed(builder, tmp_path / "other/sub", history=True)
+    assert changed.key != first.key
+    assert describe(unpacked).endswith("-dirty\n")
+
+
+def test_submodules_are_followed_only_where_the_user_allows(builder, server, tmp_path):
+    with GitServer(tmp_path / "elsewhere") as elsewhere:
+        near, far = server.commit("near", {"n": ""})[0], elsewhere.commit("far", {"f": ""})[0]
+        server.commit("app", {"setup.py": ""})
+        for url in (near, far):
+            server.git("app", "submodule", "add", url)
+            address, _ = server.commit("app", {})
+
+        def cloned(revision, allowed):
+            folder = files.make_dirs(files.partial(tmp_path / "clone"))
+            clone(address, revision, folder, builder.settings, lambda url: allowed)
+            return packed(builder, folder)[2]
+
+        assert "near/n" in cloned(server.git("app", "rev-parse", "HEAD~"), False)
+        assert "far/f" in cloned(None, True)
+        with pytest.raises(UsageError, match=f"on another server: {far}"):
+            cloned(None, False)
+        with pytest.raises(UsageError, match="has no revision v9"):
+            cloned("v9", False)
+
+
+@pytest.mark.slow
+def test_a_folder_and_its_address_give_the_same_wheel(make_builder, server):
+    contents = {"pyproject.toml": FROM_GIT, "app.py": "import lib", ".gitignore": ".env"}
+    address, commit = server.commit(
+        "app", contents | {"lib/pyproject.toml": PLAIN, "lib/lib.py": ""}
+    )
+    server.git("app", "tag", "v1.4")
+    folder = server.folder / "app"
+    files.write(folder / ".env", "a secret")
+    first, second = make_builder("first"), make_builder("second")
+    (first.home / "r.txt").write_text(f"-e {folder}\nlib @ git+{address}@{commit}#subdirectory=lib")
+    flags = ("-r", "r.txt", "--with-deps", "-w", "house")
+    results = first.build(*flags)
+    assert {name: one["version"] for name, one in results.items()} == {"app": "1.4", "lib": "2.0"}
+    assert results["app"]["tested"] == "import"
+    assert "app.py" in zipfile.ZipFile(results["app"]["wheel"]).namelist()
+    sdist = record_of(results["app"]).lock.sdist
+    with tarfile.open(first.store.inputs.path(sdist.sha256)) as tar:
+        assert not {part for name in tar.getnames() for part in name.split("/")} & {".git", ".env"}
+    assert first.build(*flags, env=no_docker())["app"]["reused"]
+
+    for note in second.settings.cache_dir.glob("pages/sdist-*"):
+        note.unlink()
+    again = second.build(f"git+{address}@v1.4")["app"]
+    assert (again["sha256"], record_of(again).lock.sdist) == (results["app"]["sha256"], sdist)
+
+
+@pytest.mark.slow
+def test_nothing_is_built_if_a_projects_sdist_cannot_be_made(builder):
+    system = '[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]'
+    files.write(builder.home / "app/pyproject.toml", system)
+    files.write(builder.home / "app/b.py", "def build_sdist(*_): raise OSError('no README')")
+    (result,) = builder.build("./app", "other", status=1).values()
+    assert result["detail"].startswith("Its sdist could not be made.")
+    assert "no README" in result["detail"]
