@@ -27,7 +27,7 @@ CASES = (
     ("poetry2", "zeroconf==0.147.0"),
     ("poetry2", "rich==13.9.4"),
     ("poetry2", "pendulum==3.1.0"),
-    ("poetry1", "python-kasa==0.6.2.1"),
+    ("poetry1", "tomlkit==0.13.2"),
 )
 
 

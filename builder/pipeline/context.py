@@ -69,7 +69,6 @@ def open_context(
     `progress` hears of work on a target that belongs to no job.
     """
     config.make_directories(settings)
-    recipes = Recipes(settings)
     stopping = threading.Event()
     cache = Cache(settings.cache_dir)
     http = Http(settings, cache, stopping)
@@ -83,6 +82,7 @@ def open_context(
         bases, installer = BaseImages(engine), LayerInstaller(engine, process, utilities)
         images = Images(engine, cache, bases, installer, stopping)
         environments = Environments(cache, process, utilities)
+        targets = Targets(settings.target, debian, bases, scripts, cache, progress)
         try:
             yield BuildContext(
                 settings=settings,
@@ -109,8 +109,8 @@ def open_context(
                         for program in PROGRAMS
                     ),
                 ),
-                targets=Targets(settings.target, debian, bases, scripts, cache, progress),
-                recipes=recipes,
+                targets=targets,
+                recipes=Recipes(settings, targets.suite_of),
             )
         finally:
             engine.stop()

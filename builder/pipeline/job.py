@@ -102,8 +102,8 @@ def _prepare(
     scratch: Path,
 ) -> tuple[Session, WheelBuilder | Bundler, WheelTester]:
     """Fetch the sdist, and put together the parts that build and test it."""
-    recipe, limits = context.recipes.for_job(job)
     target = context.targets.get(job.target)
+    recipe, limits = context.recipes.for_job(job)
     inputs = Inputs(context, target, workspace.kept)
     session = Session(context, target, inputs, log, limits, scratch, job.accel)
     with log.phase("fetch"):

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +28,7 @@ class RecipeEntry(Recipe):
 
     versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
     targets: Words = ()
+    suites: Words = ()
     patch_files: tuple[str, ...] = ()
     # These do not shape the wheel, so they are no part of its lock.
     test_command: str | None = Field(default=None, min_length=1)
@@ -35,8 +36,11 @@ class RecipeEntry(Recipe):
 
 
 class Recipes:
-    def __init__(self, settings: Settings) -> None:
-        self.limits = settings.limits
+    def __init__(
+        self, settings: Settings, suite_of: Callable[[str], str | None] = lambda target: target
+    ) -> None:
+        """`suite_of` names the Debian release of a target."""
+        self.limits, self._suite_of = settings.limits, suite_of
         self.entries: dict[str, list[RecipeEntry]] = defaultdict(list)
         shipped = [SHIPPED] if settings.shipped_recipes else []
         for place in (*shipped, *settings.recipes):
@@ -74,6 +78,7 @@ class Recipes:
             for entry in self.entries.get(release.name, ())
             if SpecifierSet(entry.versions).contains(release.version, prereleases=True)
             and (not entry.targets or release.target in map(str.lower, entry.targets))
+            and (not entry.suites or self._suite_of(release.target) in map(str.lower, entry.suites))
         ]
 
 

@@ -49,6 +49,13 @@ class Targets:
                     self._found[name] = self._from_own_image(name, update)
         return self._found[name]
 
+    def suite_of(self, name: str) -> str | None:
+        """Name a target's Debian release, unless its image cannot be had just now."""
+        try:
+            return self.get(name).suite
+        except MachineError:
+            return None
+
     def layers(self, target: Target, *package_sets: Sequence[str]) -> tuple[Layer, ...]:
         """Resolve the target's runtime layer, then one layer for each set of packages."""
         archive = self._debian.archive(target.suite)

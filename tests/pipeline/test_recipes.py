@@ -29,6 +29,12 @@ def test_entries_apply_by_version_and_target_on_top_of_the_shipped_ones(tmp_path
     assert recipe_for(tmp_path, "numpy", "2.0", shipped_recipes=False)[0].apt == ("gfortran",)
 
 
+def test_an_entry_for_a_suite_covers_images_of_that_release():
+    recipes = Recipes(Settings(), {"new": "trixie", "old": "bookworm"}.get)
+    new, old = (Job(name="pillow", version="12", target=name) for name in ("new", "old"))
+    assert "libavif-dev" in {*recipes.for_job(new)[0].apt} - {*recipes.for_job(old)[0].apt}
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

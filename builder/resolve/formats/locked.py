@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from packaging.markers import Marker
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builder import files
@@ -39,7 +40,7 @@ class LockedPackage:
         self._name, self._origin = canonicalize_name(name), f"{path}: {name}"
 
     def as_release(self, version: object, hashes: Iterable[str]) -> None:
-        requirement = parse_spec(f"{self._name}=={version}")
+        requirement = self._requirement(f"=={version}")
         self._found.lines.append(Line(requirement, self._origin, _known(hashes), self._condition))
 
     def as_folder(self, text: str, extras: frozenset[str] = frozenset()) -> None:
@@ -68,7 +69,13 @@ class LockedPackage:
                 )
             return False
 
-        self._found.lines.append(Line(parse_spec(self._name), self._origin, condition=refuse))
+        self._found.lines.append(Line(self._requirement(), self._origin, condition=refuse))
+
+    def _requirement(self, specifier: str = "") -> Requirement:
+        try:
+            return parse_spec(self._name + specifier)
+        except UsageError as error:
+            raise UsageError(f"{self._path}: {error.message}", "Regenerate it.") from None
 
     def _as_project(self, place: Path | GitRevision, extras: frozenset[str] = frozenset()) -> None:
         project = OwnProject(place, self._origin, self._name, extras, self._condition)

@@ -21,7 +21,7 @@ Table = dict[str, Any]
 
 
 def read(data: Table, path: Path, selection: Selection) -> Requirements:
-    if data["version"] != VERSION:
+    if int(data["version"]) != VERSION:
         raise UsageError(
             f"{path} has version {data['version']!r}, and builder reads version {VERSION}.",
             "Export it with `uv export -o requirements.txt`, and give that file.",
