@@ -99,7 +99,9 @@ class Http:
         if login := self._logins.get((parts.scheme, parts.netloc.lower())):
             return login
         with contextlib.suppress(OSError, netrc.NetrcParseError):
-            if entry := netrc.netrc(os.environ.get("NETRC")).hosts.get(parts.hostname or ""):
+            # Given a path, netrc does not refuse a file that others can read. Nor does pip.
+            path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+            if entry := netrc.netrc(path).hosts.get(parts.hostname or ""):
                 return entry[0], entry[2]
         return None
 
@@ -186,10 +188,10 @@ class Http:
             request = reply.next_request
         raise UpstreamError(f"{redact(url)} redirects in a circle.", _REMEDY)
 
-    def chunks(self, reply: httpx.Response, limit: int) -> Iterator[bytes]:
-        """Stream a body, within a limit of size and a lowest speed."""
+    def chunks(self, reply: httpx.Response, limit: int, *, raw: bool = False) -> Iterator[bytes]:
+        """Stream a body, within a limit of size and a lowest speed. `raw` decodes nothing."""
         started, received = time.monotonic(), 0
-        for chunk in reply.iter_bytes():
+        for chunk in reply.iter_raw() if raw else reply.iter_bytes():
             received += len(chunk)
             if self._stopping.is_set():
                 raise Interrupted
@@ -232,9 +234,9 @@ class Http:
             return path
 
         def read(reply: httpx.Response) -> Path:
-            return self._cache.put(self.chunks(reply, MAX_DOWNLOAD), hashes, redact(url))
+            return self._cache.put(self.chunks(reply, MAX_DOWNLOAD, raw=True), hashes, redact(url))
 
-        # Some servers label a .tar.gz as gzip-encoded when the client offers to decode it.
+        # Some servers label a .tar.gz as gzip-encoded. Its hash is that of the bytes as sent.
         headers = {"Accept-Encoding": "identity", **(headers or {})}
         return self.request(url, read, headers, same_origin=same_origin)
 

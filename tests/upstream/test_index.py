@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from builder import files
 from builder.config import Settings
 from builder.errors import HashMismatch, UpstreamError
 from builder.upstream.cache import Cache
@@ -133,3 +134,20 @@ def test_a_private_page_may_not_leave_its_server_but_a_file_may(connect, index):
         with pytest.raises(UpstreamError, match="redirects to"):
             upstream.project("other")
     assert "/sign-in" not in elsewhere.paths()
+
+
+def test_a_netrc_that_others_can_read_is_used(connect, index, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("NETRC", raising=False)
+    files.write(tmp_path / ".netrc", "machine 127.0.0.1 login me password pw\n")
+    connect().project("demo")
+    assert index.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"me:pw").decode()
+
+
+def test_a_file_that_is_labelled_as_encoded_is_kept_as_sent(connect, index):
+    data = index.files["demo-1.0.tar.gz"]
+    with Server() as other:
+        other.answer = lambda handler: (200, {"Content-Encoding": "gzip"}, data)
+        index.change("demo", "1.0", url=other.root + "demo-1.0.tar.gz")
+        upstream = connect()
+        assert upstream.download(upstream.project("demo").files[0]).read_bytes() == data
