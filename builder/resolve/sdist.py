@@ -27,6 +27,7 @@ from builder.upstream.cache import Cache
 from builder.upstream.pages import File, sdist_version
 
 MAX_MEMBERS = 200_000
+MANY = 10_000  # from here on it is worth counting ahead
 MAX_TEXT = 8 << 20
 MAX_LOCKFILES = 20
 MAX_WRAPS, MAX_WRAP_SIZE = 200, 16 << 10
@@ -136,6 +137,19 @@ def _tar_members(path: Path, magic: bytes) -> Iterator[Member]:
                 yield Member(info.name, kind, *details, partial(read, info))
 
 
+def _has_too_many(path: Path, magic: bytes, max_size: int) -> bool:
+    """Count a tar file's members by their headers alone, which is many times quicker."""
+    count = 0
+    with _OPENERS.get(magic, partial(open, mode="rb"))(path) as file:
+        while count <= MAX_MEMBERS and (header := file.read(512)).strip(b"\0"):
+            digits = header[124:136].strip(b" \0")
+            if not digits.isdigit() or (end := file.tell() + int(digits, 8)) > max_size:
+                break  # tarfile will go on, and knows the other forms and the limits
+            count += header[156:157] not in b"xgLK"  # those only describe the next member
+            file.seek(end + -end % 512)
+    return count > MAX_MEMBERS
+
+
 def _zip_members(path: Path) -> Iterator[Member]:
     with zipfile.ZipFile(path) as archive:
 
@@ -201,7 +215,9 @@ def inspect(path: Path, max_size: int) -> Sdist:
         for count, member in enumerate(_zip_members(path) if is_zip else _tar_members(path, magic)):
             parts = _parts(member.name)
             total += member.size
-            if count >= MAX_MEMBERS:
+            if count >= MAX_MEMBERS or (
+                count == MANY and not is_zip and _has_too_many(path, magic, max_size)
+            ):
                 raise _unsafe(f"it has more than {MAX_MEMBERS:,} members")
             if total > max_size:
                 raise Refusal(

@@ -53,3 +53,12 @@ def test_a_local_zip_is_known_by_its_metadata_not_its_name(tmp_path):
         file.writestr("x/PKG-INFO", "Name: My.Thing\r\nVersion: 2.0\r\n")
     name, version = sdist.identify(tmp_path / "download (1).zip", 1 << 20)
     assert (name, str(version)) == ("my-thing", "2.0")
+
+
+def test_too_many_members_are_refused_before_each_is_read(tmp_path, monkeypatch):
+    read, original = [], sdist._parts
+    monkeypatch.setattr(sdist, "_parts", lambda name: read.append(name) or original(name))
+    (tmp_path / "s").write_bytes(tarfile.TarInfo("a-1/x").tobuf() * (sdist.MAX_MEMBERS + 1))
+    with pytest.raises(Refusal, match="more than 200,000 members"):
+        sdist.inspect(tmp_path / "s", 1 << 30)
+    assert len(read) <= sdist.MANY + 1
