@@ -204,9 +204,27 @@ def coordinating(scratch, count=500):
                 builder.close()
 
 
+def pinning(folder):
+    """Plan a wheelhouse of pins, each of which requires another, from an empty cache."""
+    times = {}
+    for count in (500, 5000):
+        with Index() as index:
+            for number in range(count):
+                index.add(packages.wheel(f"p{number}", requires=[f"p{number // 2}"]))
+            builder = Builder(folder / f"pins{count}", index, cache_dir=f"cache{count}")
+            (builder.home / "r.txt").write_text("".join(f"p{n}==1.0\n" for n in range(count)))
+            started = time.perf_counter()
+            plan = builder.json("build", "-r", "r.txt", "--with-deps", "-w", "w", "--dry-run")
+            times[count] = time.perf_counter() - started
+            assert len(plan) == count
+    print(
+        f"500 pins {times[500]:.1f} s, 5,000 {times[5000]:.1f} s: {times[5000] / times[500]:.1f}x"
+    )
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        for part in (polling, latency, publishing, diagnosing, coordinating):
+        for part in (polling, latency, publishing, diagnosing, coordinating, pinning):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(Path(folder))
 

@@ -19,7 +19,7 @@ from builder.model.recipe import Limits
 from builder.model.target import shipped_targets
 
 
-def _http_url(url: str) -> str:
+def _whole_url(url: str) -> str:
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -27,7 +27,11 @@ def _http_url(url: str) -> str:
         usable = False
     if not usable:
         raise ValueError("write a whole http:// or https:// address")
-    return url.strip().rstrip("/") + "/"
+    return url.strip()
+
+
+def _folder_url(url: str) -> str:
+    return _whole_url(url).rstrip("/") + "/"
 
 
 def _image_reference(text: str) -> str:
@@ -64,7 +68,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-Url = Annotated[str, AfterValidator(_http_url)]
+Url = Annotated[str, AfterValidator(_folder_url)]
 ImageReference = Annotated[str, AfterValidator(_image_reference)]
 Location = Annotated[Path, AfterValidator(_absolute)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
@@ -129,10 +133,13 @@ class Settings(Strict):
     proxy: Url | None = None
     ca_bundle: Location | None = None
     debian_mirror: Url | None = None
+    debian_mirrors: dict[str, Url] = Field(default_factory=dict)
+    debian_archive: Url | None = None
     debian_keyring: Location = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
     crates_url: Url | None = None
     source_hosts: Words = ()
     public_url: Url | None = None
+    webhook_url: Annotated[str, AfterValidator(_whole_url)] | None = None
     broker_url: str | None = None
     token: str | None = Field(default=None, pattern=r"^[!-~]+$")
     limits: Limits = Field(default_factory=Limits)
@@ -154,13 +161,14 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "storage": Storage,
     "serve": Serve,
 }
+_TABLES = ("target", "debian_mirrors")  # their keys are the user's, so they have no variables
 # Directories that the index has beside those of the targets.
 _RESERVED = {"builds", "inputs", "logs", "project", "static", "health", "metrics", "worker"}
 
 
 def names() -> list[str]:
     """List every setting, as `key` or `section.key`."""
-    plain = [name for name in Settings.model_fields if name not in (*_SECTIONS, "target")]
+    plain = [name for name in Settings.model_fields if name not in (*_SECTIONS, *_TABLES)]
     return plain + [
         f"{name}.{key}" for name, model in _SECTIONS.items() for key in model.model_fields
     ]

@@ -17,7 +17,12 @@ from builder.index.site import offers_input
 from builder.store.store import Store
 
 _TEXT = "text/plain; charset=utf-8"
-_TYPES = {".whl": "application/octet-stream", ".metadata": _TEXT, ".txt": _TEXT}
+_TYPES = {
+    ".whl": "application/octet-stream",
+    ".metadata": _TEXT,
+    ".txt": _TEXT,
+    ".xml": "application/atom+xml",
+}
 
 
 @functools.lru_cache(10_000)

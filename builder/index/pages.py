@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -29,11 +30,20 @@ if TYPE_CHECKING:
 
 HERE = Path(__file__).parent
 LOG_SHOWN = 200_000  # bytes, from the end
+FEED_LENGTH = 50
 CHART_DAYS, CHART_CAUSES = 14, 5
 
 
 def _when(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _instant(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
+
+
+def _feed_id(name: str) -> str:
+    return uuid.uuid5(uuid.NAMESPACE_OID, name).urn
 
 
 def _duration(seconds: float) -> str:
@@ -52,7 +62,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"when": _when, "duration": _duration, "size": size}
+    environment.filters |= {"when": _when, "instant": _instant, "duration": _duration, "size": size}
     return environment
 
 
@@ -79,6 +89,17 @@ class Pages:
             chart=self._chart(),
             **dict(reports.overview(self._store)),
         )
+
+    def feed(self) -> str:
+        builds = self._store.builds.for_feed(FEED_LENGTH)
+        text = self._render(
+            "feed.xml",
+            "./",
+            id=_feed_id("feed"),
+            updated=max((build.finished for build in builds), default=0),
+            entries=[(_feed_id(f"{build.id} {build.finished}"), build) for build in builds],
+        )
+        return text.translate({0xFFFE: None, 0xFFFF: None})  # XML has no way to write these
 
     def _chart(self) -> dict[str, Any]:
         rows = reports.by_day(self._store, CHART_DAYS)

@@ -18,7 +18,7 @@ from builder.store.store import Store
 from builder.store.wheels import Wheel
 
 FORMAT = 1
-LAYOUT = 2  # raise it when a template changes, to have every page written again
+LAYOUT = 3  # raise it when a template changes, to have every page written again
 _SMALL = (Page.INPUT, Page.PROJECT, Page.BUILD)  # these do not grow with the whole index
 
 
@@ -190,5 +190,6 @@ class Site:
             yield f"{target}/simple/index.json", simple.root_json(names)
             yield f"{target}/simple/index.html", simple.root_html(names)
         yield "projects.json", json.dumps(self._store.builds.project_names())
+        yield "feed.xml", self._pages.feed()
         yield "format.json", json.dumps({"format": FORMAT})
         yield from self._pages.assets()

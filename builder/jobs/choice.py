@@ -24,6 +24,7 @@ def job_for_spec(
     spec: Requirement,
     target: str,
     hashes: Collection[frozenset[str]] = (),
+    prereleases: bool | None = None,
 ) -> Job | Result:
     """Make the job for a spec. If there can be none, the result says why.
 
@@ -38,7 +39,7 @@ def job_for_spec(
     upstreams = [wheel for wheel in stored if wheel.private == private]
     try:
         project = index.project(name, optional=bool(upstreams))
-        chosen = releases.choose(project, spec.specifier, context.targets.get(target))
+        chosen = releases.choose(project, spec.specifier, context.targets.get(target), prereleases)
         listed = project.release(chosen)
         if hashes:
             listed = _with_hashes(index, listed, hashes)

@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from builder.config import Settings
-from builder.errors import MachineError
-from builder.model.target import ARCH
+from builder.errors import DockerError, MachineError
+from builder.model.recipe import Limits
+from builder.model.target import ARCH, shipped_targets
 from builder.pipeline.context import BuildContext, open_context
 from builder.pipeline.recipes import Recipes
 from builder.sandbox import host
+from builder.sandbox.engine import Run
 from builder.sandbox.toolchains import rust
 from builder.sandbox.toolchains.build_tools import PROGRAMS
-from builder.text import redact, size
-from builder.upstream.apt import default_mirror
+from builder.text import one_line, redact, size
 
 
 @contextlib.contextmanager
@@ -41,10 +42,38 @@ def _docker(settings: Settings) -> str:
 
 def _emulator(settings: Settings) -> str:
     if host.runs_target_code():
-        return f"this host is taken to run {ARCH.machine} code itself"
+        return "none, as this host is ARM; the next check tries that"
     if not host.emulator():
         raise MachineError(f"No QEMU for {ARCH.machine} is registered.", host.EMULATOR_REMEDY)
     return f"QEMU {host.qemu_version() or 'of unknown version'}"
+
+
+def _container(settings: Settings) -> str:
+    """Run the target's code in a container that has the cache and data directories mounted."""
+    places = [_nearest(settings.cache_dir), _nearest(settings.data_dir)]
+    mounts = {f"/mounted{number}": place for number, place in enumerate(places)}
+    output = bytearray()
+    with _trial_context(settings) as context:
+        image = next((one.tag for one in context.images.list() if one.role == "runtime"), None)
+        if image is None:
+            return "not tried, since there is no image yet; `builder images build` makes one"
+        run = Run(image, ["stat", "--format=%i", *mounts], mounts, limits=Limits(time=60))
+        try:
+            status = context.engine.run(run, output.extend).status
+        except DockerError as error:
+            if "bind source path" not in error.message:
+                raise
+            status = 0  # the comparison below says what is wrong
+    if status:
+        said = one_line(output.decode(errors="replace"))
+        raise MachineError(f"An {ARCH.machine} container failed: {said}", host.EMULATOR_REMEDY)
+    if output.split() != [b"%d" % place.stat().st_ino for place in places]:
+        raise MachineError(
+            f"Docker does not see {' or '.join(map(str, places))} as this user does.",
+            "Use an engine on this machine. snap's cannot see hidden folders: install docker.io, "
+            "or set BUILDER_CACHE_DIR and BUILDER_DATA_DIR to plain folders in your home.",
+        )
+    return f"{ARCH.machine} code runs, with the cache and data directories mounted"
 
 
 def _native(settings: Settings) -> str:
@@ -72,11 +101,13 @@ def _apt(settings: Settings) -> str:
 
 
 def _mirror(settings: Settings) -> str:
-    mirror = settings.debian_mirror or default_mirror()
+    """Have apt fetch each suite's lists, since only that proves that it trusts their signature."""
+    suites = [name for name in settings.targets if name not in settings.target]
     with _trial_context(settings) as context:
-        for suite in (name for name in settings.targets if name not in settings.target):
-            context.http.get(f"{mirror}dists/{suite}/Release", 8 << 20)
-    return redact(mirror)
+        archives = [context.debian.archive(suite) for suite in suites or [*shipped_targets()][-1:]]
+        for archive in archives:
+            archive.update()
+        return "; ".join(f"{one.suite} from {redact(one.mirror)}, signed" for one in archives)
 
 
 def _upstream(settings: Settings) -> str:
@@ -85,8 +116,12 @@ def _upstream(settings: Settings) -> str:
         return context.index.url
 
 
+def _nearest(path: Path) -> Path:
+    return next(one for one in (path, *path.parents) if os.path.exists(one))
+
+
 def _directory(path: Path, settings: Settings) -> str:
-    nearest = next(one for one in (path, *path.parents) if os.path.exists(one))
+    nearest = _nearest(path)
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise MachineError(f"{nearest} is not a writable folder.", "Choose another directory.")
     if path == settings.cache_dir and os.statvfs(nearest).f_flag & os.ST_NOEXEC:
@@ -101,6 +136,7 @@ def _directory(path: Path, settings: Settings) -> str:
 CHECKS: dict[str, Callable[[Settings], str]] = {
     "docker": _docker,
     "emulator": _emulator,
+    "container": _container,
     "native": _native,
     "apt": _apt,
     "mirror": _mirror,

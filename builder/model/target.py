@@ -33,6 +33,7 @@ class Architecture:
     docker_platform: str
     description: str
     host_machines: list[str]
+    other_machines: list[str]
     personality: str
     kernel: str
     oldest_manylinux_glibc: int
@@ -65,6 +66,12 @@ class Target(Model):
     image_id: str | None = None
     # Left out when there is none, so that a shipped target's key stays what it was.
     image_digest: ImageDigest | None = Field(default=None, exclude_if=lambda value: not value)
+    reported_machine: str = Field(default=ARCH.machine, exclude=True)  # only markers see this
+
+    @property
+    def on_other_kernels(self) -> list["Target"]:
+        """This system as markers see it under a 64-bit kernel, as on a Raspberry Pi 4 or 5."""
+        return [self.replace(reported_machine=machine) for machine in ARCH.other_machines]
 
     @property
     def python_short(self) -> str:
@@ -112,7 +119,7 @@ class Target(Model):
             "implementation_name": "cpython",
             "implementation_version": self.python_version,
             "os_name": "posix",
-            "platform_machine": ARCH.machine,
+            "platform_machine": self.reported_machine,
             "platform_python_implementation": "CPython",
             "platform_release": ARCH.kernel,
             "platform_system": "Linux",

@@ -16,9 +16,10 @@ from builder.pipeline.built import Built, BuiltWheel, built_from
 from builder.pipeline.plan import dependencies_of
 from builder.pipeline.source import artifact_of
 from builder.resolve import metadata
+from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.exclusions import Exclusions
 from builder.resolve.metadata import Metadata
-from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.resolve.provider import Provider, Unresolvable
 from builder.threads import in_parallel
 from builder.upstream.cache import Cache
 from builder.upstream.contents import ContentsIndex

@@ -22,8 +22,9 @@ from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.source import Source, artifact_of, find_source, job_for
 from builder.resolve import metadata
+from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
-from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.resolve.provider import Provider, Unresolvable
 from builder.sandbox.toolchains.rust import resolve_cross_rust
 from builder.threads import in_parallel
 from builder.upstream.crates import locked_crates

@@ -78,7 +78,10 @@ class Recipes:
             for entry in self.entries.get(release.name, ())
             if SpecifierSet(entry.versions).contains(release.version, prereleases=True)
             and (not entry.targets or release.target in map(str.lower, entry.targets))
-            and (not entry.suites or self._suite_of(release.target) in map(str.lower, entry.suites))
+            and (
+                not entry.suites
+                or self._suite_of(release.target) in [*map(str.lower, entry.suites)]
+            )
         ]
 
 

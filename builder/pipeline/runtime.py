@@ -1,15 +1,20 @@
 """Resolves what some requirements need at run time, and where each piece would come from."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+from packaging.specifiers import SpecifierSet
 
 from builder.model.job import Verdict
 from builder.model.target import Target
 from builder.pipeline.built import Built, BuiltWheel, built_from
 from builder.resolve import metadata
+from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
-from builder.resolve.provider import Candidate, Dependency, Provider, Unresolvable
+from builder.resolve.provider import Provider, Unresolvable
+from builder.resolve.releases import Prereleases
 from builder.upstream.cache import Cache
 from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
@@ -35,6 +40,7 @@ class RuntimeDependency:
 class Resolution:
     dependencies: Sequence[RuntimeDependency] = ()
     problems: Sequence[Unresolvable] = ()
+    unmet_elsewhere: str | None = None  # what a 64-bit kernel's markers need and cannot have
 
 
 class RuntimeResolver:
@@ -47,16 +53,17 @@ class RuntimeResolver:
         *,
         with_deps: bool = True,
         ask_sandbox: Callable[[File], Metadata | None] = lambda file: None,
+        prereleases: Prereleases | None = None,
     ) -> None:
         """`ask_sandbox` supplies the metadata that an unbuilt sdist does not state reliably."""
         self._index, self._cache, self._built, self._target = index, cache, built, target
-        self._with_deps, self._ask_sandbox = with_deps, ask_sandbox
+        self._with_deps, self._ask_sandbox, self._prereleases = with_deps, ask_sandbox, prereleases
 
     def resolve(
         self, roots: Sequence[Dependency], constraints: Sequence[Dependency] = ()
     ) -> Resolution:
         """Resolve the roots. Any that cannot be satisfied is set aside, so that the rest can be."""
-        provider = Provider(self._index, self._target, self._metadata, constraints=constraints)
+        provider = self._provider(constraints)
         remaining, problems = list(roots), list[Unresolvable]()
         while True:
             try:
@@ -67,6 +74,35 @@ class RuntimeResolver:
                 origins = {need.chain[0] for need in problem.needs if need.chain}
                 others = [need for need in remaining if need.chain[0] not in origins]
                 remaining = others if len(others) < len(remaining) else []
+
+    def for_other_kernels(
+        self, found: Resolution, roots: Sequence[Dependency], constraints: Sequence[Dependency]
+    ) -> Resolution:
+        """Add what pip asks for where a 64-bit kernel changes the markers, if all of it can be had.
+
+        No version that has been chosen changes.
+        """
+        chosen = {one.file.name: one.file.version for one in found.dependencies}
+        pins = [Dependency(name, SpecifierSet(f"=={version}")) for name, version in chosen.items()]
+        provider = self._provider([*pins, *(one for one in constraints if one.name not in chosen)])
+        provider.systems += self._target.on_other_kernels
+        try:
+            candidates = provider.resolve(roots)
+        except Unresolvable as problem:
+            return dataclasses.replace(found, unmet_elsewhere=problem.reason)
+        more = [self._describe(provider, one) for one in candidates if one.name not in chosen]
+        if failed := [one.file.name for one in more if one.action == Action.IMPOSSIBLE]:
+            return dataclasses.replace(found, unmet_elsewhere=f"{failed[0]} could not be built")
+        return Resolution([*found.dependencies, *more])
+
+    def _provider(self, constraints: Sequence[Dependency]) -> Provider:
+        return Provider(
+            self._index,
+            self._target,
+            self._metadata,
+            constraints=constraints,
+            prereleases=self._prereleases,
+        )
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
         return built_from(file, self._target, self._built, self._index) if file.is_sdist else None

@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
 from builder.model.target import ARCH, Target
-from builder.resolve.provider import Dependency
+from builder.resolve.dependency import Dependency
+from builder.resolve.releases import Prereleases
 
 MAX_REQUIREMENTS = 5000
 COMMAND_LINE = "the command line"
@@ -97,6 +98,7 @@ class Requirements:
     sdists: list[Path] = field(default_factory=list)
     projects: list[OwnProject] = field(default_factory=list)
     scopes: list[LockScope] = field(default_factory=list)
+    prereleases: Prereleases = field(default_factory=Prereleases)
     # All that the files have, whether or not it was selected.
     known_extras: set[str] = field(default_factory=set)
     known_groups: set[str] = field(default_factory=set)

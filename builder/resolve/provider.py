@@ -1,20 +1,19 @@
 """The resolvelib provider for a target, for build and runtime requirements alike."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import resolvelib
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import Refusal
 from builder.model.target import ARCH, Target
-from builder.resolve import releases
+from builder.resolve import pinned, releases
+from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
 from builder.threads import in_parallel
 from builder.upstream.index import PackageIndex
@@ -22,50 +21,6 @@ from builder.upstream.pages import File
 
 MAX_ROUNDS = 20_000
 Key = tuple[str, frozenset[str]]
-
-
-@dataclass(frozen=True)
-class Dependency:
-    """A requirement that applies to the target, and who asks for it."""
-
-    name: str
-    specifier: SpecifierSet
-    extras: frozenset[str] = frozenset()
-    chain: tuple[str, ...] = ()  # who asks, starting from the user's own line
-    hashes: frozenset[str] = frozenset()  # as `sha256:...`; when given, only these files count
-    by_url: bool = False
-
-    @classmethod
-    def of(
-        cls, requirement: Requirement, chain: tuple[str, ...] = (), hashes: Iterable[str] = ()
-    ) -> "Dependency":
-        return cls(
-            canonicalize_name(requirement.name),
-            requirement.specifier,
-            frozenset(map(canonicalize_name, requirement.extras)),
-            chain,
-            frozenset(hashes),
-            requirement.url is not None,
-        )
-
-    def __str__(self) -> str:
-        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
-        return f"{self.name}{extras}{self.specifier}"
-
-    @property
-    def trail(self) -> str:
-        return " -> ".join([*self.chain, str(self)])
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One version that could satisfy a dependency."""
-
-    name: str
-    version: Version
-    file: File | None  # upstream's wheel, else the sdist; None where Debian's program stands in
-    extras: frozenset[str] = frozenset()
-    need: Dependency | None = field(default=None, compare=False)  # the nearest reason to have it
 
 
 class Unresolvable(Exception):
@@ -85,35 +40,49 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         as_of: datetime | None = None,
         stand_ins: Mapping[str, Callable[[], Version]] | None = None,
         wheels_only: bool = False,
+        prereleases: releases.Prereleases | None = None,
     ) -> None:
         self.index, self.target, self.as_of = index, target, as_of
-        self.constraints = list(constraints)
+        self.systems = [target]  # a requirement counts if its marker holds for any of these
+        self.constraints = _by_name(constraints)
+        self.prereleases = prereleases or releases.Prereleases()
         self.stand_ins, self.wheels_only = stand_ins or {}, wheels_only
         self._read_metadata = metadata
         self._metadata: dict[File, Metadata | None] = {}
         self._usable: dict[str, list[File]] = {}
-        self._roots: list[Dependency] = []
+        self._roots: dict[str, list[Dependency]] = {}
+        self._ranks: dict[str, int] = {}  # the order in which the roots were given
 
     def resolve(self, roots: Sequence[Dependency]) -> list[Candidate]:
         """Choose a version of each root and of all that it needs. Raises Unresolvable."""
-        self._roots = list(roots)
+        self._roots = _by_name(roots)
+        self._ranks = {name: rank for rank, name in enumerate(self._roots)}
         in_parallel(self._files, {need.name for need in roots})
         # Pages alone show what can never be had, before any file is downloaded.
         for need in roots:
             if not self._options([need]):
                 raise self._unresolvable([need])
         self._prefetch(roots)
+        settled, still_open = pinned.settle(self, self._roots, self._unresolvable)
         try:
             resolver = resolvelib.Resolver(
                 self, resolvelib.BaseReporter[Dependency, Candidate, Key]()
             )
-            chosen = resolver.resolve(roots, max_rounds=MAX_ROUNDS).mapping.values()
+            chosen = resolver.resolve(still_open, max_rounds=MAX_ROUNDS).mapping.values()
         except resolvelib.ResolutionImpossible as error:
             raise self._unresolvable([cause.requirement for cause in error.causes]) from None
         except resolvelib.ResolutionTooDeep:
             reason = f"no answer within {MAX_ROUNDS:,} steps; pin some versions"
             raise Unresolvable(roots, reason) from None
-        return sorted((one for one in chosen if not one.extras), key=lambda one: one.name)
+        found = {one.name: one for one in chosen if not one.extras} | settled
+        return [found[name] for name in sorted(found)]
+
+    def viable(self, needs: Sequence[Dependency]) -> list[Candidate]:
+        """List the candidates whose metadata can be read and fits the target."""
+        return list(filter(self._is_usable, self._options(needs)))
+
+    def _is_usable(self, candidate: Candidate) -> bool:
+        return candidate.file is None or self.metadata(candidate.file) is not None
 
     def metadata(self, file: File) -> Metadata | None:
         """Read what a file needs. None for one that cannot be used after all."""
@@ -129,14 +98,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
         def fetch(need: Dependency) -> None:
-            for option in self._options([need, *self._roots_for(need.name)])[:1]:
+            for option in self._options([need, *self._roots.get(need.name, ())])[:1]:
                 if option.file and not option.file.is_sdist:
                     self.metadata(option.file)
 
         in_parallel(fetch, {need.name: need for need in needs}.values())
-
-    def _roots_for(self, name: str) -> list[Dependency]:
-        return [need for need in self._roots if need.name == name]
 
     def _files(self, name: str) -> list[File]:
         if name not in self._usable:
@@ -154,7 +120,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         nearest = min(needs, key=lambda need: len(need.chain))
         if not all(map(self._may_supply, needs)):
             return []
-        limits = [*needs, *(need for need in self.constraints if need.name == name)]
+        limits = [*needs, *self.constraints.get(name, ())]
         specifier = SpecifierSet(",".join(str(need.specifier) for need in limits))
         files = self._files(name)
         for allowed in {need.hashes for need in limits if need.hashes}:
@@ -164,7 +130,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             files = [file for file in files if not file.is_sdist]
 
         def candidates(as_of: datetime | None) -> list[Candidate]:
-            found = releases.eligible(files, specifier, as_of)
+            found = releases.eligible(files, specifier, as_of, self.prereleases.of(name))
             best = (releases.best_wheel(f, self.target) or releases.best_sdist(f) for f in found)
             return [Candidate(name, file.version, file, extras, nearest) for file in best if file]
 
@@ -177,6 +143,10 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def _unresolvable(self, needs: Sequence[Dependency]) -> Unresolvable:
         needs = list(dict.fromkeys(needs))
+        for name in dict.fromkeys(
+            need.name for need in needs
+        ):  # the resolver has not heard of settled roots
+            needs += [root for root in self._roots.get(name, ()) if root not in needs]
         lone = next((need for need in needs if not self._options([need])), None)
         if lone is None and len(needs) > 1:
             listed = "; ".join(need.trail for need in needs[:6])
@@ -200,7 +170,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             return f"no matching release supports Python {target.python_short}"
         if not any(releases.usable(file, target) for file in matching):
             return f"it has no sdist, and no wheel for {ARCH.machine} on {target.name}"
-        limits = [one for one in self.constraints if one.name == need.name]
+        if self.prereleases.of(need.name) is False and all(
+            f.version.is_prerelease for f in matching
+        ):
+            return "only pre-releases match, and --only-final rules those out"
+        limits = self.constraints.get(need.name, ())
         if any(one.hashes for one in (need, *limits)):
             return "no file that the target can use has one of the given hashes"
         if limits:
@@ -224,12 +198,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         name, extras = identifier
         needs: list[Dependency] = [item.requirement for item in information[identifier]]
         operators = {one.operator for need in needs for one in need.specifier}
-        roots = [need.name for need in self._roots]
         return (
             all(cause.requirement.name != name for cause in backtrack_causes),
             not any(releases.is_pin(need.specifier) for need in needs),
             operators.isdisjoint({"<", "<=", "~=", "=="}),
-            roots.index(name) if name in roots else len(roots),
+            self._ranks.get(name, len(self._ranks)),
             not operators,
             name,
             sorted(extras),
@@ -246,13 +219,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         if extras and (name, frozenset()) in requirements:
             needs += requirements[name, frozenset()]
         rejected = set(incompatibilities[identifier])
-        hashed = (need for need in self._roots_for(name) if need.hashes)
-        options = self._options([*needs, *hashed])
-        return lambda: (
-            one
-            for one in options
-            if one not in rejected and (one.file is None or self.metadata(one.file))
-        )
+        # A pinned root is settled beforehand, so the resolver does not pass it in.
+        options = self._options([*needs, *self._roots.get(name, ())])
+        return lambda: (one for one in options if one not in rejected and self._is_usable(one))
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         fits = requirement.specifier.contains(candidate.version, prereleases=True)
@@ -268,8 +237,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             Dependency.of(requirement, chain)
             for requirement in metadata.requires
             if any(
-                self.target.applies(requirement.marker, extra)
-                for extra in itertools.chain([""], candidate.extras)
+                system.applies(requirement.marker, extra)
+                for system, extra in itertools.product(self.systems, ["", *candidate.extras])
             )
         ]
         self._prefetch(need for need in needs if need.name not in self._usable)
@@ -278,3 +247,10 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
                 0, Dependency(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker)
             )
         return needs
+
+
+def _by_name(needs: Iterable[Dependency]) -> dict[str, list[Dependency]]:
+    found = defaultdict(list)
+    for need in needs:
+        found[need.name].append(need)
+    return dict(found)

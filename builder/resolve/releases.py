@@ -48,8 +48,34 @@ def pinned(specifier: SpecifierSet) -> str | None:
     return str(Version(versions[0])) if fits else None
 
 
+class Prereleases:
+    """What pip's --pre, --all-releases and --only-final say, with the last word on each name."""
+
+    ALL = ":all:"
+
+    def __init__(self) -> None:
+        self._allowed: dict[str, bool] = {}
+
+    def set(self, names: str, *, allowed: bool) -> None:
+        """Apply one option. Its value lists projects, `:all:` or `:none:`."""
+        for name in filter(None, map(str.strip, names.split(","))):
+            if name == self.ALL:
+                self._allowed = {self.ALL: allowed}
+            elif name == ":none:":
+                self._allowed = {k: v for k, v in self._allowed.items() if v != allowed}
+            else:
+                self._allowed[canonicalize_name(name)] = allowed
+
+    def of(self, name: str) -> bool | None:
+        """Whether a project's pre-releases count. None leaves that to its specifier."""
+        return self._allowed.get(name, self._allowed.get(self.ALL))
+
+
 def eligible(
-    files: Iterable[File], specifier: SpecifierSet, as_of: datetime | None = None
+    files: Iterable[File],
+    specifier: SpecifierSet,
+    as_of: datetime | None = None,
+    prereleases: bool | None = None,
 ) -> list[list[File]]:
     """List the matching releases, newest first, each as its files."""
     releases: dict[Version, list[File]] = defaultdict(list)
@@ -61,7 +87,9 @@ def eligible(
     if any(present.values()) or not is_pin(specifier):
         matching = {version: files for version, files in present.items() if files}
     finals = [version for version in matching if not version.is_prerelease]
-    versions = finals if finals and not specifier.prereleases else list(matching)
+    if prereleases is None:
+        prereleases = specifier.prereleases or not finals
+    versions = list(matching) if prereleases else finals
     return [matching[version] for version in sorted(versions, reverse=True)]
 
 
@@ -90,11 +118,13 @@ def best_sdist(files: Iterable[File]) -> File | None:
     )
 
 
-def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version:
+def choose(
+    project: Project, specifier: SpecifierSet, target: Target, prereleases: bool | None = None
+) -> Version:
     """Choose the newest release to build. One that cannot be built comes last, to say why."""
     sdists = [file for file in project.files if file.is_sdist]
     for files in ([file for file in sdists if usable(file, target)], sdists, project.files):
-        if found := eligible(files, specifier):
+        if found := eligible(files, specifier, None, prereleases):
             return found[0][0].version
     if project.quarantined:
         raise quarantined(project.name)
@@ -104,6 +134,9 @@ def choose(project: Project, specifier: SpecifierSet, target: Target) -> Version
         raise Refusal(
             Cause.NOT_FOUND, f"{where} {verb} project named {project.name}.", "Check the name."
         )
+    if eligible(project.files, specifier):
+        detail = f"Only pre-releases match {project.name}{specifier}."
+        raise Refusal(Cause.NOT_FOUND, detail, "Leave it out of --only-final.")
     if any(specifier.contains(file.version, prereleases=True) for file in project.files):
         raise Refusal(
             Cause.NOT_FOUND,

@@ -11,7 +11,7 @@ from builder import files
 from builder.errors import UsageError
 from builder.resolve import formats, own_projects
 from builder.resolve.lines import Line, Requirements, Selection
-from builder.resolve.releases import parse_spec
+from builder.resolve.releases import Prereleases, parse_spec
 from builder.text import redact
 from builder.upstream.pages import SDIST_SUFFIXES
 
@@ -29,8 +29,9 @@ _INDEX = (
     "--no-index",
     "--trusted-host",
 )
-_HARMLESS = ("--require-hashes", "--prefer-binary", "--use-feature")
-_IGNORED = ("--no-binary", "--only-binary", "--pre")
+_HARMLESS = ("--require-hashes", "--no-require-hashes", "--prefer-binary", "--use-feature")
+_IGNORED = ("--no-binary", "--only-binary")
+_RELEASE_KINDS = re.compile(r"--(all-releases|only-final)[=\s]\s*(\S.*)")
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 
@@ -55,6 +56,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     first = 1
     for number, line in enumerate([*text.split("\n"), ""], 1):
+        if not (parts or line):  # the commonest line, which must be quick to pass
+            continue
         first = first if parts else number
         comment = re.search(r"(?:^|\s)#", line)
         line = (line[: comment.start()] if comment else line).rstrip()
@@ -104,7 +107,11 @@ class _Reader:
             if "://" in name:
                 raise UsageError("Files are not included by URL.", "Download it first.")
             is_constraint = (include[1] or include[2]).lstrip("-").startswith("c")
-            self.file(path.parent / name, constraints or is_constraint, parents)
+            self.file(path.parent / name, is_constraint, parents)
+        elif text == "--pre":
+            self.found.prereleases.set(Prereleases.ALL, allowed=True)
+        elif kinds := _RELEASE_KINDS.fullmatch(text):
+            self.found.prereleases.set(kinds[2].strip("\"'"), allowed=kinds[1] == "all-releases")
         elif option and option[0] in _INDEX:
             self.found.warnings.append(
                 f"{origin}: {option[0]} is not followed; packages come from upstream_url "

@@ -11,20 +11,21 @@ from builder.jobs.services import Services
 from builder.schedule.dependencies import WatchedDependencies
 from builder.schedule.loop import keep_busy, working
 from builder.schedule.watcher import Watcher
+from builder.schedule.webhook import Webhook
 
 log = logging.getLogger("builder")
 
 
 def run(services: Services, executor: Executor, stop: threading.Event) -> None:
     """Watch and build until `stop` is set."""
-    watcher = Watcher(services)
+    watcher, webhook = Watcher(services), Webhook(services)
     log.info("watching for %s", ", ".join(services.context.settings.targets))
-    threading.Thread(target=_watch, args=[services, watcher, stop], daemon=True).start()
+    threading.Thread(target=_watch, args=[services, watcher, webhook, stop], daemon=True).start()
     with working(services, executor):
         keep_busy(services, executor, until=stop.is_set)
 
 
-def _watch(services: Services, watcher: Watcher, stop: threading.Event) -> None:
+def _watch(services: Services, watcher: Watcher, webhook: Webhook, stop: threading.Event) -> None:
     context = services.context
     dependencies = WatchedDependencies(context, services.store)
     next_poll, next_gc = 0.0, time.monotonic() + 60
@@ -34,6 +35,7 @@ def _watch(services: Services, watcher: Watcher, stop: threading.Event) -> None:
                 next_poll = time.monotonic() + context.settings.watch.interval
                 for problem in watcher.poll().problems[:5]:
                     log.warning("%s", problem)
+            webhook.deliver()
             dependencies.advance(watcher.watchlist)
             if time.monotonic() >= next_gc:
                 next_gc = time.monotonic() + GC_INTERVAL

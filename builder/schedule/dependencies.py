@@ -10,7 +10,7 @@ from builder.model.causes import Status
 from builder.model.job import Job
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, RuntimeResolver
-from builder.resolve.provider import Dependency
+from builder.resolve.dependency import Dependency
 from builder.schedule.wanted import watched_job
 from builder.schedule.watchlist import Watchlist
 from builder.store.built import BuiltSoFar
@@ -51,8 +51,12 @@ class WatchedDependencies:
 
     def _unbuilt(self, target: str, watched: Requirement, watchlist: Watchlist) -> list[Job]:
         context, built = self._context, BuiltSoFar(self._store, since=0, attended=False)
-        resolver = RuntimeResolver(context.index, context.cache, built, context.targets.get(target))
-        found = resolver.resolve([Dependency.of(watched, (f"watched {watched}",))])
+        system = context.targets.get(target)
+        resolver = RuntimeResolver(
+            context.index, context.cache, built, system, prereleases=watchlist.prereleases
+        )
+        root = Dependency.of(watched, (f"watched {watched}",))
+        found = resolver.resolve([root], watchlist.limits(system))
         for problem in found.problems:
             log.warning("%s", problem.reason)
         return [

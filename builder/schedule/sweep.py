@@ -12,13 +12,12 @@ from builder.jobs.executor import Executor
 from builder.jobs.gc import collect_garbage
 from builder.jobs.services import Services
 from builder.jobs.verification import verify_published
-from builder.model.causes import Status
 from builder.pipeline.verify import Verification
 from builder.schedule.dependencies import WatchedDependencies
 from builder.schedule.loop import keep_busy, working
 from builder.schedule.watcher import Watcher
+from builder.schedule.webhook import Webhook, is_new_failure
 from builder.store.builds import Build
-from builder.store.store import Store
 
 REVERIFY_AFTER = 86400  # seconds
 
@@ -45,7 +44,7 @@ def sweep(services: Services, executor: Executor, stop: threading.Event) -> Swee
     targets = context.settings.targets
     watcher, dependencies = Watcher(services), WatchedDependencies(context, store)
     last_old_build, started = store.builds.last_id(), time.time()
-    report = SweepReport()
+    report, webhook = SweepReport(), Webhook(services)
 
     def enforce_budget() -> None:
         stop.wait(context.settings.watch.sweep_budget)
@@ -70,18 +69,14 @@ def sweep(services: Services, executor: Executor, stop: threading.Event) -> Swee
             _reverify(services, report, started)
             collect_garbage(context, store, services.site)
 
+    webhook.deliver()
+    report.problems += filter(None, [webhook.problem])
     report.builds = store.builds.latest_after(last_old_build)
-    report.new_failures = [b for b in report.builds if _is_new_failure(store, b, last_old_build)]
+    report.new_failures = [b for b in report.builds if is_new_failure(store, b, last_old_build)]
     report.left = store.queue.counts()["ready"] if stop.is_set() else 0
     report.newly_unusable = bool(report.problems) and not store.state.get("sweep.unusable")
     store.state.set("sweep.unusable", bool(report.problems))
     return report
-
-
-def _is_new_failure(store: Store, build: Build, last_old_build: int) -> bool:
-    earlier = store.builds.previous(build.release, last_old_build)
-    failed = build.status in (Status.FAILED, Status.UNSUPPORTED)
-    return failed and (earlier is None or earlier.cause != build.cause)
 
 
 def _reverify(services: Services, report: SweepReport, started: float) -> None:

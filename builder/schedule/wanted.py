@@ -30,13 +30,19 @@ def baseline_of(project: Project, since: float | None) -> set[str]:
 
 
 def wanted_files(
-    listed: Sequence[File], spec: Requirement, target: Target, latest: int, baseline: set[str]
+    listed: Sequence[File],
+    spec: Requirement,
+    target: Target,
+    latest: int,
+    baseline: set[str],
+    prereleases: bool | None,
 ) -> list[File]:
     """Choose a file for each of the `latest` releases, and for each that is not in the baseline."""
     # A release with only a wheel is no job, but what it needs at run time may be.
     relevant = [file for file in listed if file.is_sdist or releases.usable(file, target)]
-    every = releases.eligible(relevant, spec.specifier)
-    usable = releases.eligible([f for f in relevant if releases.usable(f, target)], spec.specifier)
+    every = releases.eligible(relevant, spec.specifier, None, prereleases)
+    fitting = [file for file in relevant if releases.usable(file, target)]
+    usable = releases.eligible(fitting, spec.specifier, None, prereleases)
 
     def source(release: list[File]) -> File:
         return releases.best_sdist(release) or release[0]

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion
@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion
 from builder.errors import Interrupted, MachineError, UsageError
 from builder.jobs import retries
 from builder.jobs.services import Services
+from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
 from builder.schedule.changes import IndexChanges
 from builder.schedule.wanted import baseline_of, enqueue, wanted_files
@@ -20,7 +21,7 @@ from builder.schedule.yanks import mirror_yanks
 from builder.store.watch_state import Pending
 from builder.threads import in_parallel
 from builder.upstream import listing
-from builder.upstream.pages import Project
+from builder.upstream.pages import File, Project
 
 PENDING_PER_POLL = 5000
 PATIENCE = 86400  # seconds to wait for a stale page to catch up
@@ -166,9 +167,18 @@ class Watcher:
             for line, latest in starts:
                 if not line.applies_to(target):
                     continue
+                limits = [line.as_dependency(), *self.watchlist.limits(target, project.name)]
+                allowed = [file for file in listed if self._is_allowed(file, limits)]
                 spec, count = line.requirement, latest + settings.watch.backfill
-                for file in wanted_files(listed, spec, target, count, baseline):
+                prereleases = self.watchlist.prereleases.of(project.name)
+                for file in wanted_files(allowed, spec, target, count, baseline, prereleases):
                     enqueue(self._store, settings, file, target.name, spec)
+
+    def _is_allowed(self, file: File, limits: Sequence[Dependency]) -> bool:
+        # Versions first, since a hash that the index does not list costs a download.
+        if not all(one.specifier.contains(file.version, prereleases=True) for one in limits):
+            return False
+        return all(self._context.index.has_hash(file, one.hashes) for one in limits if one.hashes)
 
 
 def _caught_up(project: Project, pending: Pending) -> bool:

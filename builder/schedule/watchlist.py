@@ -8,9 +8,11 @@ from packaging.requirements import Requirement
 
 from builder.config import Watch
 from builder.errors import UsageError
+from builder.model.target import Target
 from builder.resolve import releases, requirements
+from builder.resolve.dependency import Dependency
 from builder.resolve.exclusions import Exclusions, is_glob
-from builder.resolve.lines import Line
+from builder.resolve.lines import Line, Requirements
 from builder.upstream.index import matches
 
 WATCHED = "the watch list"
@@ -23,7 +25,6 @@ def any_release(name: str) -> Line:
 class Watchlist:
     def __init__(self, watch: Watch) -> None:
         self.named: dict[str, list[Line]] = defaultdict(list)
-        self.passed_over: list[str] = []  # the lines that name no release
         self.everything = "*" in (entry.strip() for entry in watch.projects)
         self.globs: list[str] = []
         for entry in map(str.strip, watch.projects):
@@ -33,11 +34,13 @@ class Watchlist:
             else:
                 spec = releases.parse_spec(entry)
                 self.named[spec.name].append(Line(spec, WATCHED))
+        listed = Requirements()
         for path in watch.requirements:
-            listed = requirements.read(path)
-            for line in listed.lines:
-                self.named[line.requirement.name].append(line)
-            self.passed_over += [project.origin for project in listed.projects]
+            requirements.read(path, listed)
+        for line in listed.lines:
+            self.named[line.requirement.name].append(line)
+        self.constraints, self.prereleases = listed.constraints, listed.prereleases
+        self.passed_over = [project.origin for project in listed.projects]  # they are no releases
         self.excludes = Exclusions(watch.exclude).excludes
 
     def require_something(self, *, has_private: bool) -> None:
@@ -55,6 +58,11 @@ class Watchlist:
     def is_open_ended(self) -> bool:
         """Whether it can match projects that it does not name."""
         return self.everything or bool(self.globs)
+
+    def limits(self, target: Target, name: str | None = None) -> list[Dependency]:
+        """List the constraints that apply to a target: all of them, or those on one project."""
+        lines = (line for line in self.constraints if name in (None, line.requirement.name))
+        return [line.as_dependency() for line in lines if line.applies_to(target)]
 
     def covers(self, name: str) -> bool:
         return (self.everything or bool(self.specs(name))) and not self.excludes(name)

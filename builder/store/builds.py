@@ -161,6 +161,23 @@ class Builds:
             up_to_id,
         )
 
+    def previous_of_project(self, build: Build, up_to_id: int) -> Build | None:
+        """Find how any release of a build's project had last been built by then, on its target."""
+        return self._one(
+            "name = ? AND target = ? AND id <= ? AND status NOT IN ('error', 'skipped')"
+            " ORDER BY id DESC",
+            *(build.name, build.target, up_to_id),
+        )
+
+    def for_feed(self, count: int) -> list[Build]:
+        """List the last builds, and the last failures that still stand, the newest first."""
+        recent = self._where("status != 'skipped' ORDER BY id DESC LIMIT ?", count)
+        last_failed = f"SELECT id FROM builds WHERE {_FAILED} ORDER BY id DESC LIMIT ?"
+        found = {
+            build.id: build for build in (*recent, *self._where(f"id IN ({last_failed})", count))
+        }
+        return [found[build_id] for build_id in sorted(found, reverse=True)]
+
     def failures(self) -> list[Failure]:
         query = (
             f"SELECT id, target, name, version, cause, circumstances FROM builds WHERE {_FAILED}"

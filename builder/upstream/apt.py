@@ -23,6 +23,15 @@ from builder.upstream.cache import Cache
 from builder.upstream.http import Http
 
 ESSENTIAL = "?essential"
+MAX_RELEASE = 8 << 20
+_UPDATE = ("update", "-o", "APT::Update::Error-Mode=any")
+
+
+_NO_KEY = (
+    "This machine's debian-archive-keyring is older than that release. Download the package from "
+    "Debian, unpack it with `dpkg -x`, and set debian_keyring to its debian-archive-keyring.gpg."
+)
+_NO_SUITE = "Check debian_mirror. For a release that Debian has archived, set debian_archive."
 
 
 class DebGone(NotFound):
@@ -47,6 +56,10 @@ def default_mirror() -> str:
     )
 
 
+def _lacks_key(said: str) -> bool:
+    return "NO_PUBKEY" in said or "Missing key" in said  # gpgv's words, and Sequoia's
+
+
 def _reasons(result: subprocess.CompletedProcess[str]) -> str:
     """Say why apt refused. It lists the unmet dependencies on stdout."""
     return f"{result.stdout.partition('unmet dependencies:')[2]} {result.stderr}"
@@ -63,8 +76,10 @@ class Archive:
     def __init__(self, settings: Settings, http: Http, cache: Cache, suite: str, arch: str) -> None:
         self._settings, self._http, self._cache = settings, http, cache
         self.suite, self.arch = suite, arch
-        mirror = key_of(redact(settings.debian_mirror or ""))[:8]
-        self._root = cache.root / "debian" / f"{suite}-{arch}-{mirror}"
+        self._chosen = settings.debian_mirrors.get(suite) or settings.debian_mirror
+        self._root = (
+            cache.root / "debian" / f"{suite}-{arch}-{key_of(redact(self._chosen or ''))[:8]}"
+        )
 
     def lists_key(self) -> str | None:
         """Name the saved package lists, without fetching any. It changes when they do."""
@@ -73,7 +88,30 @@ class Archive:
 
     @property
     def mirror(self) -> str:
-        return self._settings.debian_mirror or default_mirror()
+        """The suite's mirror, or Debian's archive once the suite has moved there."""
+        archive = self._archive if (self._root / "archived").exists() else None
+        return archive or self._chosen or default_mirror()
+
+    @property
+    def _archive(self) -> str | None:
+        if self._settings.debian_archive or self._chosen:
+            return self._settings.debian_archive
+        # Debian's own service keeps its archive under a sibling name.
+        usual = default_mirror()
+        return usual.replace("://deb.", "://archive.") if "://deb." in usual else None
+
+    def _follow_to_archive(self) -> bool:
+        """Switch to the archive if the mirror has dropped the whole suite. Returns whether."""
+        if self._archive in (None, self.mirror):
+            return False
+        try:
+            self._http.get(f"{self.mirror}dists/{self.suite}/Release", MAX_RELEASE)
+        except NotFound:
+            files.write(self._root / "archived", "")
+            return True
+        except UpstreamError:
+            pass  # an outage is no move
+        return False
 
     @property
     def release(self) -> str:
@@ -89,13 +127,15 @@ class Archive:
             before = stamp.read_text() if stamp.exists() else None
             if before and only_if_missing:
                 return False
-            result = self._apt("update", "-o", "APT::Update::Error-Mode=any")
+            result = self._apt(*_UPDATE)
+            if result.returncode and self._follow_to_archive():
+                result = self._apt(*_UPDATE)
             fetched = sorted((self._root / "lists").glob("*Release"), key=os.path.getmtime)
             if result.returncode or not fetched:
                 raise UpstreamError(
                     f"Cannot read Debian {self.suite} from {redact(self.mirror)}: "
                     + one_line(redact(result.stderr)),
-                    "Check debian_mirror, and that debian_keyring has this release's key.",
+                    _NO_KEY if _lacks_key(result.stderr) else _NO_SUITE,
                 )
             files.write(stamp, fetched[-1].read_bytes())
             return stamp.read_text() != before
@@ -141,6 +181,8 @@ class Archive:
         try:
             return self._http.download(self.mirror + deb.path, {"sha256": deb.sha256})
         except NotFound as error:
+            if self._follow_to_archive():
+                return self.download(deb)
             raise DebGone(error.message, "Run `builder images update`.") from None
 
     def contents_file(self, arch: str) -> Path | None:
@@ -216,6 +258,7 @@ class Archive:
             environment |= {"http_proxy": proxy, "https_proxy": proxy}
         files.write(root / "apt.conf", "".join(f'{k} "{v}";\n' for k, v in options.items()))
         sources = root / "sources.list"
+        # apt names its lists after the address, so that changes only with them.
         if arguments[0] == "update" or not sources.exists():
             sources.touch(0o600)  # the address may hold a login
             sources.write_text(f"deb [signed-by={keyring}] {self.mirror} {self.suite} main\n")

@@ -1,5 +1,6 @@
 """Tests what was built and resolved for one target, and puts it in a wheelhouse."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,10 +22,13 @@ from builder.wheelhouse.folder import (
     Wheelhouse,
     apt_packages,
     install_command,
+    names_addresses,
 )
 from builder.wheelhouse.install_test import InstallTest, SmokeTest
 from builder.wheelhouse.target_build import TargetBuild
 from builder.wheels.libraries import system_packages
+
+log = logging.getLogger("builder")
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,19 @@ def fill_wheelhouse(
             problem = BuilderError(f"{house.path} was left as it was, since its test did not pass.")
             return Filled([_failed(one, error, test.log_path) for one in results], problem)
         problem = error
-    house.write(wheels, missing)
+    unmet = build.resolution.unmet_elsewhere
+    no_deps = bool(unmet) or names_addresses(wheels)
+    house.write(wheels, missing, no_deps=no_deps)
+    if unmet:
+        log.warning("warning: under a 64-bit kernel it installs only with --no-deps: %s", unmet)
     if passed:
         house.mark_tested(passed)
     if command:
         results = [one.replace(tested=Tested.TESTS) if one.tested else one for one in results]
     commands = [f"xargs -r sudo apt-get install -y < {APT_LIST}"] if apt_packages(wheels) else []
-    return Filled(_placed(results, wheels, house), problem, [*commands, install_command(wheels)])
+    return Filled(
+        _placed(results, wheels, house), problem, [*commands, install_command(no_deps=no_deps)]
+    )
 
 
 def _unfit(
@@ -120,12 +130,12 @@ def _smoke_test(
     return SmokeTest(command, extra, source)
 
 
-def _failed(result: Result, error: BuilderError, log: Path) -> Result:
+def _failed(result: Result, error: BuilderError, log_path: Path) -> Result:
     """Give the wheelhouse's failure to each thing that was asked for by name."""
     if len(result.needed_by or ()) > 1:
         return result
     failure = Result.without_build(result.name, result.version, result.target, Verdict.of(error))
-    return failure.replace(log=log if log.exists() else None, needed_by=result.needed_by)
+    return failure.replace(log=log_path if log_path.exists() else None, needed_by=result.needed_by)
 
 
 def _placed(

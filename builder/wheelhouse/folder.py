@@ -39,13 +39,15 @@ def names_addresses(wheels: Iterable[HouseWheel]) -> bool:
     return any(requirement.url for one in stated for requirement in one.requires)
 
 
-def install_command(wheels: Iterable[HouseWheel]) -> str:
-    no_deps = " --no-deps" if names_addresses(wheels) else ""
-    return f"pip install --no-index --find-links .{no_deps} --require-hashes -r {PINS}"
+def install_command(*, no_deps: bool) -> str:
+    options = "--no-deps --require-hashes" if no_deps else "--require-hashes"
+    return f"pip install --no-index --find-links . {options} -r {PINS}"
 
 
-def pins_text(wheels: Sequence[HouseWheel], missing: Sequence[str] = ()) -> str:
-    lines = [HEADER, f"# {install_command(wheels)}"]
+def pins_text(
+    wheels: Iterable[HouseWheel], missing: Sequence[str] = (), *, no_deps: bool = False
+) -> str:
+    lines = [HEADER, f"# {install_command(no_deps=no_deps)}"]
     lines += [f"# Incomplete: {name} could not be had." for name in missing]
     for wheel in sorted(wheels, key=lambda wheel: wheel.name):
         lines.append(f"{wheel.name}=={wheel.version} \\\n    --hash=sha256:{wheel.sha256}")
@@ -76,10 +78,12 @@ class Wheelhouse:
     def has_wheels(self) -> bool:
         return any(self.path.glob("*.whl"))
 
-    def write(self, wheels: Sequence[HouseWheel], missing: Sequence[str]) -> None:
+    def write(
+        self, wheels: Sequence[HouseWheel], missing: Sequence[str], *, no_deps: bool = False
+    ) -> None:
         """Bring the folder up to date. If any project is `missing`, no old wheel is removed."""
         texts = {
-            PINS: pins_text(wheels, missing),
+            PINS: pins_text(wheels, missing, no_deps=no_deps),
             APT_LIST: "".join(f"{name}\n" for name in apt_packages(wheels)),
         }
         absent = [w for w in wheels if not files.is_intact(self.path / w.filename, w.sha256)]

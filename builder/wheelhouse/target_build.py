@@ -1,5 +1,6 @@
 """All that one `builder build` asks for on one target: specs, files and their dependencies."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
-from builder.errors import Refusal
+from builder.errors import Refusal, UsageError
 from builder.jobs.choice import job_for_spec
 from builder.jobs.request import BuildRequest
 from builder.model.base import Release
@@ -17,9 +18,10 @@ from builder.model.result import Result
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, Resolution, RuntimeDependency, RuntimeResolver
 from builder.pipeline.source import job_for
+from builder.resolve.dependency import Dependency
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements
 from builder.resolve.metadata import Metadata
-from builder.resolve.provider import Dependency, Unresolvable
+from builder.resolve.provider import Unresolvable
 from builder.store.built import BuiltSoFar
 from builder.store.store import Store
 from builder.upstream.pages import File
@@ -68,7 +70,14 @@ class TargetBuild:
         for constraint in constraints:
             limited.specifier &= constraint.specifier
         hashes = {one.hashes for one in (*constraints, *lines) if one.hashes}
-        job = job_for_spec(self._context, self._store, limited, self.target, hashes)
+        job = job_for_spec(
+            self._context,
+            self._store,
+            limited,
+            self.target,
+            hashes,
+            listed.prereleases.of(spec.name),
+        )
         if isinstance(job, Result):
             self.unbuildable.append(job)
         elif job not in self.jobs:
@@ -96,9 +105,26 @@ class TargetBuild:
             context.targets.get(self.target),
             with_deps=wanted.with_deps,
             ask_sandbox=ask_sandbox,
+            prereleases=wanted.listed.prereleases,
         )
-        constraints = self._applying(wanted.listed.constraints)
-        self.resolution = resolver.resolve(self._applying(lines), constraints)
+        roots, constraints = self._applying(lines), self._applying(wanted.listed.constraints)
+        self.resolution = resolver.resolve(roots, constraints)
+        if wanted.for_wheelhouse and wanted.with_deps and not self.resolution.problems:
+            limits = [*constraints, *self._applying_elsewhere()]
+            self.resolution = resolver.for_other_kernels(self.resolution, roots, limits)
+
+    def _applying_elsewhere(self) -> list[Dependency]:
+        """List the lines for 64-bit kernels, since a lock may pin what only those need."""
+        systems, listed = (
+            self._context.targets.get(self.target).on_other_kernels,
+            self.wanted.listed,
+        )
+        found = []
+        for line in (*listed.lines, *listed.constraints):
+            with contextlib.suppress(UsageError):  # it is locked to something that cannot be used
+                if any(map(line.applies_to, systems)):
+                    found.append(line.as_dependency())
+        return found
 
     def next_jobs(self) -> list[Job]:
         """Resolve again, and list the jobs that have no result yet."""

@@ -95,3 +95,10 @@ def test_doctor(real):
     assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
     assert "Start Docker" in real("doctor", status=3, env=no_docker()).stdout
     assert not real.data.exists()
+
+
+def test_doctor_proves_what_it_says(real):
+    real.image("bookworm")
+    assert "armv7l code runs, with the cache and data" in real("doctor").stdout
+    keyring = {"BUILDER_DEBIAN_KEYRING": "/usr/share/keyrings/debian-archive-removed-keys.gpg"}
+    assert "older than that release" in real("doctor", status=3, env=keyring).stdout

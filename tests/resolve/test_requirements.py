@@ -105,3 +105,38 @@ def test_the_hash_of_a_local_sdist_is_enforced(tmp_path):
     assert read(tmp_path, f"./x-1.0.tar.gz --hash={HASH} --hash=sha256:{right}").sdists
     with pytest.raises(UsageError, match=f"r.txt:1: .* it has sha256:{right}"):
         read(tmp_path, f"./x-1.0.tar.gz --hash={HASH}")
+
+
+def test_a_constraints_file_can_include_requirements(tmp_path):
+    (tmp_path / "c.txt").write_text("a<2\n-r more.txt")
+    (tmp_path / "more.txt").write_text("b")
+    found = read(tmp_path, "-c c.txt")
+    assert [str(line.requirement) for line in (*found.lines, *found.constraints)] == ["b", "a<2"]
+
+
+X86_LOCK = f"""
+    lock-version = "1.0"
+    created-by = "pip"
+    {{scope}}
+    [[packages]]
+    name = "a"
+    version = "1"
+    [[packages.wheels]]
+    path = "a-1-cp313-cp313-manylinux2014_x86_64.whl"
+    hashes.sha256 = "{HASH[7:]}"
+"""
+
+
+def test_a_pylock_with_only_a_wheel_for_x86_pins_the_version(tmp_path):
+    found = read(tmp_path, X86_LOCK.format(scope=""), "pylock.toml")
+    assert [(str(line.requirement), line.hashes) for line in found.lines] == [("a==1", set())]
+    assert "no hash of an sdist of a 1" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "scope", ['requires-python = "==3.12.*"', """environments = ["sys_platform == 'darwin'"]"""]
+)
+def test_a_pylock_for_another_system_is_refused(tmp_path, scope):
+    (found,) = read(tmp_path, X86_LOCK.format(scope=scope), "pylock.toml").scopes
+    with pytest.raises(UsageError, match=r"pylock\.toml is (only )?for .* trixie"):
+        found.check(shipped_targets()["trixie"])

@@ -1,3 +1,4 @@
+import itertools
 from datetime import UTC, datetime
 
 import pytest
@@ -7,8 +8,9 @@ from packaging.version import Version
 
 from builder.errors import Refusal, UsageError
 from builder.model.target import shipped_targets
-from builder.resolve import metadata, releases
-from builder.resolve.provider import Dependency, Provider, Unresolvable
+from builder.resolve import metadata, releases, requirements
+from builder.resolve.dependency import Dependency
+from builder.resolve.provider import Provider, Unresolvable
 from tests.support.packages import sdist, wheel
 
 BOOKWORM = shipped_targets()["bookworm"]
@@ -116,3 +118,44 @@ def test_debian_stands_in_only_where_no_wheel_will_do(index, resolve):
     }
     assert resolve("cmake", **options) == ["Debian's cmake"]
     assert resolve("cmake>=3.26", **options) == ["cmake-3.31-py3-none-any.whl"]
+
+
+def test_pins_bind_what_the_other_requirements_need(index, resolve):
+    index.add(wheel("pinned", requires=["free", "more; extra == 'x'"]))
+    index.add(wheel("pinned", "2.0"))
+    index.add(wheel("free", requires=["pinned[x]"]))
+    index.add(wheel("free", "2.0", requires=["pinned>=2"]))
+    index.add(wheel("more"))
+    chosen = [name.partition("-py3")[0] for name in resolve("pinned==1.0")]
+    assert chosen == ["free-1.0", "more-1.0", "pinned-1.0"]
+    with pytest.raises(Unresolvable, match=r"line -> pinned==1\.0; line -> free 2\.0 -> pinned>=2"):
+        resolve("pinned==1.0", "free==2.0")
+
+
+def test_the_work_on_pins_grows_with_their_number(index, resolve, monkeypatch):
+    calls, original = [], Provider.is_satisfied_by
+    monkeypatch.setattr(Provider, "is_satisfied_by", lambda *a: calls.append(a) or original(*a))
+    for number in range(60):
+        index.add(wheel(f"p{number}", requires=[f"p{number // 2}"]))
+    assert len(resolve(*(f"p{number}==1.0" for number in range(60)))) == 60
+    assert len(calls) <= 2 * 60
+
+
+@pytest.mark.parametrize(
+    ("options", "chosen"),
+    [
+        ("", "a-1.0 b-1.0"),
+        ("--pre", "a-2.0rc1 b-2.0rc1"),
+        ("--all-releases=:all:\n--only-final B\n--no-require-hashes", "a-2.0rc1 b-1.0"),
+        ("--all-releases a,b\n--all-releases :none:", "a-1.0 b-1.0"),
+    ],
+)
+def test_pips_options_on_pre_releases(index, resolve, tmp_path, options, chosen):
+    for name, version in itertools.product("ab", ("1.0", "2.0rc1")):
+        index.add(sdist(name, version))
+    (tmp_path / "r.txt").write_text(options)
+    policy = requirements.read(tmp_path / "r.txt").prereleases
+    assert " ".join(resolve("a", "b", prereleases=policy)).replace(".tar.gz", "") == chosen
+    policy.set("a", allowed=False)
+    with pytest.raises(Unresolvable, match="--only-final"):
+        resolve("a>=2.0rc1", prereleases=policy)

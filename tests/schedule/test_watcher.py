@@ -192,3 +192,13 @@ def test_the_daemon_does_not_build_a_removed_release_again(index, poll, services
     assert poll("a") == []
     index.add(sdist("a", "2.0"))
     assert poll("a") == ["a 2.0"]
+
+
+def test_a_watched_file_has_its_constraints_and_hashes_followed(index, poll, tmp_path):
+    for name in "ab":
+        for version in ("1.0", "2.0"):
+            index.add(sdist(name, version), OLD)
+    digest = index.projects["b"][0]["hashes"]["sha256"]
+    (tmp_path / "c.txt").write_text("a<2")
+    (tmp_path / "r.txt").write_text(f"-c c.txt\na\nb --hash=sha256:{digest}")
+    assert poll(requirements=(tmp_path / "r.txt",)) == ["a 1.0", "b 1.0"]

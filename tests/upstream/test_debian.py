@@ -7,7 +7,7 @@ import pytest
 
 from builder.errors import UpstreamError
 from builder.pipeline.context import open_context
-from builder.upstream.apt import Archive
+from builder.upstream.apt import Archive, default_mirror
 from tests.support.upstream import NOTICE, Server
 
 LISTED = gzip.compress(b"usr/include/ffi.h    libdevel/libffi-dev\n")
@@ -70,3 +70,19 @@ def test_an_unreadable_contents_index_is_an_outage_and_is_not_kept(find_header, 
     with pytest.raises(UpstreamError, match="Contents index"):
         find_header({PLAIN: data})
     assert find_header({PLAIN: LISTED}) == "libffi-dev"
+
+
+@pytest.mark.slow
+def test_a_suite_that_its_mirror_has_dropped_comes_from_the_archive(builder, tmp_path):
+    with Mirror({}) as mirror:
+        builder.configure(cache_dir=str(tmp_path), debian_mirrors={"bullseye": mirror.root})
+        with open_context(builder.settings) as context:
+            assert context.debian.archive("trixie").mirror == default_mirror()
+            with pytest.raises(UpstreamError) as caught:
+                context.debian.archive("bullseye").update()
+        assert "debian_archive" in caught.value.remedy
+        builder.configure(debian_archive=default_mirror())
+        with open_context(builder.settings) as context:
+            archive = context.debian.archive("bullseye")
+            deb = archive.resolve(["base-files"])[-1]
+            assert archive.download(deb).name == deb.sha256

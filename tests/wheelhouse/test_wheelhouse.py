@@ -196,3 +196,34 @@ def test_a_test_command_runs_once_with_the_whole_wheelhouse(builder, index):
         "app",
         "lib",
     ]
+
+
+@pytest.mark.slow
+def test_a_wheelhouse_installs_where_the_kernel_says_aarch64(builder, index):
+    index.add(wheel("orm", requires=["threads; platform_machine == 'aarch64'"]))
+    index.add(wheel("threads"))
+    index.add(wheel("threads", "2.0"))
+    index.add(wheel("greedy", requires=["gpu; platform_machine != 'armv7l'"]))
+    (builder.home / "r.txt").write_text("orm\nthreads==1.0; platform_machine == 'aarch64'")
+    builder.build(*FLAGS)
+    script = """
+        echo 'import platform; platform.machine = lambda: "aarch64"' >/tmp/sitecustomize.py
+        cd /house
+        PYTHONPATH=/tmp python3 -m pip install --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
+    """
+    image, mounts = builder.image("bookworm", "python3-pip"), {"/house": builder.home / "house"}
+    assert "Successfully installed orm-1.0 threads-1.0" in on_board(image, script, mounts)
+
+    (builder.home / "r.txt").write_text("greedy")
+    done = builder("build", *FLAGS)
+    assert "only with --no-deps: greedy (r.txt:1) -> greedy 1.0 -> gpu" in done.stderr
+    assert "--no-deps" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_requirement_by_address_is_met_only_by_what_the_user_supplies(builder, index):
+    app = builder.save(sdist("app", requires=["lib @ file:///nowhere/lib"]))
+    index.add(wheel("lib"))
+    flags = ("--with-deps", "-w", "house")
+    assert "only if you list that URL" in builder("build", app, *flags, status=1).stdout
+    assert "--no-deps" in builder("build", app, builder.save(sdist("lib")), *flags).stdout

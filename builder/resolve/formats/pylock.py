@@ -2,14 +2,17 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packaging.markers import Marker
 
 from builder.errors import UsageError
-from builder.model.target import Target
+from builder.model.target import ARCH, Target, shipped_targets
 from builder.resolve.formats.locked import LockedPackage
 from builder.resolve.lines import LockScope, Requirements, Selection, normalised
+
+if TYPE_CHECKING:
+    from packaging.pylock import PackageWheel
 
 
 def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements:
@@ -49,6 +52,18 @@ def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements
             locked.as_file(package.archive.path, hashes)
         elif package.is_direct or package.version is None:
             locked.as_unusable("an address of its own")
-        else:
+        elif package.sdist or any(map(_may_suit, package.wheels or ())):
             locked.as_release(package.version, hashes)
+        else:  # `pip lock` lists only the wheel for the machine that it ran on
+            locked.as_release(package.version, ())
+            if any(applies(package.marker, target) for target in shipped_targets().values()):
+                found.warnings.append(
+                    f"{path} has no hash of an sdist of {package.name} {package.version}, "
+                    "so that release is taken unchecked."
+                )
     return found
+
+
+def _may_suit(wheel: "PackageWheel") -> bool:
+    filename = wheel.name or wheel.path or wheel.url or ""
+    return "-any.whl" in filename or f"_{ARCH.machine}." in filename
