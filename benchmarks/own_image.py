@@ -62,6 +62,7 @@ def image_root():
     archive, mirror = zipfile.ZipFile(wheel).extract("root.tgz", KEPT), default_mirror()
     run(
         *("mmdebstrap", "--quiet", "--variant=minbase", "--architectures=armhf"),
+        "--skip=check/qemu",  # that check needs arch-test, and set-up has registered QEMU
         *("--keyring=/usr/share/keyrings/debian-archive-keyring.gpg", f"--include={LIBRARIES}"),
         f'--customize-hook=tar -xzf {archive} -C "$1"',
         *(SUITE, KEPT / "partial.tar", f"deb {mirror} {SUITE} main"),

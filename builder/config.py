@@ -180,12 +180,7 @@ def load(
     environ: Mapping[str, str] = os.environ,
 ) -> Settings:
     """Read the settings. `flags` maps the names of settings to values from the command line."""
-    if path is None and Path("config.toml").is_file():
-        path = Path("config.toml")
-    values: dict[str, Any] = {}
-    if path:
-        written = validated(Settings, _plain_keys(read_toml(path)), str(path), path.parent)
-        values = written.model_dump(exclude_unset=True)
+    values = _read(path) if path else _read_default()
     for name in names():
         value = (flags or {}).get(name)
         if value is None:
@@ -203,6 +198,20 @@ def load(
                 f"There is no target {name!r}.", f"Choose from {', '.join(settings.target_names)}."
             )
     return settings.replace(targets=chosen)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    written = validated(Settings, _plain_keys(read_toml(path)), str(path), path.parent)
+    return written.model_dump(exclude_unset=True)
+
+
+def _read_default() -> dict[str, Any]:
+    """Read ./config.toml if there is one. In a project's folder, it may be the project's own."""
+    try:
+        return _read(Path("config.toml")) if Path("config.toml").is_file() else {}
+    except UsageError as error:
+        remedy = f"{error.remedy} If that file is not builder's, give --config {os.devnull}."
+        raise UsageError(error.message, remedy) from None
 
 
 def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:

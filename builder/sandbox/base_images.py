@@ -1,6 +1,7 @@
 """The images that users' own targets start from: finds, pulls and reads them."""
 
 import contextlib
+import fnmatch
 import io
 import re
 import tarfile
@@ -57,9 +58,13 @@ class BaseImages:
 
     def pull(self, name: str, reference: str, progress: Callable[[str], None]) -> BaseImage:
         """Pull an image for a target, in place of the one that was pulled before."""
+        return self._pull(reference, _tag_start(name, reference), progress)
+
+    def _pull(self, reference: str, start: str, progress: Callable[[str], None]) -> BaseImage:
+        """Pull an image, and make it the only one whose tag of ours has this `start`."""
         from docker.errors import APIError
 
-        theirs, start = self.local(reference), _tag_start(name, reference)
+        theirs = self.local(reference)
         progress(f"pulling {reference} for {ARCH.docker_platform}")
         with self._engine.api() as api:
             try:
@@ -86,8 +91,11 @@ class BaseImages:
             return target.image_id or ""
         if digest := target.image_digest:
             # Docker's two image stores give one image different ids.
-            known = self._tags(f"*-base-*{digest[-64:]}").values()
-            return min(known, default=None) or self.pull(target.name, digest, progress).id
+            known = min(self._tags(f"*{digest[-64:]}").values(), default=None)
+            # Under another role, since a stranger's record must not choose a target's image.
+            return (
+                known or self._pull(digest, _tag_start(target.name, digest, "locked"), progress).id
+            )
         raise DockerError(
             f"Docker does not have the image {target.image} ({(target.image_id or '')[:19]}).",
             "It is from no registry, so load it with `docker load`.",
@@ -122,8 +130,10 @@ class BaseImages:
     def _tags(self, pattern: str) -> dict[str, str]:
         """Map our tags that match a glob to the ids of their images."""
         with self._engine.api() as api:
-            rows = api.images(filters={"reference": f"{REPOSITORY}:{pattern}"})
-        return {tag: row["Id"] for row in rows for tag in row["RepoTags"] or ()}
+            found = {
+                tag: row["Id"] for row in api.images(REPOSITORY) for tag in row["RepoTags"] or ()
+            }
+        return {tag: found[tag] for tag in fnmatch.filter(found, f"{REPOSITORY}:{pattern}")}
 
 
 def _repository(reference: str) -> str:
@@ -132,8 +142,8 @@ def _repository(reference: str) -> str:
     return re.sub(r"^(docker\.io/)?(library/)?", "", name)
 
 
-def _tag_start(name: str, reference: str) -> str:
-    return f"{name[:_MAX_NAME]}-base-{key_of(reference)[:8]}"
+def _tag_start(name: str, reference: str, role: str = "base") -> str:
+    return f"{name[:_MAX_NAME]}-{role}-{key_of(reference)[:8]}"
 
 
 def _only_member(archive: bytes) -> bytes:
