@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 # manylinux takes these for granted, but slim images lack them, and a second copy does no harm.
 ALSO_BUNDLED = {"libatomic.so.1", "libexpat.so.1"}
+# So it is with GLib, as HarfBuzz uses it. With GObject, a process must have just one copy.
+GLIB, GOBJECT = "libglib-2.0.so.0", "libgobject-2.0.so.0"
 COMMON_LICENCES = "/usr/share/common-licenses"
 # auditwheel asks dpkg about /usr/lib/..., where older packages list /lib/...
 DPKG = """#!/bin/sh
@@ -29,13 +32,24 @@ DPKG = """#!/bin/sh
 """
 
 
+def loads_gobject(wheel: str) -> bool:
+    """Whether a file of the wheel links GObject, if only through other libraries."""
+    if not glob.glob(f"/usr/lib/*/{GOBJECT}"):
+        return False
+    with zipfile.ZipFile(wheel) as archive, tempfile.TemporaryDirectory() as folder:
+        compiled = (name for name in archive.namelist() if archive.open(name).read(4) == b"\x7fELF")
+        paths = [archive.extract(name, folder) for name in compiled]
+        return GOBJECT.encode() in subprocess.run(["ldd", *paths], capture_output=True).stdout
+
+
 def repair(wheel: str) -> str:
     """Run `auditwheel repair`, which chooses the oldest manylinux tag that is true."""
     from auditwheel import libc, main, main_repair, policy
 
     policies = json.loads(policy._POLICY_JSON_MAP[libc.Libc.GLIBC].read_text())
+    also = ALSO_BUNDLED if loads_gobject(wheel) else {*ALSO_BUNDLED, GLIB}
     for one in policies:
-        one["lib_whitelist"] = [name for name in one["lib_whitelist"] if name not in ALSO_BUNDLED]
+        one["lib_whitelist"] = [name for name in one["lib_whitelist"] if name not in also]
     Path("/tmp/policy.json").write_text(json.dumps(policies))
     policy._POLICY_JSON_MAP[libc.Libc.GLIBC] = Path("/tmp/policy.json")
 

@@ -48,6 +48,22 @@ def test_a_self_contained_wheel_stands_beside_the_plain_one(bundling):
     assert bundling.json("verify", name, "--no-accel")[0]["verified"]
 
 
+def test_glib_is_bundled_only_without_gobject(bundling, tmp_path):
+    things = []
+    for name, library, function in (
+        ("alone", "glib", "g_get_real_time"),
+        ("objects", "gobject", "g_type_init"),
+    ):
+        (tmp_path / f"{name}.toml").write_text('apt = ["libglib2.0-0t64"]')
+        source = extension(name, f"{function}(); Py_RETURN_NONE;", f"void {function}(void);")
+        things.append(c_sdist(name, source, [f"-l:lib{library}-2.0.so.0"]))
+    bundling.configure(recipes=[str(tmp_path)])
+    results = bundling.build(*things, "--self-contained")
+    assert results["alone"]["apt_runtime"] == []
+    assert results["objects"]["apt_runtime"] == ["libglib2.0-0t64"]
+    assert not any(".libs" in path for path in record_of(results["objects"]).files)
+
+
 def test_a_sweep_makes_its_new_wheels_self_contained(bundling):
     (bundling.home / "private").mkdir()
     name, data = c_sdist("fast", SOURCE, ["-lyaml"])
