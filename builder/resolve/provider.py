@@ -143,9 +143,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def _unresolvable(self, needs: Sequence[Dependency]) -> Unresolvable:
         needs = list(dict.fromkeys(needs))
-        for name in dict.fromkeys(
-            need.name for need in needs
-        ):  # the resolver has not heard of settled roots
+        # The resolver has not heard of the roots that were settled beforehand.
+        for name in dict.fromkeys(need.name for need in needs):
             needs += [root for root in self._roots.get(name, ()) if root not in needs]
         lone = next((need for need in needs if not self._options([need])), None)
         if lone is None and len(needs) > 1:
@@ -170,9 +169,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             return f"no matching release supports Python {target.python_short}"
         if not any(releases.usable(file, target) for file in matching):
             return f"it has no sdist, and no wheel for {ARCH.machine} on {target.name}"
-        if self.prereleases.of(need.name) is False and all(
-            f.version.is_prerelease for f in matching
-        ):
+        has_final = any(not file.version.is_prerelease for file in matching)
+        if self.prereleases.of(need.name) is False and not has_final:
             return "only pre-releases match, and --only-final rules those out"
         limits = self.constraints.get(need.name, ())
         if any(one.hashes for one in (need, *limits)):

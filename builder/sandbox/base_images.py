@@ -87,19 +87,28 @@ class BaseImages:
 
     def locked(self, target: Target, progress: Callable[[str], None]) -> str:
         """Return the id of the image that a lock names, pulling it by its digest if need be."""
-        if self.local(target.image_id or ""):
-            return target.image_id or ""
-        if digest := target.image_digest:
-            # Docker's two image stores give one image different ids.
-            known = min(self._tags(f"*{digest[-64:]}").values(), default=None)
-            # Under another role, since a stranger's record must not choose a target's image.
-            return (
-                known or self._pull(digest, _tag_start(target.name, digest, "locked"), progress).id
+        image_id, digest = target.image_id or "", target.image_digest
+        if self.local(image_id):
+            return image_id
+        if digest is None:
+            raise DockerError(
+                f"Docker does not have the image {target.image} ({image_id[:19]}).",
+                "It is from no registry, so load it with `docker load`.",
             )
-        raise DockerError(
-            f"Docker does not have the image {target.image} ({(target.image_id or '')[:19]}).",
-            "It is from no registry, so load it with `docker load`.",
-        )
+        # Docker's two image stores give one image different ids.
+        if known := min(self._tags(f"*{digest[-64:]}").values(), default=None):
+            return known
+        # Under another role, since a stranger's record must not choose a target's image.
+        start = _tag_start(target.name, digest, "locked")
+        try:
+            return self._pull(digest, start, progress).id
+        except DockerError:
+            # If Docker has this digest for another platform, it gets the image and then refuses.
+            if not self.local(image_id):
+                raise
+        with self._engine.api() as api:
+            api.tag(image_id, REPOSITORY, start + digest[-64:])
+        return image_id
 
     def read(self, image_id: str, *paths: str) -> dict[str, bytes]:
         """Read those of some files that an image has. Nothing runs, so any image will do."""

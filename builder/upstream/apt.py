@@ -25,8 +25,6 @@ from builder.upstream.http import Http
 ESSENTIAL = "?essential"
 MAX_RELEASE = 8 << 20
 _UPDATE = ("update", "-o", "APT::Update::Error-Mode=any")
-
-
 _NO_KEY = (
     "This machine's debian-archive-keyring is older than that release. Download the package from "
     "Debian, unpack it with `dpkg -x`, and set debian_keyring to its debian-archive-keyring.gpg."
@@ -77,9 +75,8 @@ class Archive:
         self._settings, self._http, self._cache = settings, http, cache
         self.suite, self.arch = suite, arch
         self._chosen = settings.debian_mirrors.get(suite) or settings.debian_mirror
-        self._root = (
-            cache.root / "debian" / f"{suite}-{arch}-{key_of(redact(self._chosen or ''))[:8]}"
-        )
+        mirror = key_of(redact(self._chosen or ""))[:8]
+        self._root = cache.root / "debian" / f"{suite}-{arch}-{mirror}"
 
     def lists_key(self) -> str | None:
         """Name the saved package lists, without fetching any. It changes when they do."""
@@ -101,17 +98,22 @@ class Archive:
         return usual.replace("://deb.", "://archive.") if "://deb." in usual else None
 
     def _follow_to_archive(self) -> bool:
-        """Switch to the archive if the mirror has dropped the whole suite. Returns whether."""
-        if self._archive in (None, self.mirror):
+        """Switch to the archive if the whole suite has moved there. Returns whether it has."""
+        archive = self._archive
+        if archive is None or archive == self.mirror:
             return False
-        try:
-            self._http.get(f"{self.mirror}dists/{self.suite}/Release", MAX_RELEASE)
-        except NotFound:
-            files.write(self._root / "archived", "")
-            return True
-        except UpstreamError:
-            pass  # an outage is no move
+        with contextlib.suppress(UpstreamError):  # an outage is no move
+            if not self._is_on(self.mirror) and self._is_on(archive):
+                files.write(self._root / "archived", "")
+                return True
         return False
+
+    def _is_on(self, mirror: str) -> bool:
+        try:
+            self._http.get(f"{mirror}dists/{self.suite}/Release", MAX_RELEASE)
+        except NotFound:
+            return False
+        return True
 
     @property
     def release(self) -> str:

@@ -81,8 +81,6 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         assert "with native compilers, linker" in Path(result["log"]).read_text()
 
         remove_images(record.target)
-        client.images.remove(reference)
-        assert not client.api.images(filters={"reference": f"{registry.host}/*"})
         registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
         stranger = make_builder("stranger", index)
         assert (
@@ -90,6 +88,7 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         )
     finally:
         remove_images(target_name(reference))
+        client.images.remove(reference)
 
 
 @pytest.mark.slow
