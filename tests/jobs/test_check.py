@@ -130,10 +130,12 @@ def test_a_changed_hash_of_an_input_is_blamed_on_the_database(stocked, place):
     assert facts(stocked) == before
 
 
-def test_a_database_of_format_2_gets_the_hashes_of_its_decisions(stocked):
+@pytest.mark.parametrize(("version", "undo"), [(2, "DROP TABLE decision_hashes;"), (3, "")])
+def test_a_database_of_an_older_format_is_migrated_whole(stocked, version, undo):
     before = facts(stocked)
     with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db:
-        db.executescript("DROP TABLE decision_hashes; PRAGMA user_version = 2;")
+        db.executescript(f"{undo} ALTER TABLE wheels DROP COLUMN bundled_from;")
+        db.execute(f"PRAGMA user_version = {version}")
     assert stocked.json("check") == []
     assert facts(stocked) == before
 
