@@ -56,7 +56,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     first = 1
     for number, line in enumerate([*text.split("\n"), ""], 1):
-        if not (parts or line):  # the commonest line, which must be quick to pass
+        if not parts and line.lstrip()[:1] in ("", "#"):  # quick, as there may be millions
             continue
         first = first if parts else number
         comment = re.search(r"(?:^|\s)#", line)
