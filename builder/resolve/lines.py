@@ -72,12 +72,13 @@ class LockScope:
     """The systems that a lock file was resolved for."""
 
     path: Path
-    requires_python: str | None = None
+    requires_python: str
     environments: tuple[Marker, ...] = ()
+    accepts: Callable[[Target, str], bool] = Target.accepts  # Poetry has a syntax of its own
 
     def check(self, target: Target) -> None:
         """Raise UsageError if the lock leaves this target out."""
-        if not target.accepts(self.requires_python):
+        if not self.accepts(target, self.requires_python):
             raise UsageError(
                 f"{self.path} is for Python {self.requires_python}, "
                 f"and {target.name} has {target.python_version}.",

@@ -13,7 +13,7 @@ from builder.errors import UsageError
 from builder.model.target import Target, shipped_targets
 from builder.resolve.formats import pyproject
 from builder.resolve.formats.locked import LockedPackage, holds
-from builder.resolve.lines import OwnProject, Requirements, Selection, normalised
+from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised
 
 MAIN = "main"
 Table = dict[str, Any]
@@ -34,7 +34,11 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
             f"{path} has version {version}, which needs its pyproject.toml beside it.",
             "Put that there, or lock again with Poetry 2.",
         )
-    found = Requirements(known_extras=set(normalised(data.get("extras", ()))))
+    pythons = metadata["python-versions"]
+    scope = LockScope(
+        path, pythons, accepts=lambda target, text: _allows(text, target.python_version)
+    )
+    found = Requirements(scopes=[scope], known_extras=set(normalised(data.get("extras", ()))))
     found.known_groups |= normalised([*_groups_of(poetry), *project.get("dependency-groups", ())])
     found.known_groups |= normalised(name for one in packages for name in one.get("groups", ()))
 
@@ -45,16 +49,10 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
         return _walk(packages, poetry, target, selection.extras, groups)
 
     def is_wanted(number: int, target: Target) -> bool:
-        if not _allows(metadata["python-versions"], target.python_version):
-            raise UsageError(
-                f"{path} is for Python {metadata['python-versions']}, "
-                f"and {target.name} has {target.python_version}.",
-                "Choose another Python with --python, or lock again for this one.",
-            )
         return number in reached(target)
 
     # So that a malformed file is reported now, with its name.
-    _allows(metadata["python-versions"], "3")
+    _allows(pythons, "3")
     for target in shipped_targets().values():
         reached(target)
     for number, package in enumerate(packages):
