@@ -6,12 +6,12 @@ cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 tests=${1:-}
 steps=() # commands that need root
-packages=()
+needs=() # packages, in the syntax of a Depends field, so that apt picks by what it offers
+optional=() # packages that only some releases have, and the others do not need
 
 say() { echo "setup: $*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
-want() { have "$1" || packages+=("${2:-$1}"); }
-offered() { apt-cache policy "$1" 2>/dev/null | grep 'Candidate: [0-9]' >/dev/null; }
+want() { have "$1" || needs+=("${2:-$1}"); }
 
 if [ "$(uname -s)" != Linux ] || ! have apt-get; then
     say "builder needs a Debian or Ubuntu host. Use a virtual machine on other systems."
@@ -35,40 +35,47 @@ emulator_ready() {
 }
 
 if [ -z "$(find_python)" ]; then
-    case $(. /etc/os-release && echo "${VERSION_CODENAME:-}") in
-    jammy) packages+=(python3.11-venv) ;;
-    focal | bullseye | buster)
-        say "this system has no Python 3.11. Install one (pyenv or uv can), and run this again."
-        exit 3
-        ;;
-    *) packages+=(python3-venv) ;;
-    esac
+    needs+=("python3-venv (>= 3.11) | python3.11-venv")
 fi
-if ! have dockerd && ! docker version >/dev/null 2>&1; then
+if ! have dockerd && ! docker version >/dev/null 2>&1 && [ -z "${DOCKER_HOST:-}" ]; then
     # Docker only recommends AppArmor's tools, but needs them where the kernel has it on.
-    packages+=(docker.io apparmor)
-    ! offered docker-cli || packages+=(docker-cli)
+    needs+=(docker.io apparmor)
+    optional+=(docker-cli)
 fi
-emulator_ready || grep -qs 'F$' /usr/lib/binfmt.d/qemu-arm.conf || packages+=(qemu-user-static)
+if ! emulator_ready && ! grep -qs 'F$' {/usr/lib,/usr/share/qemu}/binfmt.d/qemu-arm.conf; then
+    # Containers need a static QEMU, which the plain package is from 9.1.
+    needs+=("qemu-user-binfmt (>= 1:9.1) | qemu-user-static")
+fi
+if [ "$(id -u)" != 0 ] && ! have sg; then
+    # with-docker.sh needs it, and it has moved from one of these to the other.
+    optional+=(login util-linux-extra)
+fi
 want pgrep procps
 want mmdebstrap
 want gpgv
 want git
-[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || packages+=(debian-archive-keyring)
-[ -e /etc/ssl/certs/ca-certificates.crt ] || packages+=(ca-certificates)
+[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || needs+=(debian-archive-keyring)
+[ -e /etc/ssl/certs/ca-certificates.crt ] || needs+=(ca-certificates)
 if [ "$tests" = --tests ]; then
     want make
     want openssl
     want nginx nginx-light
     want rabbitmq-server
     want docker-registry
-    have chromium-browser || want chromium "$(grep -q '^ID=ubuntu' /etc/os-release && echo chromium-browser || echo chromium)"
+    have chromium-browser || want chromium "chromium | chromium-browser"
 fi
 
-if [ ${#packages[@]} -gt 0 ]; then
+apt="DEBIAN_FRONTEND=noninteractive apt-get -y -qq --no-install-recommends"
+if [ $((${#needs[@]} + ${#optional[@]})) -gt 0 ]; then
     # A broken third-party source should not stop us; a missing package still will.
     steps+=("apt-get update -qq || true")
-    steps+=("DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${packages[*]}")
+fi
+if [ ${#needs[@]} -gt 0 ]; then
+    steps+=("$apt satisfy$(printf " '%s'" "${needs[@]}")")
+fi
+if [ ${#optional[@]} -gt 0 ]; then
+    # Unlike a name, a pattern that matches no package is no error.
+    steps+=("$apt install$(printf " '?exact-name(%s) !?virtual'" "${optional[@]}")")
 fi
 if ! emulator_ready; then
     steps+=("[ -e /proc/sys/fs/binfmt_misc/register ] || mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc")
@@ -79,7 +86,7 @@ fi
 engine_state() { # ok, denied or down
     local socket=${DOCKER_HOST:-unix:///var/run/docker.sock}
     socket=${socket#unix://}
-    if docker version >/dev/null 2>&1 || { ! have docker && [ -w "$socket" ] && pgrep -x dockerd >/dev/null; }; then
+    if docker version >/dev/null 2>&1 || { ! have docker && [ -w "$socket" ] && grep -qF "/${socket##*/}" /proc/net/unix; }; then
         echo ok
     elif [ -S "$socket" ] && [ ! -w "$socket" ]; then
         echo denied
@@ -87,6 +94,10 @@ engine_state() { # ok, denied or down
         echo down
     fi
 }
+if [ -n "${DOCKER_HOST:-}" ] && [ "$(engine_state)" != ok ]; then
+    say "DOCKER_HOST names $DOCKER_HOST, which this user cannot reach. Start that engine, or unset it."
+    exit 3
+fi
 if [ "$(engine_state)" = down ]; then
     steps+=("if [ -d /run/systemd/system ]; then systemctl enable --now docker; else pgrep -x dockerd >/dev/null || setsid -f dockerd </dev/null >>/var/log/dockerd.log 2>&1; fi")
 fi
@@ -107,7 +118,11 @@ if [ ${#steps[@]} -gt 0 ]; then
     fi
     for step in "${steps[@]}"; do
         say "running as root: $step"
-        "${as_root[@]}" sh -c "$step" >&2
+        if ! "${as_root[@]}" sh -c "$step" >&2; then
+            say "that failed, for the reason above. Mend it, and run this again."
+            [ -n "$(find_python)" ] || say "if apt has no Python 3.11 or newer, pyenv or uv can install one."
+            exit 3
+        fi
     done
     for _ in $(seq 60); do [ "$(engine_state)" = down ] && sleep 1 || break; done
 fi
