@@ -13,7 +13,7 @@ from builder.model.recipe import Limits
 from builder.model.target import ARCH, shipped_targets
 from builder.pipeline.context import BuildContext, open_context
 from builder.pipeline.recipes import Recipes
-from builder.sandbox import host
+from builder.sandbox import host, remedies
 from builder.sandbox.engine import Run
 from builder.sandbox.toolchains import rust
 from builder.sandbox.toolchains.build_tools import PROGRAMS
@@ -44,7 +44,7 @@ def _emulator(settings: Settings) -> str:
     if host.runs_target_code():
         return "none, as this host is ARM; the next check tries that"
     if not host.emulator():
-        raise MachineError(f"No QEMU for {ARCH.machine} is registered.", host.EMULATOR_REMEDY)
+        raise MachineError(f"No QEMU for {ARCH.machine} is registered.", remedies.for_emulator())
     return f"QEMU {host.qemu_version() or 'of unknown version'}"
 
 
@@ -66,7 +66,7 @@ def _container(settings: Settings) -> str:
             status = 0  # the comparison below says what is wrong
     if status:
         said = one_line(output.decode(errors="replace"))
-        raise MachineError(f"An {ARCH.machine} container failed: {said}", host.EMULATOR_REMEDY)
+        raise MachineError(f"An {ARCH.machine} container failed: {said}", remedies.for_emulator())
     if output.split() != [b"%d" % place.stat().st_ino for place in places]:
         raise MachineError(
             f"Docker does not see {' or '.join(map(str, places))} as this user does.",

@@ -5,17 +5,18 @@ import fnmatch
 import io
 import re
 import tarfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from builder.errors import DockerError
 from builder.keys import key_of
 from builder.model.target import ARCH, Target
-from builder.sandbox.engine import Engine
-from builder.text import one_line
+from builder.sandbox.engine import Engine, create_container
+from builder.text import decode, one_line
 
 REPOSITORY = f"builder-{ARCH.machine}"
+DPKG_STATUS = "/var/lib/dpkg/status"
 MAX_FILE = 16 << 20
 _MAX_NAME = 48  # of a target, so that our tag stays within Docker's 128 characters
 
@@ -27,6 +28,12 @@ class BaseImage:
     is_arm: bool  # by its label; `docker import` labels any image with the host's architecture
 
 
+def architecture_in(dpkg_status: str) -> str | None:
+    """Name the Debian architecture of a system, if it has dpkg."""
+    match = re.search(r"^Package: dpkg\n(?:.+\n)*?Architecture: (\S+)", dpkg_status, re.M)
+    return match[1] if match else None
+
+
 class BaseImages:
     """A pulled image gets a tag of ours, which ends with its digest.
 
@@ -35,6 +42,20 @@ class BaseImages:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._known_to_fit: set[str] = set()
+
+    def fits(self, image_id: str) -> bool:
+        """Whether Docker has this image as Debian for the target's processor, whatever its label.
+
+        A "no" is not remembered, since a pull can add the ARM variant under the same id.
+        """
+        if not self.local(image_id):
+            return False
+        if image_id not in self._known_to_fit:
+            status = self.read(image_id, DPKG_STATUS).get(DPKG_STATUS, b"")
+            if architecture_in(decode(status)) == ARCH.debian:
+                self._known_to_fit.add(image_id)
+        return image_id in self._known_to_fit
 
     def local(self, reference: str) -> BaseImage | None:
         """Find the image that Docker has under this name."""
@@ -88,7 +109,7 @@ class BaseImages:
     def locked(self, target: Target, progress: Callable[[str], None]) -> str:
         """Return the id of the image that a lock names, pulling it by its digest if need be."""
         image_id, digest = target.image_id or "", target.image_digest
-        if self.local(image_id):
+        if self.fits(image_id):
             return image_id
         if digest is None:
             raise DockerError(
@@ -104,7 +125,7 @@ class BaseImages:
             return self._pull(digest, start, progress).id
         except DockerError:
             # If Docker has this digest for another platform, it gets the image and then refuses.
-            if not self.local(image_id):
+            if not self.fits(image_id):
                 raise
         with self._engine.api() as api:
             api.tag(image_id, REPOSITORY, start + digest[-64:])
@@ -115,24 +136,30 @@ class BaseImages:
         from docker.errors import NotFound
 
         found = {}
+        with self._unstarted(image_id) as container, self._engine.api() as api:
+            for path in paths:
+                with contextlib.suppress(NotFound):
+                    chunks, facts = api.get_archive(container, path)
+                    if facts["linkTarget"]:
+                        chunks, facts = api.get_archive(container, facts["linkTarget"])
+                    if facts["size"] <= MAX_FILE:
+                        found[path] = _only_member(b"".join(chunks))
+        return found
+
+    @contextlib.contextmanager
+    def _unstarted(self, image_id: str) -> Iterator[str]:
+        """Make a container that only serves to look into an image."""
         with self._engine.api() as api:
-            container = api.create_container(image_id, entrypoint=["/unused"])
+            container = create_container(api, {"Image": image_id, "Entrypoint": ["/unused"]})
             try:
-                for path in paths:
-                    with contextlib.suppress(NotFound):
-                        chunks, facts = api.get_archive(container, path)
-                        if facts["linkTarget"]:
-                            chunks, facts = api.get_archive(container, facts["linkTarget"])
-                        if facts["size"] <= MAX_FILE:
-                            found[path] = _only_member(b"".join(chunks))
+                yield container
             finally:
                 api.remove_container(container, v=True)
-        return found
 
     def search_path(self, image_id: str) -> list[str]:
         """List the folders of an image's PATH."""
-        with self._engine.api() as api:
-            variables = api.inspect_image(image_id)["Config"].get("Env") or ()
+        with self._unstarted(image_id) as container, self._engine.api() as api:
+            variables = api.inspect_container(container)["Config"].get("Env") or ()
         stated = [one.removeprefix("PATH=") for one in variables if one.startswith("PATH=")]
         return (stated[-1] if stated else "/usr/local/bin:/usr/bin").split(":")
 

@@ -17,7 +17,7 @@ from builder.errors import DockerError, Interrupted
 from builder.model.causes import Cause
 from builder.model.recipe import Limits
 from builder.model.target import ARCH
-from builder.sandbox import host
+from builder.sandbox import host, remedies
 from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Sink = Callable[[bytes], None]
 GRACE = 10  # seconds between our deadline and the container's own
-REMEDY = "Start Docker and make sure that this user may use it; `builder doctor` checks both."
 STALL_SAMPLES, SAMPLE_SECONDS = 5, 60  # with no network or input, an idle container is stuck
 # Enough to give files their owners and modes, and for a package's script to drop its privileges.
 _FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
@@ -68,6 +67,20 @@ class LimitReached(Exception):
         self.cause = cause
 
 
+def create_container(api: APIClient, config: dict[str, Any], name: str | None = None) -> str:
+    """Create a container from the ARM variant of an image, if it has variants. Returns its id.
+
+    Docker's containerd store keeps a registry's variants under one id, and prefers the host's.
+    """
+    from docker.errors import NotFound
+
+    if config["Image"].startswith("sha256:"):
+        # `docker import` labels any image as the host's, and Docker then calls it not found.
+        with contextlib.suppress(NotFound):
+            return str(api.create_container_from_config(config, name, ARCH.docker_platform)["Id"])
+    return str(api.create_container_from_config(config, name)["Id"])
+
+
 class Engine:
     """The Docker engine."""
 
@@ -95,8 +108,10 @@ class Engine:
         ) as error:
             if self._stopping.is_set():
                 raise Interrupted from None
-            reason = getattr(error, "explanation", None) or error
-            raise DockerError(f"Docker is not usable: {one_line(str(reason))}", REMEDY) from None
+            reason = one_line(str(getattr(error, "explanation", None) or error), 800)
+            answered = isinstance(error, docker.errors.APIError)
+            remedy = remedies.ENGINE_REFUSED if answered else remedies.for_engine()
+            raise DockerError(f"Docker is not usable: {reason}", remedy) from None
 
     def version(self) -> str:
         with self.api() as api:
@@ -115,7 +130,7 @@ class Engine:
         try:
             self._check_stopped()
             with self.api() as api:
-                api.create_container_from_config(self._config(run), name)
+                create_container(api, self._config(run), name)
                 result = self._watch(api, name, run, log, out or log)
                 self._check_stopped()
                 if run.save_as and result == Exit(0):
@@ -207,7 +222,7 @@ class Engine:
         status = int(api.wait(name)["StatusCode"])
         if status and b"/bin/sh: exec format error" in head.lower():
             raise DockerError(
-                f"This machine cannot run {ARCH.machine} programs.", host.EMULATOR_REMEDY
+                f"This machine cannot run {ARCH.machine} programs.", remedies.for_emulator()
             )
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
             return Exit(status, Cause.OUT_OF_MEMORY)

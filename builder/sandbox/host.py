@@ -10,10 +10,6 @@ from pathlib import Path
 from builder.model.target import ARCH
 
 BINFMT = Path("/proc/sys/fs/binfmt_misc")
-EMULATOR_REMEDY = (
-    "Run `scripts/setup.sh` from the checkout, or `apt-get install qemu-user-static` and "
-    "`systemctl restart systemd-binfmt`."
-)
 _X86_64_MAGIC = "7f454c4602010100000000000000000002003e00"
 
 

@@ -13,7 +13,7 @@ from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
 from builder.model.lock import Layer
 from builder.model.target import ARCH, Target, shipped_targets
-from builder.sandbox.base_images import BaseImage, BaseImages
+from builder.sandbox.base_images import DPKG_STATUS, BaseImage, BaseImages, architecture_in
 from builder.sandbox.scripts import Scripts
 from builder.text import decode
 from builder.upstream.apt import ESSENTIAL
@@ -21,7 +21,7 @@ from builder.upstream.cache import Cache
 from builder.upstream.debian import Debian
 
 OLDEST_PYTHON = (3, 9)  # that the scripts in images/ run on
-_OS_RELEASE, _DPKG_STATUS = "/etc/os-release", "/var/lib/dpkg/status"
+_OS_RELEASE = "/etc/os-release"
 
 
 class Targets:
@@ -72,7 +72,7 @@ class Targets:
 
     def _status(self, target: Target) -> str:
         image_id = self._bases.locked(target, functools.partial(self._progress, target.name))
-        return self._system_file(image_id, _DPKG_STATUS)
+        return self._system_file(image_id, DPKG_STATUS)
 
     def _from_own_image(self, name: str, update: bool) -> Target:
         own = self._own.get(name)
@@ -96,7 +96,7 @@ class Targets:
     def _image_of(self, name: str, reference: str, update: bool) -> BaseImage:
         """Take the image that Docker has by this name if it is for ARM, and else one of our own."""
         local = self._bases.local(reference)
-        if local and (local.is_arm or self._architecture(local.id) == ARCH.debian):
+        if local and (local.is_arm or self._bases.fits(local.id)):
             return local
         if not update and (pulled := self._bases.pulled(name, reference)):
             return pulled
@@ -109,7 +109,7 @@ class Targets:
         text = self._system_file(image_id, _OS_RELEASE)
         stated = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
         release = shipped_targets().get(stated.get("VERSION_CODENAME", ""))
-        architecture = self._architecture(image_id)
+        architecture = architecture_in(self._system_file(image_id, DPKG_STATUS))
         if release is None or stated.get("ID") != "debian":
             problem = f"it is {stated.get('PRETTY_NAME') or 'no known system'}"
         elif architecture is None:
@@ -124,17 +124,12 @@ class Targets:
             "such as python:3.12-slim.",
         )
 
-    def _architecture(self, image_id: str) -> str | None:
-        status = self._system_file(image_id, _DPKG_STATUS)
-        match = re.search(r"^Package: dpkg\n(?:.+\n)*?Architecture: (\S+)", status, re.M)
-        return match[1] if match else None
-
     def _system_file(self, image_id: str, path: str) -> str:
         """Read an image's os-release or dpkg status. One that it lacks is empty."""
 
         def make(root: Path) -> None:
-            found = self._bases.read(image_id, _OS_RELEASE, _DPKG_STATUS)
-            for one in (_OS_RELEASE, _DPKG_STATUS):
+            found = self._bases.read(image_id, _OS_RELEASE, DPKG_STATUS)
+            for one in (_OS_RELEASE, DPKG_STATUS):
                 (root / posixpath.basename(one)).write_bytes(found.get(one, b""))
 
         folder = self._cache.tree(f"system-{key_of(image_id)}", make)

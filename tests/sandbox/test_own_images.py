@@ -81,6 +81,8 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         assert "with native compilers, linker" in Path(result["log"]).read_text()
 
         remove_images(record.target)
+        client.images.remove(reference)
+        client.images.pull(reference)  # so that the stranger has that digest for amd64 alone
         registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
         stranger = make_builder("stranger", index)
         assert (

@@ -181,7 +181,8 @@ def remove_images(target):
     found = images.list(filters={"reference": f"builder-*:{target}-*"})
     for image in sorted(found, key=lambda image: image.attrs["Size"], reverse=True):
         for tag in image.tags:
-            images.remove(tag)
+            if "builder-" in tag:  # in the containerd store, a user's own tag shares the image
+                images.remove(tag)
 
 
 def record_of(result):
