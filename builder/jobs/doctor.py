@@ -31,13 +31,20 @@ def _trial_context(settings: Settings) -> Iterator[BuildContext]:
 
 def _docker(settings: Settings) -> str:
     with _trial_context(settings) as context, context.engine.api() as api:
-        info = api.info()
+        info, version = api.info(), api.version()
+    is_podman = any("Podman" in part["Name"] for part in version.get("Components", ()))
+    name = "Podman" if is_podman else "Docker"
+    if "name=rootless" in (info.get("SecurityOptions") or ()) and info["CgroupVersion"] == "1":
+        raise MachineError(
+            f"Rootless {name} cannot limit a build's memory or processes under cgroup v1.",
+            "Add `systemd.unified_cgroup_hierarchy=1` to the kernel's command line, and reboot.",
+        )
     if not info.get("MemoryLimit"):
         raise MachineError(
-            "Docker cannot limit memory.",
+            f"{name} cannot limit memory.",
             "Add `cgroup_enable=memory` to the kernel's command line, and reboot.",
         )
-    return f"Docker {info['ServerVersion']}"
+    return f"{name} {info['ServerVersion']}"
 
 
 def _emulator(settings: Settings) -> str:

@@ -28,6 +28,11 @@ class BaseImage:
     is_arm: bool  # by its label; `docker import` labels any image with the host's architecture
 
 
+def tags_of(row: Mapping[str, Any]) -> list[str]:
+    """List the tags in a row of the engine's image list, as Docker would write them."""
+    return [_short(tag) for tag in row.get("RepoTags") or ()]
+
+
 def architecture_in(dpkg_status: str) -> str | None:
     """Name the Debian architecture of a system, if it has dpkg."""
     match = re.search(r"^Package: dpkg\n(?:.+\n)*?Architecture: (\S+)", dpkg_status, re.M)
@@ -67,8 +72,8 @@ class BaseImages:
             except NotFound:
                 return None
         start = f"{_repository(reference)}@"
-        digests = (one for one in facts.get("RepoDigests") or () if one.startswith(start))
-        digest = min(digests, default=None)
+        digests = map(_short, facts.get("RepoDigests") or ())
+        digest = min((one for one in digests if one.startswith(start)), default=None)
         return BaseImage(facts["Id"], digest, facts["Architecture"] == "arm")
 
     def pulled(self, name: str, reference: str) -> BaseImage | None:
@@ -84,6 +89,7 @@ class BaseImages:
     def _pull(self, reference: str, start: str, progress: Callable[[str], None]) -> BaseImage:
         """Pull an image, and make it the only one whose tag of ours has this `start`."""
         from docker.errors import APIError
+        from docker.utils import parse_repository_tag
 
         theirs = self.local(reference)
         progress(f"pulling {reference} for {ARCH.docker_platform}")
@@ -95,12 +101,15 @@ class BaseImages:
                 digest = _follow(events, reference, progress)
             except APIError as error:
                 raise _cannot_pull(reference, error.explanation) from None
-            image_id = api.inspect_image(reference)["Id"]
+            pulled = self.local(reference)
+            if pulled is None or not (digest or pulled.digest):
+                raise _cannot_pull(reference, "the engine named no digest")
+            image_id, digest = pulled.id, digest or str(pulled.digest)[-64:]
             api.tag(image_id, REPOSITORY, start + digest)
             if theirs is None:
                 api.remove_image(reference)
             elif "@" not in reference:
-                api.tag(theirs.id, reference)
+                api.tag(theirs.id, *parse_repository_tag(reference))
             for tag in self._tags(f"{start}*").keys() - {f"{REPOSITORY}:{start}{digest}"}:
                 with contextlib.suppress(APIError):  # a container still uses it
                     api.remove_image(tag)
@@ -166,15 +175,17 @@ class BaseImages:
     def _tags(self, pattern: str) -> dict[str, str]:
         """Map our tags that match a glob to the ids of their images."""
         with self._engine.api() as api:
-            found = {
-                tag: row["Id"] for row in api.images(REPOSITORY) for tag in row["RepoTags"] or ()
-            }
+            found = {tag: row["Id"] for row in api.images(REPOSITORY) for tag in tags_of(row)}
         return {tag: found[tag] for tag in fnmatch.filter(found, f"{REPOSITORY}:{pattern}")}
 
 
 def _repository(reference: str) -> str:
-    """Drop a reference's tag and digest, and the parts that Docker leaves out of its own names."""
-    name = re.sub(r"(:[^/@]+)?(@.*)?$", "", reference, count=1)
+    """Drop a reference's tag and digest."""
+    return _short(re.sub(r"(:[^/@]+)?(@.*)?$", "", reference, count=1))
+
+
+def _short(name: str) -> str:
+    """Drop the default registry and namespace, which Docker leaves out and Podman writes."""
     return re.sub(r"^(docker\.io/)?(library/)?", "", name)
 
 
@@ -191,7 +202,7 @@ def _only_member(archive: bytes) -> bytes:
 def _follow(
     events: Iterable[Mapping[str, Any]], reference: str, progress: Callable[[str], None]
 ) -> str:
-    """Show how a pull goes, and return the hex digits of the digest that it ends with."""
+    """Show how a pull goes, and return the hex digits of its digest. Podman reports none."""
     layers, done, digest = set[str](), set[str](), ""
     for event in events:
         status = event.get("status", "")
@@ -199,13 +210,11 @@ def _follow(
             raise _cannot_pull(reference, event["error"])
         if status in ("Pulling fs layer", "Waiting"):
             layers.add(event["id"])
-        elif status == "Pull complete":
+        elif status in ("Download complete", "Pull complete") and event["id"] not in done:
             done.add(event["id"])
             progress(f"pulling {reference}: {len(done)} of {len(layers | done)} layers")
         elif status.startswith("Digest: "):
             digest = status[-64:]
-    if not digest:
-        raise _cannot_pull(reference, "Docker named no digest")
     return digest
 
 

@@ -14,7 +14,7 @@ from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.model.lock import Layer
 from builder.model.target import Target
-from builder.sandbox.base_images import REPOSITORY, BaseImages
+from builder.sandbox.base_images import REPOSITORY, BaseImages, tags_of
 from builder.sandbox.engine import Engine
 from builder.sandbox.installer import LayerInstaller
 from builder.threads import in_parallel, thread_pool
@@ -145,9 +145,11 @@ class Images:
         sizes = {row["Id"]: row["Size"] for row in rows}
         found = []
         for row in rows:
-            for tag in row.get("RepoTags") or ():
+            for tag in tags_of(row):
                 if re.fullmatch(rf"{REPOSITORY}:.+-\w+-[0-9a-f]+", tag):
-                    stamp, parent = self._stamp(tag), row.get("ParentId", "")
+                    # Podman gives a parent's id without the prefix.
+                    parent = "sha256:" + row.get("ParentId", "").removeprefix("sha256:")
+                    stamp = self._stamp(tag)
                     used = stamp.stat().st_mtime if stamp.exists() else row["Created"]
                     size = row["Size"] - (0 if "-runtime-" in tag else sizes.get(parent, 0))
                     found.append(Image(tag, row["Id"], parent, size, used))
