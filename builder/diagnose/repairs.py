@@ -20,6 +20,7 @@ from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.resolve.sdist import has_module
 from builder.sandbox.targets import Targets
+from builder.sandbox.toolchains.rust import time_variables
 from builder.upstream.debian import Debian
 
 # Import names that differ from their project's by more than punctuation and case.
@@ -137,6 +138,10 @@ class Repairer:
             elif rule.find:
                 yield from self._system_package(finding, lock)
             yield from _constraints(finding, lock)
+            if rule.id == "rust-error" and time_variables(64).items() <= lock.environment.items():
+                description = "leave Rust's time_t at 32 bits, though Debian's libraries use 64"
+                recipe = Recipe(environment=time_variables(32))
+                yield Repair(description=description, recipe=recipe, speculative=True)
             if rule.recipe and self._would_matter(rule.recipe, evidence):
                 description = f"set {_describe(rule.recipe)} ({rule.id})"
                 yield Repair(

@@ -37,6 +37,7 @@ class Architecture:
     personality: str
     kernel: str
     oldest_manylinux_glibc: int
+    suites_with_32_bit_time: list[str]
     qemu_cpu: str
     binfmt_magic: str
     elf_machine: str

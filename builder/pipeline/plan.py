@@ -25,7 +25,7 @@ from builder.resolve import metadata
 from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Provider, Unresolvable
-from builder.sandbox.toolchains.rust import resolve_cross_rust
+from builder.sandbox.toolchains.rust import environment_for, resolve_cross_rust
 from builder.threads import in_parallel
 from builder.upstream.crates import locked_crates
 from builder.upstream.pages import File
@@ -112,6 +112,9 @@ class Planner:
         own_rust = target.rust_packages if rust and not cross_rust else ()
         package_sets = filter(None, [target.build_packages, own_rust, apt])
         epoch = source.contents.epoch
+        environment = ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)}
+        if rust:
+            environment |= environment_for(target, apt)
         return Lock(
             procedure=CURRENT_PROCEDURE,
             target=target,
@@ -124,7 +127,7 @@ class Planner:
             sources=tuple(in_parallel(self._locked_source, recipe.sources)),
             cross_rust=cross_rust,
             recipe=recipe.replace(apt=tuple(apt), rust=rust),
-            environment=ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)} | recipe.environment,
+            environment=environment | recipe.environment,
             strip=self._context.settings.strip,
         )
 

@@ -15,7 +15,7 @@ from builder.errors import MachineError
 from builder.keys import key_of
 from builder.model.inputs import Deb
 from builder.model.target import ARCH, Target
-from builder.sandbox import debs, host
+from builder.sandbox import debs, host, remedies
 from builder.sandbox.toolchains.base import source_version
 from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS
 from builder.threads import in_parallel
@@ -31,6 +31,22 @@ _STANDARD_FOLDERS = tuple(
 # GCC and ld are here to link build scripts and macros, which run on x86-64.
 _PROGRAM = re.compile(r"(cargo|rustc)|x86_64-linux-gnu-(?:(gcc)-\d+|(ld)\.bfd)")
 _LIBRARY_FOLDER = re.compile(r"lib/(x86_64-linux-gnu|gcc/x86_64-linux-gnu/\d+)")
+
+
+def time_variables(bits: int) -> dict[str, str]:
+    """Set the width of the libc crate's time_t, by the option's older name and its newer one."""
+    names = ("RUST_LIBC_UNSTABLE_GNU_TIME_BITS", "CARGO_CFG_LIBC_UNSTABLE_GNU_TIME_BITS")
+    return dict.fromkeys(names, str(bits))
+
+
+def environment_for(target: Target, apt: Sequence[str]) -> dict[str, str]:
+    """Give Rust the 64-bit time_t of Debian's libraries, if the build installs any.
+
+    glibc alone serves either width, and some crates compile only with the default of 32 bits.
+    """
+    has_libraries = any(package.endswith("-dev") for package in apt)
+    needed = has_libraries and target.suite not in ARCH.suites_with_32_bit_time
+    return time_variables(64) if needed else {}
 
 
 def resolve_cross_rust(debian: Debian, target: Target) -> tuple[Deb, ...]:
@@ -50,7 +66,8 @@ def mounts(packages: Sequence[Deb], cache: Cache, fetch: Callable[[Deb], Path]) 
     """Unpack the cross compiler, and say where a container needs its parts."""
     if not host.runs_x86_64():
         raise MachineError(
-            "The lock names Rust for x86-64, which this host cannot run.", host.EMULATOR_REMEDY
+            "The lock names Rust for x86-64, which this host cannot run.",
+            remedies.for_emulator("x86_64"),
         )
 
     def make(root: Path) -> None:

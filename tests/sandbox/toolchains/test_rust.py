@@ -4,9 +4,10 @@ import pytest
 
 from builder import files
 from builder.errors import MachineError
+from builder.model.target import shipped_targets
 from builder.sandbox import host
 from builder.sandbox.toolchains import rust
-from tests.support.packages import rust_sdist
+from tests.support.packages import rust_sdist, sdist
 from tests.support.running import record_of
 
 ON_ARM = b"42 arm armv7-unknown-linux-gnueabihf"
@@ -36,6 +37,35 @@ def test_a_build_script_that_must_run_on_arm_gets_the_targets_own_rust(builder):
     record = record_of(result)
     assert record.repairs[-1] == "emulate all but the C and C++ compilers"
     assert record.lock.cross_rust == ()
+
+
+def time_sdist(name, statement=""):
+    """Writes down the size of the libc crate's time_t."""
+    files = {
+        "Cargo.toml": '[package]\nname = "t"\nedition = "2021"\n[dependencies]\nlibc = "0.2.173"\n',
+        "src/main.rs": f'fn main() {{ {statement} print!("{{}}", size_of::<libc::time_t>()); }}',
+    }
+    return sdist(
+        name, code='files["size"] = subprocess.check_output(["cargo", "run"])', files=files
+    )
+
+
+@pytest.mark.slow
+def test_rust_has_the_time_t_of_the_libraries_that_it_links(builder):
+    for name in ("wide", "narrow"):
+        (builder.home / f"{name}.toml").write_text('rust = true\napt = ["libyaml-dev"]')
+    builder.configure(targets=["trixie"], recipes=["wide.toml", "narrow.toml"])
+    literal = "let _ = libc::timespec { tv_sec: 0, tv_nsec: 0 };"  # the wide one has padding
+    results = builder.build(time_sdist("wide"), time_sdist("narrow", literal))
+    sizes = {name: zipfile.ZipFile(one["wheel"]).read("size") for name, one in results.items()}
+    assert sizes == {"wide": b"8", "narrow": b"4"}
+    assert "32 bits" in record_of(results["narrow"]).repairs[0]
+
+
+def test_rust_keeps_its_own_time_t_where_no_library_differs():
+    targets = shipped_targets()
+    assert rust.environment_for(targets["trixie"], ["cmake"]) == {}
+    assert rust.environment_for(targets["bookworm"], ["libssl-dev"]) == {}
 
 
 def test_a_host_that_cannot_run_the_locked_rust_is_told_what_to_install(monkeypatch, tmp_path):
