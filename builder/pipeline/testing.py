@@ -1,5 +1,7 @@
 """Tests a wheel in a clean container of its target, with its requirements installed."""
 
+import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -29,6 +31,7 @@ MAX_NEEDS = 500
 MAX_OPENED = 4  # a module names only the first library that it misses
 # A later test of the same wheel replaces the warnings that have these words.
 _IN_THE_TEST = " in the test: "
+_TKINTER, _NO_TKINTER = "python3-tk", re.compile("No module named '_?tkinter'")
 
 
 class WheelTester:
@@ -113,7 +116,25 @@ class WheelTester:
             if again.imports == record.imports:
                 break
             record = again
-        return record
+        return self._import_with_tk(record, companions)
+
+    def _import_with_tk(self, record: Record, companions: Companions) -> Record:
+        """Import again with tkinter if a module misses that, since Debian ships it apart."""
+        wanting = [one.module for one in record.imports if _NO_TKINTER.search(one.detail)]
+        if not wanting or not self._target.python.startswith("/usr/bin/"):
+            return record
+        # A module deep in a package, such as Pillow's, is only for those who use Tk anyway.
+        essential = any("." not in module for module in wanting)
+        apt = sorted({*record.apt_runtime, _TKINTER}) if essential else record.apt_runtime
+        self._log.announce(f"importing again with {_TKINTER}")
+        try:
+            return self._import_once(
+                record.replace(apt_runtime=tuple(apt)),
+                dataclasses.replace(companions, apt=(*companions.apt, _TKINTER)),
+            )
+        except (Refusal, UpstreamError) as error:
+            self._log.note(f"keeping the first result: {error.message}")
+            return record
 
     def _import_once(self, record: Record, companions: Companions) -> Record:
         contents = read_members(self._context.cache.path(record.untagged_sha256))

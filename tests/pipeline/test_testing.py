@@ -109,3 +109,13 @@ ctypes.CDLL("libpopt.so.0")"""
     result = builder.build(package, "--with-deps", "--target", "trixie")["opener"]
     assert (result["tested"], result["apt_runtime"]) == ("import", ["libpopt0", "libyaml-0-2"])
     builder("check")
+
+
+def test_a_module_that_needs_tkinter_is_imported_with_it(builder):
+    code = "files = {'viewer/__init__.py': '', 'viewer/window.py': 'import tkinter'}"
+    packages = sdist("viewer", code=code), module("widgets", "import tkinter")
+    results = builder.build(*packages, "--target", "trixie")
+    assert {name: (one["tested"], one["apt_runtime"]) for name, one in results.items()} == {
+        "viewer": ("import", []),
+        "widgets": ("import", ["python3-tk"]),
+    }
