@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from tests.support.running import PROJECT, free_port, no_docker, on_board
 
@@ -24,6 +25,14 @@ FLEXGEN = {f"apps/{name}.py" for name in ("chatbot", "completion")} | {
 
 def modules(result):
     return {name for name in zipfile.ZipFile(result["wheel"]).namelist() if name.endswith(".py")}
+
+
+def smallest_alignment(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        files = [archive.open(name) for name in archive.namelist() if name.endswith(".so")]
+        return min(
+            part["p_align"] for one in files for part in ELFFile(one).iter_segments("PT_LOAD")
+        )
 
 
 def test_flexgen_is_built_and_then_reused_with_no_docker_and_no_network(real):
@@ -57,6 +66,8 @@ def test_torch_can_never_be_had_so_nothing_else_is_built(real):
 def test_each_targets_own_pip_installs_markupsafe(real, target):
     result = real.build("markupsafe==3.0.2", "--target", target)["markupsafe"]
     assert json.loads(Path(result["record"]).read_text())["built"]["native_tools"]
+    if target == "trixie":  # bookworm's own Python cannot load with a Pi 5's 16 KiB pages
+        assert smallest_alignment(result["wheel"]) >= 16 << 10
     script = f"""
         python3 -m pip install -q --no-compile --target /tmp/x -i file:///index/{target}/simple/ markupsafe
         cd /tmp/x && python3 -c 'from markupsafe import _speedups as s; print(s._escape_inner("<"))'
