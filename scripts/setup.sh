@@ -50,6 +50,7 @@ if [ "$(id -u)" != 0 ] && ! have sg; then
     # with-docker.sh needs it, and it has moved from one of these to the other.
     optional+=(login util-linux-extra)
 fi
+emulator_ready || want mount
 want pgrep procps
 want mmdebstrap
 want gpgv
