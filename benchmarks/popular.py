@@ -6,6 +6,7 @@ That table is also the state: a run builds the releases that have no row in it y
 import argparse
 import csv
 import json
+import shlex
 import subprocess
 import sys
 import time
@@ -20,6 +21,8 @@ from tests.support.running import CACHE, PROJECT
 
 PAGE = PROJECT / "docs" / "packages.md"
 HEAD = "| Release | Result | `tested` | Minutes | Recipe |\n| --- | --- | --- | --- | --- |\n"
+# Each is run on the wheel of the project that it is named for, as its test command.
+CHECKS = Path(__file__).with_name("popular_checks")
 NOT_RUN = "not run yet"
 
 
@@ -51,20 +54,38 @@ def describe(result):
     return "built"
 
 
-def build(release, data):
-    """Build one release, and return its cells."""
-    name = canonicalize_name(release.partition("==")[0])
+def run_builder(release, data, *flags):
+    """Return the release's own result."""
     config = data / "config.toml"  # in place of the user's own
     files.write(config, f"data_dir = {json.dumps(str(data))}\n")
-    command = [sys.executable, "-m", "builder", "--config", config, "build", "--json", "--force"]
-    started = time.monotonic()
-    output = subprocess.run([*command, release], stdout=subprocess.PIPE).stdout
-    minutes = (time.monotonic() - started) / 60
+    command = [sys.executable, "-m", "builder", "--config", config, "build", release]
+    command += ["--with-deps", "--json", *flags]
+    output = subprocess.run(command, stdout=subprocess.PIPE).stdout
     if not output:
         sys.exit(f"builder gave no result for {release}. Mend that, and run this again.")
-    result = [one for one in json.loads(output) if one["name"] == name][-1]
+    return [one for one in json.loads(output) if one["name"] == name_of(release)][-1]
+
+
+def name_of(release):
+    return canonicalize_name(release.partition("==")[0])
+
+
+def check_flags(source):
+    requires = ("pytest", "hypothesis") if "import pytest" in source else ()
+    command = f"--test-command=python -c {shlex.quote(source)}"
+    return [command, *(f"--test-requires={name}" for name in requires)]
+
+
+def build(release, data):
+    """Build and check one release, and return its cells."""
+    name, started = name_of(release), time.monotonic()
+    result = run_builder(release, data, "--force")
+    minutes = (time.monotonic() - started) / 60
     for warning in result["warnings"]:
         print(f"{release}: warning: {warning}")
+    check = CHECKS / f"{name}.py"
+    if result["status"] == "built" and check.exists():
+        result = run_builder(release, data, *check_flags(check.read_text()))
     recipe = "yes" if (SHIPPED / f"{name}.toml").exists() else "no"
     return [describe(result), result["tested"] or "", f"{minutes:.1f}", recipe]
 
@@ -74,7 +95,7 @@ def main():
     parser.add_argument("names", nargs="*", help="build these projects, whether or not they were")
     parser.add_argument("--data", type=Path, default=CACHE.with_name("builder-popular"))
     arguments = parser.parse_args()
-    by_name = {release.partition("==")[0]: release for release in releases()}
+    by_name = {name_of(release): release for release in releases()}
     if unknown := set(arguments.names) - by_name.keys():
         parser.error(f"not in popular.tsv: {', '.join(sorted(unknown))}")
     table = read_table()
