@@ -1,13 +1,17 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test test-fast setup lint compatibility corpus popular reproducibility accel resolution applications own-image locks hosts bench bench-build bench-host bench-scale bench-first-run
+.PHONY: quickstart test test-all test-fast setup lint compatibility corpus popular reproducibility accel resolution applications own-image locks hosts bench bench-build bench-host bench-scale bench-first-run
 
 quickstart:
 	scripts/quickstart.sh
 
 test:
 	scripts/test.sh
+
+# With the tests marked `extended`, which CI has no time for.
+test-all:
+	scripts/test.sh -m "" $(ARGS)
 
 # The tests that need neither Docker nor a network.
 test-fast:

@@ -11,6 +11,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from tests.support.running import PROJECT, free_port, no_docker, on_board
+from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +63,7 @@ def test_torch_can_never_be_had_so_nothing_else_is_built(real):
         assert "torch" in result["detail"]
 
 
-@pytest.mark.parametrize("target", ["bullseye", "bookworm", "trixie"])
+@pytest.mark.parametrize("target", EVERY_TARGET)
 def test_each_targets_own_pip_installs_markupsafe(real, target):
     result = real.build("markupsafe==3.0.2", "--target", target)["markupsafe"]
     assert json.loads(Path(result["record"]).read_text())["built"]["native_tools"]

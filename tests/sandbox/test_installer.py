@@ -6,6 +6,7 @@ from builder.sandbox import installer
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
 from tests.support.running import on_board
+from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +19,7 @@ LEFT_OVER = """
 """
 
 
-@pytest.mark.parametrize("target", ["bullseye", "bookworm", "trixie"])
+@pytest.mark.parametrize("target", EVERY_TARGET)
 def test_native_helpers_leave_bytecode_and_nothing_else(real, target):
     image = real.image(target)
     assert on_board(image, LEFT_OVER) == ""

@@ -112,6 +112,7 @@ def test_someone_elses_requirements_file_is_never_overwritten(builder):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_target_from_the_users_own_image(builder, index):
     # Debian's Python, moved to /opt with its headers, the way python:slim has one in /usr/local.
     script = """

@@ -8,11 +8,12 @@ from builder.model.target import ARCH
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
 from tests.support import packages
+from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", ["bullseye", "bookworm", "trixie"])
+@pytest.mark.parametrize("name", EVERY_TARGET)
 def test_macros_and_include_paths_match_in_both_modes(real, name):
     with open_context(real.settings) as context:
         target = context.targets.get(name)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import packages
 from tests.support.running import record_of
+from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +33,7 @@ def report(*expressions):
     return f"    import json; files['seen'] = json.dumps([{', '.join(expressions)}])\n"
 
 
-@pytest.mark.parametrize("target", ["bullseye", "bookworm", "trixie"])
+@pytest.mark.parametrize("target", EVERY_TARGET)
 def test_only_a_process_that_needs_the_targets_processor_is_emulated(builder, target):
     children = (
         "import bz2, ctypes, platform, random, ssl; print(platform.machine())",

@@ -30,6 +30,7 @@ def test_rust_runs_natively_from_the_lock_and_believes_it_is_on_arm(builder):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_build_script_that_must_run_on_arm_gets_the_targets_own_rust(builder):
     package = rust_sdist("picky", 'assert!(cfg!(target_arch = "arm"));')
     result = builder.build(package, "--target", "trixie")["picky"]

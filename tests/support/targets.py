@@ -1,0 +1,6 @@
+"""The shipped targets, as parameters of a test."""
+
+import pytest
+
+# No other test needs bullseye's images and native tools, which take minutes to make.
+EVERY_TARGET = [pytest.param("bullseye", marks=pytest.mark.extended), "bookworm", "trixie"]
