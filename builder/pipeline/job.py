@@ -47,6 +47,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
             session, builder, tester = _prepare(job, context, built, workspace, log, scratch)
 
             state = builder.resume(job.checkpoint)
+            started -= sum(attempt.seconds for attempt in state.attempts)  # made before a wait
             while state.needs_attempt:  # each one after the first tries a repair
                 step = builder.attempt(state)
                 if isinstance(step, Needs):

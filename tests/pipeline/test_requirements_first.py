@@ -65,3 +65,5 @@ def test_a_job_that_waited_goes_on_from_its_last_attempt(builder, index):
     assert "waiting for helper" in log
     assert (log.count("attempt 1 ended"), log.count("the backend asks for")) == (1, 1)
     assert builder.json("explain", "forgetful")["repairs"] == ["add the build requirement helper"]
+    (build,) = builder.store.builds.latest_of_project("forgetful")
+    assert build.seconds >= sum(attempt.seconds for attempt in build.details().attempts)
