@@ -59,8 +59,7 @@ def run_builder(release, data, *flags):
     config = data / "config.toml"  # in place of the user's own
     files.write(config, f"data_dir = {json.dumps(str(data))}\n")
     command = [sys.executable, "-m", "builder", "--config", config, "build", release]
-    command += ["--with-deps", "--json", *flags]
-    output = subprocess.run(command, stdout=subprocess.PIPE).stdout
+    output = subprocess.run([*command, "--json", *flags], stdout=subprocess.PIPE).stdout
     if not output:
         sys.exit(f"builder gave no result for {release}. Mend that, and run this again.")
     return [one for one in json.loads(output) if one["name"] == name_of(release)][-1]
@@ -80,12 +79,14 @@ def build(release, data):
     """Build and check one release, and return its cells."""
     name, started = name_of(release), time.monotonic()
     result = run_builder(release, data, "--force")
+    if result["status"] == "built":  # apart, since --force would build numpy anew for each user
+        result = run_builder(release, data, "--with-deps")
     minutes = (time.monotonic() - started) / 60
     for warning in result["warnings"]:
         print(f"{release}: warning: {warning}")
     check = CHECKS / f"{name}.py"
     if result["status"] == "built" and check.exists():
-        result = run_builder(release, data, *check_flags(check.read_text()))
+        result = run_builder(release, data, "--with-deps", *check_flags(check.read_text()))
     recipe = "yes" if (SHIPPED / f"{name}.toml").exists() else "no"
     return [describe(result), result["tested"] or "", f"{minutes:.1f}", recipe]
 
