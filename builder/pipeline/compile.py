@@ -91,7 +91,7 @@ def compile_sdist(
     cache = _compile_cache(session, tools) if share_compiles else None
     if cache:
         mounts["/in/compile-cache"] = cache
-    share = context.machine.core_share()
+    share = context.machine.core_share(contents.weight)
     jobs = min(share, lock.recipe.jobs or share)
     environment = _machine_environment(jobs)
     if PROCEDURES[lock.procedure].cython_apart:
@@ -126,6 +126,7 @@ def compile_sdist(
                     output=output,
                     cache=cache and cache / f"{start}.tar",
                     on_message=on_message,
+                    weight=contents.weight,
                 )
         except _UnmetRequirements as unmet:
             return Compilation(Exit(137), output, None, start, jobs, tools, unmet.lines)

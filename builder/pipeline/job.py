@@ -109,6 +109,7 @@ def _prepare(
     session = Session(context, target, inputs, log, limits, scratch, job.accel)
     with log.phase("fetch"):
         source = workspace.source or find_source(job, target, context.index, inputs, limits.disk)
+    context.machine.set_weight(source.contents.weight)
     tester = WheelTester(session, source, context.recipes.tests_for(job), built)
     if job.self_contained:
         return session, Bundler(session, job, built, tester), tester

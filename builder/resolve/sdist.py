@@ -32,6 +32,7 @@ MAX_TEXT = 8 << 20
 MAX_LOCKFILES = 20
 MAX_WRAPS, MAX_WRAP_SIZE = 200, 16 << 10
 MAX_LINK_DEPTH = 40
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".f", ".f90", ".pyx")
 _ZIP_FIRST, _ZIP_LAST = 315532800, 4354819198  # the times that a zip file can hold
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -70,6 +71,13 @@ class Sdist:
     def date(self) -> datetime:
         """The time of its newest member."""
         return datetime.fromtimestamp(self.epoch, UTC)
+
+    @property
+    def weight(self) -> int:
+        """Roughly how much there is to compile: its source files and crates, or 1 if none."""
+        sources = sum(path.lower().endswith(_COMPILED) for path in self.paths)
+        crates = sum(text.count("[[package]]") for text in self.cargo_locks)
+        return max(1, sources + crates)
 
     @property
     def tables(self) -> dict[str, Any]:

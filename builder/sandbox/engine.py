@@ -47,6 +47,7 @@ class Run:
     environment: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     role: str = "tool"
+    weight: int = 1  # how much it has to compile, for other processes that share the cores
     # Only for installing Debian's packages: root, a writable file system, and a tag to save to.
     save_as: str | None = None
 
@@ -117,10 +118,11 @@ class Engine:
         with self.api() as api:
             return str(api.version()["Version"])
 
-    def builds_running(self) -> int:
-        """Count the builds on the whole machine, whichever command started them."""
+    def weight_of_builds(self) -> int:
+        """Add up the weights of the builds on the whole machine, whichever command started them."""
         with self.api() as api:
-            return len(api.containers(quiet=True, filters={"label": "builder.role=build"}))
+            builds = api.containers(filters={"label": "builder.role=build"})
+        return sum(int(build["Labels"].get("builder.weight", 1)) for build in builds)
 
     def run(self, run: Run, log: Sink, out: Sink | None = None) -> Exit:
         """Run a container to its end. stderr goes to `log`, and stdout to `out` or else `log`."""
@@ -190,6 +192,7 @@ class Engine:
                 "builder.home": self._process.home,
                 "builder.owner": self._process.id,
                 "builder.role": run.role,
+                "builder.weight": str(run.weight),
             },
             "HostConfig": confinement,
         }

@@ -16,7 +16,7 @@ from builder.text import size
 class Machine:
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self._settings, self._engine = settings, engine
-        self._threads_with_jobs: set[int] = set()
+        self._weights: dict[int, int] = {}  # of the running jobs, by thread
 
     def low_disk(self) -> str | None:
         """Say which disk is below `storage.min_free`, if one is."""
@@ -37,13 +37,22 @@ class Machine:
     @contextlib.contextmanager
     def running_job(self) -> Iterator[None]:
         """Count this thread's job when cores are shared out, even before it has a container."""
-        self._threads_with_jobs.add(threading.get_ident())
+        self.set_weight(1)
         try:
             yield
         finally:
-            self._threads_with_jobs.discard(threading.get_ident())
+            self._weights.pop(threading.get_ident(), None)
 
-    def core_share(self) -> int:
-        """How many compilers one build may run, given the other builds on this machine."""
-        ours = len(self._threads_with_jobs | {threading.get_ident()})
-        return max(1, cores() // max(ours, self._engine.builds_running() + 1))
+    def set_weight(self, weight: int) -> None:
+        """Say how much this thread's job has to compile, once that is known."""
+        self._weights[threading.get_ident()] = weight
+
+    def core_share(self, weight: int) -> int:
+        """How many compilers a build may run, given the weights of the others on this machine.
+
+        A build keeps its share to the end. With equal shares, a long one that started among
+        short ones would go on for hours on one core.
+        """
+        ours = sum((self._weights | {threading.get_ident(): weight}).values())
+        total = max(ours, self._engine.weight_of_builds() + weight)
+        return max(1, round(cores() * weight / total))

@@ -130,6 +130,7 @@ class Scripts:
         cache: Path | None = None,
         on_message: Callable[[dict[str, Any]], None] = lambda message: None,
         interpreter: Sequence[str] = (),
+        weight: int = 1,
     ) -> Reply:
         """Run images/<script>.py. The one file that it may send is written to `output`.
 
@@ -149,6 +150,7 @@ class Scripts:
                 {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **(environment or {})},
                 limits,
                 role=script,
+                weight=weight,
             )
             with (
                 files.replacing(output or scratch / "output") as file,

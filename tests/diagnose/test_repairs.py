@@ -152,7 +152,7 @@ def test_old_c_and_a_missing_libatomic(builder):
 def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
     code = "if int(os.environ['BUILD_JOBS']) > 2: raise MemoryError"
     index.add(sdist("greedy", code=code))
-    monkeypatch.setattr(Machine, "core_share", lambda self: 4)  # as on a larger machine
+    monkeypatch.setattr(Machine, "core_share", lambda self, weight: 4)  # as on a larger machine
     outcome = run(builder, "greedy")
     assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
     assert outcome.lock.recipe.jobs == 2
