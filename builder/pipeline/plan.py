@@ -110,7 +110,10 @@ class Planner:
         cross_rust = resolve_cross_rust(self._context.debian, target) if may_cross else ()
         # The target's own Rust has a layer to itself, which every project that needs it shares.
         own_rust = target.rust_packages if rust and not cross_rust else ()
-        package_sets = filter(None, [target.build_packages, own_rust, apt])
+        # A build imports its requirements, and one that we built does not carry its libraries.
+        records = [ours.record for ours in sdists.values() if isinstance(ours, BuiltWheel)]
+        libraries = [package for record in records for package in record.apt_runtime]
+        package_sets = filter(None, [target.build_packages, own_rust, [*apt, *libraries]])
         epoch = source.contents.epoch
         environment = ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)}
         if rust:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.packages import sdist, wheel
+from tests.support.packages import c_sdist, extension, sdist, wheel
+from tests.support.running import record_of
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +40,17 @@ def test_requirements_are_built_first_and_verify_rebuilds_them(
         "rebuilding the build requirement late"
         in stranger("verify", tmp_path / "record.json").stderr
     )
+
+
+def test_a_build_has_the_libraries_that_its_requirements_link(builder, index):
+    (builder.home / "linked.toml").write_text('apt = ["libyaml-dev"]')
+    builder.configure(recipes=["linked.toml"])
+    body = "return PyUnicode_FromString(yaml_get_version_string());"
+    index.add(c_sdist("linked", extension("linked", body, "#include <yaml.h>"), ["-lyaml"]))
+    index.add(sdist("user", code="import linked; assert linked.answer()", build=["linked"]))
+    record = record_of(builder.build("user")["user"])
+    assert [deb.name for deb in record.lock.layers.extras[0]] == ["libyaml-0-2"]
+    assert (record.repairs, record.apt_runtime) == ((), ())
 
 
 def test_cycles_and_hopeless_requirements_build_nothing(builder, index):
