@@ -129,8 +129,8 @@ class BuildTool:
         """Fetch the twins of all the lock's PROGRAMS, since they share one folder of libraries."""
         installed = {deb.name for deb in lock.debs}
         present = [program for program in PROGRAMS if program.deb in installed]
-        # A program from a wheel may need the C++ library.
-        wanted = ["libstdc++6", *(program.deb for program in present)]
+        # A program from a wheel may need GCC's libraries.
+        wanted = ["libatomic1", "libstdc++6", *(program.deb for program in present)]
         names = {program.filename: program.filename for program in present}
         return self._packages.fetch(lock.target.suite, host.narrow_debian_arch(), wanted, names)
 

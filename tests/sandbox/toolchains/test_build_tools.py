@@ -32,7 +32,7 @@ def build(builder, programs, asks="", **options):
 
 def test_the_programs_of_wheels_run_natively_and_report_arm(real):
     programs = "/env/bin/ninja /env/lib/*/site-packages/cmake/data/bin/cmake"
-    seen, log = build(real, programs, build=["cmake==4.0.3", "ninja==1.11.1.4"])
+    seen, log = build(real, programs, build=["cmake==4.4.4", "ninja==1.13.2"])
     assert seen == "armv7l armv7l 3 3 3 3"
     assert "Python, shell, make, ninja, CMake," in log
 
