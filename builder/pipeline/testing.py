@@ -16,6 +16,7 @@ from builder.model.job import Checkpoint, Needs, WheelTests
 from builder.model.record import ImportResult, Record, WheelTestRun, all_imported
 from builder.pipeline.built import Built, BuiltWheel
 from builder.pipeline.companions import CompanionFinder, Companions, wheel_artifact
+from builder.pipeline.optional import with_build_requirements
 from builder.pipeline.plan import dependencies_of
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source, job_for
@@ -102,6 +103,7 @@ class WheelTester:
     def _import(self, record: Record, companions: Companions) -> Record:
         """Import the wheel, adding to `apt_runtime` each library that it then opens by name."""
         record = self._import_once(record, companions)
+        record, companions = self._import_with_options(record, companions)
         for _ in range(MAX_OPENED):
             try:
                 packages = packages_to_try(record.imports, self._contents) - {*record.apt_runtime}
@@ -117,6 +119,19 @@ class WheelTester:
                 break
             record = again
         return self._import_with_tk(record, companions)
+
+    def _import_with_options(
+        self, record: Record, companions: Companions
+    ) -> tuple[Record, Companions]:
+        """Import again with the build requirements that optional modules miss, if any do."""
+        try:
+            more = with_build_requirements(record, companions, self._session.inputs, self._contents)
+            if added := [one.name for one in more.wheels if one not in companions.wheels]:
+                self._log.announce(f"importing again with {', '.join(added)}")
+                return self._import_once(record, more), more
+        except (Refusal, UpstreamError) as error:
+            self._log.note(f"keeping the first result: {error.message}")
+        return record, companions
 
     def _import_with_tk(self, record: Record, companions: Companions) -> Record:
         """Import again with tkinter if a module misses that, since Debian ships it apart."""

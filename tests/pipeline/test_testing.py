@@ -111,6 +111,17 @@ ctypes.CDLL("libpopt.so.0")"""
     builder("check")
 
 
+def test_an_optional_module_is_imported_with_the_build_requirement_that_it_needs(builder, index):
+    index.add(wheel("binder"))
+    code = "files = {'loop/__init__.py': '', 'loop/bound.py': 'import binder'}"
+    careless = "files = {'careless.py': 'import binder'}"
+    results = builder.build(
+        sdist("loop", code=code, build=["binder"]),
+        sdist("careless", code=careless, build=["binder"]),
+    )
+    assert (results["loop"]["tested"], results["careless"]["tested"]) == ("import", "partial")
+
+
 def test_a_module_that_needs_tkinter_is_imported_with_it(builder):
     code = "files = {'viewer/__init__.py': '', 'viewer/window.py': 'import tkinter'}"
     packages = sdist("viewer", code=code), module("widgets", "import tkinter")
