@@ -47,9 +47,9 @@ class Run:
     environment: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     role: str = "tool"
-    weight: int = 1  # how much it has to compile, for other processes that share the cores
     # Only for installing Debian's packages: root, a writable file system, and a tag to save to.
     save_as: str | None = None
+    weight: int = 1  # how much it has to compile, for other processes that share the cores
 
 
 @dataclass(frozen=True)

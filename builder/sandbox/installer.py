@@ -44,7 +44,7 @@ class LayerInstaller:
             shutil.copy(IMAGES / "install.sh", folder)
             start = parent() or stack.enter_context(self._seed(tag, plain.values(), scratch))
             command, limits = ["/bin/sh", "/debs/install.sh"], Limits(time=3600)
-            run = Run(start, command, {"/debs": folder}, {}, limits, "image", tag)
+            run = Run(start, command, {"/debs": folder}, limits=limits, role="image", save_as=tag)
             if native := self._utilities.for_target(target):
                 failure = self._dpkg(_with_helpers(run, native, packages), len(plain), progress)
                 if failure is None:

@@ -118,7 +118,7 @@ class BuildTool:
             }
 
         pairs = [*(one.sha256 for one in (deb, wheel) if one), *map(str, twins.values())]
-        seen = base.probe(self._cache, compare, program.sample, pairs)
+        seen = base.probe(self._cache, compare, program.sample, pairs, programs.path.name)
         if None in seen["native"]:
             raise base.Unavailable(f"its twin for {programs.arch} does not run here")
         if seen["native"] != seen["emulated"]:
