@@ -102,7 +102,10 @@ class Planner:
             return Needs(jobs=tuple(job.replace(accel=self._job.accel) for job in jobs))
         wheels = in_parallel(lambda file: self._locked(file, sdists.get(file)), listed)
 
-        stand_ins = (STAND_INS[one.name] for one in chosen if one.file is None)
+        stand_ins = [STAND_INS[one.name] for one in chosen if one.file is None]
+        # With this condition, scikit-build-core builds a pure wheel unless CMake is there already.
+        if "system-cmake" in (source.contents.pyproject or ""):
+            stand_ins.append(STAND_INS["cmake"])
         apt = sorted({*recipe.apt, *stand_ins, *_packages_for_sources(recipe)})
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in source.contents.paths)
         rust = recipe.rust or (has_cargo and any(one.name in RUST_BACKENDS for one in chosen))
