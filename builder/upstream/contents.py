@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from builder.errors import UpstreamError
+from builder.errors import Refusal, UpstreamError
 from builder.keys import key_of
 from builder.model.target import ARCH
 from builder.upstream.apt import Archive
@@ -75,6 +75,7 @@ class ContentsIndex:
             return self._from_prose(name)
         if not found and kind == "program" and self._query("package", name):
             return [(name, "")]  # provided through alternatives
+        found |= self._metapackage(name, found)
         return sorted(found.items(), key=lambda item: self._rank(item[0], name, len(found)))
 
     def runtime_package(self, library: str) -> str | None:
@@ -99,10 +100,21 @@ class ContentsIndex:
                 return found
         return []
 
+    def _metapackage(self, name: str, found: dict[str, str]) -> dict[str, str]:
+        """Find the package that installs Debian's choice among variants, as for OpenBLAS."""
+        usual = _usual_package(name)
+        variants = [package for package in found if package.startswith(usual.removesuffix("dev"))]
+        if usual in found or len(variants) < 2:
+            return {}
+        try:
+            debs = self._archive.resolve([usual])
+        except Refusal:
+            return {}
+        return {usual: found[deb.name] for deb in debs if deb.name in variants}
+
     def _rank(self, package: str, name: str, rivals: int) -> tuple[object, ...]:
-        stem = re.split(r"[./_-]", posixpath.basename(name).lower().removeprefix("lib"))[0]
         return (
-            package not in (name, f"lib{stem}-dev"),
+            package not in (name, _usual_package(name)),
             not package.endswith("-dev"),
             -self._archive.dependants(package) if 1 < rivals <= 8 else 0,
             len(package),
@@ -126,6 +138,12 @@ class ContentsIndex:
                     database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
             database.execute("CREATE INDEX by_name ON files (name)")
             database.execute("CREATE INDEX by_package ON files (package)")
+
+
+def _usual_package(name: str) -> str:
+    """The name that Debian would give the package of a library, header or module."""
+    stem = re.split(r"[./_-]", posixpath.basename(name).lower().removeprefix("lib"))[0]
+    return f"lib{stem}-dev"
 
 
 def _rows(path: Path) -> Iterator[tuple[str, str, str]]:

@@ -28,6 +28,7 @@ def test_what_the_contents_index_answers(real):
             ("header", "libxml/xmlversion.h", "libxml2-dev"),
             ("library", "snappy", "libsnappy-dev"),
             ("pkg-config", "cairo", "libcairo2-dev"),
+            ("pkg-config", "OpenBLAS", "libopenblas-dev"),  # and not one of its three variants
             ("cmake", "Eigen3", "libeigen3-dev"),
             ("cmake", "ZLIB", "zlib1g-dev"),
             ("program", "pg_config", "libpq-dev"),
