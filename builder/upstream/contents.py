@@ -110,7 +110,8 @@ class ContentsIndex:
             debs = self._archive.resolve([usual])
         except Refusal:
             return {}
-        return {usual: found[deb.name] for deb in debs if deb.name in variants}
+        chosen = next((deb.name for deb in debs if deb.name in variants), None)
+        return {usual: found[chosen]} if chosen else {}
 
     def _rank(self, package: str, name: str, rivals: int) -> tuple[object, ...]:
         return (
