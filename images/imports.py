@@ -55,13 +55,35 @@ def missing_module(error: BaseException) -> str | None:
     return None
 
 
+def load(module: str) -> None:
+    """Import a module. If it is half of a cycle that works only from the other end, start there."""
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        if f"partially initialized module '{module}'" not in str(error):
+            raise
+        import traceback
+
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        importlib.import_module(frame.f_globals["__name__"])
+        importlib.import_module(module)
+
+
+def first_cause(error: BaseException) -> str:
+    """Describe what an error was raised from. pybind11 says only "initialization failed"."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) and cause not in chain:
+        chain.append(cause)
+    return f" (from {type(chain[-1]).__name__}: {chain[-1]})" if chain[1:] else ""
+
+
 def check(item: ImportItem, plan: ImportPlan) -> Answer:
     """Load one thing. `noted` is a failure that may be the machine's or a requirement's."""
     module, path = item["module"], item["path"]
     failure = None
     if module:
         try:
-            importlib.import_module(module)
+            load(module)
             return {"result": "ok", "detail": ""}
         except BaseException as error:
             failure = error
@@ -81,6 +103,7 @@ def check(item: ImportItem, plan: ImportPlan) -> Answer:
     refusal = re.search("unreported exception|with an (error|exception) set", detail)
     invalid = isinstance(failure, (SystemError, SyntaxError)) and not refusal
     result = "broken" if path and (unresolved or invalid) else "noted"
+    detail += first_cause(failure)
     return {"result": result, "detail": detail, "missing": missing_module(failure)}
 
 

@@ -122,8 +122,18 @@ def test_an_optional_module_is_imported_with_the_build_requirement_that_it_needs
     assert (results["loop"]["tested"], results["careless"]["tested"]) == ("import", "partial")
 
 
+def test_a_cycle_is_imported_from_the_end_that_works(builder):
+    files = {
+        "ring/__init__.py": "",
+        "ring/a.py": "from .b import Error\nloop = 1",
+        "ring/b.py": "Error = 1\nfrom .a import loop",
+    }
+    assert builder.build(sdist("ring", code=f"files = {files!r}"))["ring"]["tested"] == "import"
+
+
 def test_a_module_that_needs_tkinter_is_imported_with_it(builder):
-    code = "files = {'viewer/__init__.py': '', 'viewer/window.py': 'import tkinter'}"
+    window = "try: import tkinter\nexcept ImportError as e: raise ImportError('it failed') from e"
+    code = f"files = {{'viewer/__init__.py': '', 'viewer/window.py': {window!r}}}"
     packages = sdist("viewer", code=code), module("widgets", "import tkinter")
     results = builder.build(*packages, "--target", "trixie")
     assert {name: (one["tested"], one["apt_runtime"]) for name, one in results.items()} == {
