@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+from types import ModuleType
 
 import wire
 
@@ -55,6 +56,15 @@ def missing_module(error: BaseException) -> str | None:
     return None
 
 
+def held_by_its_package(module: str, path: str) -> bool:
+    """Whether the package loads this extension under another name, as OpenCV's does."""
+    if "." not in module:
+        return False
+    package = importlib.import_module(module.rpartition(".")[0])
+    members = getattr(package, "__dict__", {}).values()
+    return any(type(one) is ModuleType and vars(one).get("__file__") == path for one in members)
+
+
 def load(module: str) -> None:
     """Import a module. If it is half of a cycle that works only from the other end, start there."""
     try:
@@ -83,7 +93,8 @@ def check(item: ImportItem, plan: ImportPlan) -> Answer:
     failure = None
     if module:
         try:
-            load(module)
+            if not (path and held_by_its_package(module, f"{plan['site_packages']}/{path}")):
+                load(module)
             return {"result": "ok", "detail": ""}
         except BaseException as error:
             failure = error

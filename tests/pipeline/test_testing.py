@@ -131,6 +131,18 @@ def test_a_cycle_is_imported_from_the_end_that_works(builder):
     assert builder.build(sdist("ring", code=f"files = {files!r}"))["ring"]["tested"] == "import"
 
 
+def test_an_extension_counts_as_imported_when_its_package_loads_it_by_another_name(builder):
+    loader = (
+        "import os, sys; sys.path.insert(0, os.path.dirname(__file__))\n"
+        "package = sys.modules.pop('eye'); import eye as native; sys.modules['eye'] = package"
+    )
+    refusal = 'if (PyDict_GetItemString(PyImport_GetModuleDict(), "eye")) abort();'
+    source = extension("eye").replace("return PyModule_Create", f"{refusal} return PyModule_Create")
+    code = f"files = {{'eye/eye.so': files['eye.so'], 'eye/__init__.py': {loader!r}}}"
+    result = builder.build(c_sdist("eye", source, code=code))["eye"]
+    assert (result["tested"], result["warnings"]) == ("import", [])
+
+
 def test_a_module_that_needs_tkinter_is_imported_with_it(builder):
     window = "try: import tkinter\nexcept ImportError as e: raise ImportError('it failed') from e"
     code = f"files = {{'viewer/__init__.py': '', 'viewer/window.py': {window!r}}}"
