@@ -26,6 +26,7 @@ SHIPPED = Path(__file__).with_name("recipes.d")
 class RecipeEntry(Recipe):
     """One table of a recipe file: a recipe, and where it applies."""
 
+    also_for: Words = ()
     versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
     targets: Words = ()
     suites: Words = ()
@@ -48,7 +49,12 @@ class Recipes:
                 raise UsageError(f"There are no recipes at {place}.", "Correct `recipes`.")
             for path in sorted(place.iterdir()) if place.is_dir() else [place]:
                 if path.suffix.lower() == ".toml" and not path.name.startswith("."):
-                    self.entries[canonicalize_name(path.stem)] += _read(path)
+                    self._add(path)
+
+    def _add(self, path: Path) -> None:
+        for entry in _read(path):
+            for name in {canonicalize_name(name) for name in (path.stem, *entry.also_for)}:
+                self.entries[name].append(entry)
 
     def for_job(self, job: Job) -> tuple[Recipe, Limits]:
         """Merge the entries that apply to a job."""

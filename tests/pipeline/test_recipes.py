@@ -29,6 +29,14 @@ def test_entries_apply_by_version_and_target_on_top_of_the_shipped_ones(tmp_path
     assert recipe_for(tmp_path, "numpy", "2.0", shipped_recipes=False)[0].apt == ("gfortran",)
 
 
+def test_an_entry_applies_once_to_each_project_that_it_names(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        'also-for = ["A_Binary", "A"]\nbefore_build = ["x"]\n[[recipe]]\nbefore_build = ["y"]'
+    )
+    steps = [recipe_for(tmp_path, name, "1")[0].before_build for name in ("a", "a-binary", "b")]
+    assert steps == [("x", "y"), ("x",), ()]
+
+
 def test_an_entry_for_a_suite_covers_images_of_that_release():
     recipes = Recipes(Settings(), {"new": "trixie", "old": "bookworm"}.get)
     new, old = (Job(name="pillow", version="12", target=name) for name in ("new", "old"))
