@@ -68,7 +68,7 @@ def as_user(suite):
 def with_pipx(root):
     root.run(f"{APT_INSTALL} pipx")
     root.run("/builder/.venv/bin/pip wheel --quiet --no-deps /builder", USER)
-    for origin in ("./builder-*.whl", "git+file:///builder"):
+    for origin in ("./builder-*.whl", "git+file://localhost/builder"):  # pipx wants a host
         root.run(f"pipx install {origin}", USER)
         yield f"pipx install {origin}", build_in(root, "~/.local/bin/builder")
         root.run("pipx uninstall builder", USER)
