@@ -17,6 +17,7 @@ from builder import files
 from builder.keys import key_of
 from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
+from builder.resolve.releases import parse_spec
 from builder.store.search import find_builds
 from builder.upstream.apt import default_mirror
 from tests.support.running import Builder, record_of
@@ -24,7 +25,7 @@ from tests.support.running import Builder, record_of
 TARGET = "trixie"
 SPECS = (
     *("bcrypt==4.2.1", "rpds-py==0.22.3", "pyrf24==0.3.0"),
-    *("zeroconf==0.154.0", "lxml==6.1.3", "numpy==2.5.5"),
+    *("zeroconf==0.154.0", "lxml==6.1.3", "numpy==2.5.5", "pandas==3.1.1"),
 )
 HOST_PACKAGES = (
     *("build-essential", "cargo-web", "cmake", "libopenblas-dev", "libxml2-dev", "libxslt1-dev"),
@@ -107,7 +108,8 @@ def main():
             builder = Builder(Path(scratch, "home"), targets=[TARGET], recipes=[scratch])
             # Found by repairs otherwise, whose first attempts would be timed too.
             Path(scratch, "lxml.toml").write_text('apt = ["libxslt1-dev", "zlib1g-dev"]')
-            (result,) = builder.build(spec).values()
+            # The results also hold any build requirement that had to be built first.
+            result = builder.build(spec)[parse_spec(spec).name]
             record, folder = record_of(result), files.make_dirs(Path(scratch, "in"))
             outcome = find_builds(builder.store, spec, [TARGET])[-1]
             ours = sum(outcome.details().timings[phase] for phase in OUR_PHASES)
