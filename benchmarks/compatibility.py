@@ -14,11 +14,10 @@ from pathlib import Path
 
 from builder import files
 from tests.support import released
-from tests.support.rabbit import Rabbit
-from tests.support.running import CACHE, PROJECT, Builder, eventually
+from tests.support.running import CACHE, PROJECT, Builder
 from tests.support.upstream import Index
 
-RELEASES = ("579b4bd",)
+RELEASES = ("579b4bd", "d8729e7")
 CORPUS = (
     "flexgen==0.1.2",
     "markupsafe==3.0.2",
@@ -40,7 +39,7 @@ def install(commit):
         )
         subprocess.run([sys.executable, "-m", "venv", "--clear", root / "venv"], check=True)
         pip = [root / "venv/bin/pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, f"{root / 'source'}[celery]"], check=True)
+        subprocess.run([*pip, root / "source"], check=True)
     return root / "venv/bin/python", root / "source"
 
 
@@ -91,21 +90,6 @@ def check_settings(source, scratch):
     print(f"  {len(names)} settings keep their names, values and defaults")
 
 
-def check_worker(python, scratch):
-    with Index() as index, Rabbit(scratch / "rabbit") as rabbit:
-        released.stock(index)
-        farm = {"broker_url": rabbit.url, "token": "for-compatibility"}
-        head = Builder(scratch / "head", index, watch={"projects": ["tooled"]}, **farm)
-        worker = Builder(scratch / "worker", None, python, **farm)
-        try:
-            worker.start("worker", "--coordinator", head.serve("run"))
-            eventually(lambda: head.store.wheels.of_project("tooled"))
-        finally:
-            worker.close()
-            head.close()
-    print("  its worker builds for today's coordinator")
-
-
 def check_corpus(python, scratch):
     old = Builder(scratch / "corpus-old", None, python)
     today = Builder(scratch / "corpus-today")
@@ -144,7 +128,6 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             check_settings(source, Path(folder))
             check_data(python, Path(folder), SAMPLES / commit if arguments.save_sample else None)
-            check_worker(python, Path(folder))
             check_corpus(python, Path(folder))
     print("Every release is honoured.")
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from builder.upstream.apt import default_mirror
+from builder.upstream.mirrors import default_mirror
 from tests.support.running import PROJECT, eventually
 
 USER = "pi"

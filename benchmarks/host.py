@@ -19,7 +19,7 @@ from builder.pipeline.context import open_context
 from builder.pipeline.inputs import Inputs
 from builder.resolve.releases import parse_spec
 from builder.store.search import find_builds
-from builder.upstream.apt import default_mirror
+from builder.upstream.mirrors import default_mirror
 from tests.support.running import Builder, record_of
 
 TARGET = "trixie"

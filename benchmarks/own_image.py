@@ -13,7 +13,7 @@ import zipfile
 from pathlib import Path
 
 from builder import files
-from builder.upstream.apt import default_mirror
+from builder.upstream.mirrors import default_mirror
 from tests.support import packages
 from tests.support.git import IDENTITY
 from tests.support.registry import Registry

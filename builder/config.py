@@ -47,6 +47,12 @@ def _image_pattern(text: str) -> str:
     return text.strip()
 
 
+def _login(text: str) -> str:
+    if not re.fullmatch(r"[!-9;-~]+:[!-~]+", text.strip()):
+        raise ValueError("write it like user:password, in ASCII and without spaces")
+    return text.strip()
+
+
 def _as_list(value: object) -> object:
     """Split text at commas, except those inside `a>=1,<2` and `a[x,y]`."""
     if not isinstance(value, str):
@@ -104,6 +110,8 @@ class Serve(Strict):
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
     list_upstream: bool = False
+    login: Annotated[str, AfterValidator(_login)] | None = None
+    trusted_network: bool = False
     private_inputs: bool = True
 
 
@@ -128,13 +136,16 @@ class Settings(Strict):
     shipped_recipes: bool = True
     recipes: Locations = ()
     upstream_url: Url | None = None
+    same_as_upstream: Words = ()
     upstream_timeout: Seconds = 20
     upstream_attempts: int = Field(default=5, ge=1, le=20)
     proxy: Url | None = None
     ca_bundle: Location | None = None
     debian_mirror: Url | None = None
     debian_mirrors: dict[str, Url] = Field(default_factory=dict)
+    debian_security_mirror: Url | None = None
     debian_archive: Url | None = None
+    debian_snapshot: Url | None = None
     debian_keyring: Location = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
     crates_url: Url | None = None
     source_hosts: Words = ()
@@ -163,7 +174,17 @@ _SECTIONS: dict[str, type[BaseModel]] = {
 }
 _TABLES = ("target", "debian_mirrors")  # their keys are the user's, so they have no variables
 # Directories that the index has beside those of the targets.
-_RESERVED = {"builds", "inputs", "logs", "project", "static", "health", "metrics", "worker"}
+_RESERVED = {
+    "builds",
+    "inputs",
+    "logs",
+    "private",
+    "project",
+    "static",
+    "health",
+    "metrics",
+    "worker",
+}
 
 
 def names() -> list[str]:

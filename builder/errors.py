@@ -1,5 +1,7 @@
 """Errors that carry an exit status and a remedy. The command line catches them once."""
 
+import errno
+import os
 from pathlib import Path
 
 from builder.model.causes import Cause, Status
@@ -29,6 +31,16 @@ class MachineError(BuilderError):
     """Our side is not usable. A job that meets one ends as `error` and is tried again."""
 
     exit_status = 3
+
+    @staticmethod
+    def of(error: OSError) -> "MachineError":
+        """Put an error of the system into words."""
+        path = error.filename2 or error.filename
+        where = f"Cannot use {os.fsdecode(path)}: " if isinstance(path, str | bytes | Path) else ""
+        remedy = "Check the path, its permissions and the disk."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "Make room on that disk. `builder gc` trims the cache, images and logs."
+        return MachineError(f"{where}{error.strerror or error}.", remedy)
 
 
 class DockerError(MachineError):

@@ -1,9 +1,12 @@
 """File handling shared by every layer: atomic writes, links, locks and hashes."""
 
 import contextlib
+import errno
 import fcntl
 import hashlib
+import mmap
 import os
+import re
 import secrets
 import shutil
 import tomllib
@@ -15,6 +18,7 @@ from builder.errors import UsageError
 from builder.text import decode, size
 
 MAX_INPUT = 16 << 20
+PARTIAL = f".{'[0-9a-f]' * 12}.partial"  # matches the names that `partial` gives
 
 
 def sha256(path: Path) -> str:
@@ -42,6 +46,14 @@ def chunks(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
+def contains(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    """Whether a file is there and has a match, however large it is."""
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return pattern.search(data) is not None
+
+
 def by_hash(root: Path, digest: str) -> Path:
     """The place of a file in a folder that is laid out by hash."""
     return root / digest[:2] / digest
@@ -63,11 +75,22 @@ def partial(path: Path) -> Path:
 
 
 @contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the path in the error of a full disk, as `write` and `close` do not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+@contextlib.contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Write a file atomically: readers see the old one or the whole new one."""
     temporary = partial(path)
     try:
-        with temporary.open("wb") as file:
+        with writing(path), temporary.open("wb") as file:
             yield file
         temporary.chmod(0o644)
         if durable:
@@ -112,6 +135,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def is_disk_full(path: Path) -> bool:
+    """Whether the disk of an existing path has no room for even a few pages."""
+    return shutil.disk_usage(path).free < 128 << 10
 
 
 def disk_usage(path: Path) -> int:

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        return _report(MachineError(f"{error}.", "Check the path, its permissions and the disk."))
+        return _report(MachineError.of(error))
     except BuilderError as error:
         return _report(error)
 

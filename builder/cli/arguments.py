@@ -44,6 +44,15 @@ _FLAGS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
             "help": "also make manylinux wheels that carry their libraries",
         },
     ),
+    "same-as-upstream": (
+        ("--same-as-upstream",),
+        {
+            "dest": "set:same_as_upstream",
+            "action": "append",
+            "metavar": "HOST",
+            "help": "take what a file or a lock wants from this index from upstream instead",
+        },
+    ),
     "jobs": (
         ("-j", "--jobs"),
         {
@@ -123,6 +132,7 @@ _WATCHING = (
     "watch-file",
     "exclude",
     "watch-deps",
+    "same-as-upstream",
     "self-contained",
     "target",
     "jobs",
@@ -160,6 +170,7 @@ def parser() -> argparse.ArgumentParser:
         "build releases, sdists, projects or a requirements file",
         "target",
         "self-contained",
+        "same-as-upstream",
         "jobs",
         "no-accel",
         "json",
@@ -247,7 +258,9 @@ def parser() -> argparse.ArgumentParser:
     one.add_argument("spec", metavar="SPEC|WHEEL")
     one.add_argument("--reason", default="", help="shown by installers")
     command("unyank", "undo a yank", "target").add_argument("spec", metavar="SPEC|WHEEL")
-    one = command("remove", "delete a wheel for good, with its logs and inputs", "target")
+    one = command(
+        "remove", "delete a release or a wheel for good, with its logs and inputs", "target"
+    )
     one.add_argument("spec", metavar="SPEC|WHEEL")
     one.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     one = command("private", "list the names that are marked private")

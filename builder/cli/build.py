@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from builder.cli import console, results
 from builder.cli.progress import Progress
+from builder.config import Settings
 from builder.errors import UsageError
 from builder.jobs.moved_images import check_images
 from builder.jobs.request import BuildRequest
@@ -21,6 +22,7 @@ from builder.model.result import Result
 from builder.pipeline.runtime import Action
 from builder.pipeline.verdicts import SOURCE
 from builder.resolve import own_projects, releases, requirements
+from builder.resolve.formats import tool_sources
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements, Selection, normalised
 from builder.wheelhouse.dry_run import PlannedStep, plan_steps
 from builder.wheelhouse.fill import Filled, fill_wheelhouse
@@ -42,8 +44,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _build(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
-    specs, listed = _read(arguments)
-    tests = _tests(arguments, len(arguments.specs) or len(listed.sdists) + len(listed.projects))
+    specs, listed = _read(arguments, settings)
+    asked_for = [project for project in listed.projects if not project.only_if_needed]
+    tests = _tests(arguments, len(arguments.specs) or len(listed.sdists) + len(asked_for))
     houses = {}
     if folder := arguments.wheelhouse:
         several = len(settings.targets) > 1  # one file name can differ by target
@@ -53,7 +56,7 @@ def _build(arguments: argparse.Namespace) -> int:
 
     with (
         Progress(verbose="verbose" in arguments) as progress,
-        open_services(settings, progress, listed.sdists) as services,
+        open_services(settings, progress, [*listed.sdists, *listed.supplied_sdists]) as services,
         services.context.cache.in_use(),
     ):
         context = services.context
@@ -62,6 +65,7 @@ def _build(arguments: argparse.Namespace) -> int:
         request = BuildRequest(services, force=arguments.force)
         named = _named(services, request, specs, listed)
         wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
+        context = context.following(listed.indexes)
         builds = [
             TargetBuild(context, services.store, request, wanted, name) for name in settings.targets
         ]
@@ -90,7 +94,7 @@ def _build(arguments: argparse.Namespace) -> int:
     else:
         for result in (*on_the_way, *asked):
             if result.status != Status.SKIPPED or not houses:
-                results.show(result, None if houses else services.site.root)
+                results.show(result, None if houses else services.store)
     say = console.tell if arguments.json else console.say
     for path, one in filled.items():
         say(_summary(path, one))
@@ -98,7 +102,7 @@ def _build(arguments: argparse.Namespace) -> int:
     return max([results.exit_status(asked), *problems])
 
 
-def _read(arguments: argparse.Namespace) -> tuple[list[Line], Requirements]:
+def _read(arguments: argparse.Namespace, settings: Settings) -> tuple[list[Line], Requirements]:
     """Sort the arguments into specs, sdists and projects, and read the files that they name."""
     if not (arguments.specs or arguments.requirement):
         raise UsageError("There is nothing to build.", "Try: builder build flexgen==0.1.2")
@@ -111,20 +115,25 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Line], Requirements]:
         elif text.lower().endswith((".txt", ".toml", ".in", ".lock")) and os.path.isfile(text):
             raise UsageError(f"{text} looks like a list of requirements.", f"Write -r {text}.")
         elif own_projects.names_a_place(text) or text.lower().endswith(".whl"):
-            listed.projects.append(own_projects.parse(text, COMMAND_LINE, [Path()]))
+            tool_sources.add_project(listed, own_projects.parse(text, COMMAND_LINE, [Path()]))
         else:
             specs.append(Line(releases.parse_spec(text), COMMAND_LINE))
     selection = Selection(
-        normalised(arguments.extra), normalised(arguments.group), not arguments.no_default_groups
+        normalised(arguments.extra),
+        normalised(arguments.group),
+        not arguments.no_default_groups,
+        settings.same_as_upstream,
     )
     for path in arguments.requirement:
         requirements.read(path, listed, selection)
     for path in arguments.constraint:
         requirements.read(path, listed, selection, constraints=True)
     listed.check_selection(selection)
-    for warning in listed.warnings:
+    for warning in dict.fromkeys(listed.warnings):
         _warn(warning)
-    return specs, listed
+    # A release that is named is built even if upstream has a wheel, unless a file forbids that.
+    listed.lines += [one for one in specs if listed.indexes.only_binary(one.requirement.name)]
+    return [one for one in specs if not listed.indexes.only_binary(one.requirement.name)], listed
 
 
 def _warn(text: str) -> None:
@@ -140,9 +149,9 @@ def _named(
         scope.check(context.targets.get(name))
     sdists = [
         Line(Requirement(f"{file.name}=={file.version}"), "an sdist")
-        for file in context.index.local
+        for file in context.index.local[: len(listed.sdists)]
     ]
-    projects = SdistMaker(services, request, _warn).lines(listed.projects)
+    projects = SdistMaker(services, request, listed, _warn).lines()
     return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
 
 

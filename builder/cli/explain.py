@@ -11,10 +11,10 @@ from typing import Any
 from builder.cli import console
 from builder.diagnose.explain import Explanation, explain
 from builder.errors import UsageError
+from builder.jobs.opening import open_for_reading
 from builder.model.job import Verdict
 from builder.pipeline import recipes
 from builder.store.search import find_builds
-from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -29,7 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
         found = _from_log(subject)
     else:
         settings = console.settings(arguments)
-        store, targets = Store(settings.data_dir), console.named_targets(arguments, settings)
+        store, targets = open_for_reading(settings), console.named_targets(arguments, settings)
         build = find_builds(store, subject, targets)[-1]
         outcome, wheel = build.details(), store.wheels.get(build.wheel)
         if arguments.recipe:
@@ -41,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
         extra = {
             "target": build.target,
             "repairs": [attempt.repair for attempt in outcome.attempts if attempt.repair],
-            "warnings": list(store.records.read(wheel).warnings) if wheel else [],
+            "warnings": list(store.records.read(wheel).all_warnings) if wheel else [],
             "log": str(build.log_path),
         }
     if arguments.json:

@@ -6,14 +6,14 @@ import time
 
 from builder.cli import console
 from builder.errors import UsageError
+from builder.jobs.opening import open_for_reading
 from builder.store.search import find_builds, find_running
-from builder.store.store import Store
 from builder.text import printable
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
-    store, targets = Store(settings.data_dir), console.named_targets(arguments, settings)
+    store, targets = open_for_reading(settings), console.named_targets(arguments, settings)
     running = find_running(store, arguments.spec, targets)
     if running:
         path = store.root / running.log

@@ -4,12 +4,12 @@ import argparse
 
 from builder.cli import console
 from builder.errors import UsageError
+from builder.jobs.opening import open_for_reading
 from builder.resolve.releases import parse_spec
-from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
-    store = Store(console.settings(arguments).data_dir)
+    store = open_for_reading(console.settings(arguments))
     names = [parse_spec(text).name for text in arguments.forget]
     for name in names:
         if not store.projects.is_private(name):

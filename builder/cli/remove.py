@@ -2,27 +2,25 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 
 from builder.cli import console
 from builder.errors import UsageError
-from builder.jobs.removal import remove_everywhere
+from builder.jobs.removal import find_doomed, remove_everywhere
 from builder.jobs.services import open_services
-from builder.store.search import find_wheels
-from builder.store.wheels import Wheel
+from builder.store.remove import Doomed
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
     targets = console.named_targets(arguments, settings)
     with open_services(settings) as services:
-        wheels = find_wheels(services.store, arguments.spec, targets)
-        if not (arguments.yes or _confirmed(wheels)):
+        doomed = find_doomed(services.store, arguments.spec, targets, settings.limits.disk)
+        if not (arguments.yes or _confirmed(doomed)):
             console.tell("Nothing was removed.")
             return 1
-        removed = remove_everywhere(services, wheels)
-    for wheel in wheels:
-        console.say(f"removed {wheel.filename} ({wheel.target})")
+        removed = remove_everywhere(services, doomed)
+    for line in _described(doomed):
+        console.say(f"removed {line}")
     console.say(f"Logs deleted: {removed.logs}. Kept inputs deleted: {removed.inputs}.")
     for wheel in removed.dependants:
         console.say(
@@ -32,10 +30,19 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _confirmed(wheels: Sequence[Wheel]) -> bool:
+def _described(doomed: Doomed) -> list[str]:
+    lines = [f"{wheel.filename} ({wheel.target})" for wheel in doomed.wheels]
+    lines += [
+        f"the builds of {b.name} {b.version} ({b.target}) with no wheel" for b in doomed.builds
+    ]
+    lines += [f"the kept sdist {digest[:12]}" for digest in doomed.sdists]
+    return list(dict.fromkeys([*lines, *map(str, doomed.logs)]))
+
+
+def _confirmed(doomed: Doomed) -> bool:
     console.tell("This deletes for good, with the logs and the inputs that nothing else needs:")
-    for wheel in wheels:
-        console.tell(f"  {wheel.filename} ({wheel.target})")
+    for line in _described(doomed):
+        console.tell(f"  {line}")
     print("Remove? [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:

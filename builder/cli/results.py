@@ -1,12 +1,12 @@
 """Prints the results of jobs."""
 
-import shlex
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from builder.cli import console
+from builder.index.install import pip_command
 from builder.model.causes import Status
 from builder.model.result import Result
+from builder.store.store import Store
 
 
 def exit_status(results: Sequence[Result]) -> int:
@@ -24,11 +24,12 @@ def headline(result: Result) -> str:
     cause = f"/{result.cause}" if result.cause else ""
     reused = " earlier" if result.reused else ""
     tested = f", tested: {result.tested}" if result.tested else ""
-    return f"{release} ({result.target}): {result.status}{cause}{reused}{tested}"
+    private = ", private" if result.private else ""
+    return f"{release} ({result.target}): {result.status}{cause}{reused}{tested}{private}"
 
 
-def show(result: Result, index: Path | None) -> None:
-    """Print a result. With `index`, a wheel ends with the lines that install it."""
+def show(result: Result, store: Store | None) -> None:
+    """Print a result. With `store`, a wheel ends with the lines that install it."""
     console.say(headline(result))
     built = result.status == Status.BUILT
     lines = [result.detail, *(f"warning: {warning}" for warning in result.warnings)]
@@ -39,10 +40,11 @@ def show(result: Result, index: Path | None) -> None:
         lines.append(f"log: {result.log}")
     if result.wheel:
         lines.append(str(result.wheel))
-    if index and built:
+    if store and built and result.wheel:
         if result.apt_runtime:
             lines.append("sudo apt install " + " ".join(result.apt_runtime))
-        url = shlex.quote(f"{(index / result.target / 'simple').as_uri()}/")
-        lines.append(f"pip install --extra-index-url {url} {result.name}=={result.version}")
+        wheels, index = store.wheels.of_project(result.name), f"{(store.root / 'index').as_uri()}/"
+        for wheel in (one for one in wheels if one.path == result.wheel):
+            lines.append(pip_command(store, wheel, index, lambda one: str(one.path)))
     for line in filter(None, lines):
         console.say(f"  {line}")

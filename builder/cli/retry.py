@@ -38,5 +38,5 @@ def main(arguments: argparse.Namespace) -> int:
         results.dump(found)
     else:
         for result in found:
-            results.show(result, services.site.root)
+            results.show(result, services.store)
     return results.exit_status(found)

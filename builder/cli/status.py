@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Iterable
 
 from builder.cli import console
+from builder.jobs.opening import open_for_reading
 from builder.store import reports
-from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
-    store = Store(console.settings(arguments).data_dir)
+    store = open_for_reading(console.settings(arguments))
     overview, index = reports.overview(store), store.root / "index"
     failures, missing = reports.failures(store), reports.missing_things(store)
     if arguments.json:
@@ -21,7 +21,9 @@ def main(arguments: argparse.Namespace) -> int:
         console.dump(overview.model_dump(mode="json") | more)
         return 0
 
-    console.say(f"Wheels:  {overview.wheels} in {index}")
+    public = sum(store.wheels.count_by_target(public=True).values())
+    private = f", {overview.wheels - public} private" if overview.wheels > public else ""
+    console.say(f"Wheels:  {public} in {index}{private}")
     console.say(f"Tested:  {_counts(overview.tested.items())}")
     console.say(f"Results: {_counts(overview.results.items())}")
     console.say(f"Queued:  {_counts(overview.queue.items())}")
@@ -42,6 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
                 build.target,
                 build.status,
                 f"tested: {build.tested}" if build.tested else build.cause,
+                "private" if build.private else None,
             )
             for build in overview.recent[:10]
         ],

@@ -36,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
         (console.tell if arguments.json else console.say)(note)
     if report.new_failures or report.differences:
         return 1
-    return 3 if report.newly_unusable else 0
+    return 3 if report.unusable else 0
 
 
 def _summarise(found: Sequence[Result]) -> None:

@@ -14,6 +14,8 @@ from builder.jobs.local import LocalExecutor
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
 from builder.schedule.watchlist import Watchlist
+from builder.store.store import Store
+from builder.upstream.index import PackageIndex
 
 DEFAULT_PORT = 8000
 log = logging.getLogger("builder")
@@ -24,7 +26,7 @@ def watching_settings(arguments: argparse.Namespace) -> Settings:
     settings = console.settings(arguments)
     private = bool(settings.private.folder or settings.private.index_url)
     # With workers, a coordinator has a use even if it only hands out requested builds.
-    watchlist = Watchlist(settings.watch)
+    watchlist = Watchlist(settings.watch, settings.same_as_upstream)
     watchlist.require_something(has_private=private or bool(settings.broker_url))
     for origin in watchlist.passed_over:
         log.info("%s is a folder or a git revision, which only `builder build` builds", origin)
@@ -36,23 +38,37 @@ def watching_settings(arguments: argparse.Namespace) -> Settings:
     return settings
 
 
+def serving_index(
+    services: Services, routes: Sequence[Any] = ()
+) -> contextlib.AbstractContextManager[None]:
+    """Bring the index up to date and serve it, with any further routes."""
+    settings = services.context.settings
+    services.site.set_address(settings.public_url)
+    services.site.refresh()
+    services.site.refresh_overview()
+    return serving(settings, services.store, services.context.index, routes)
+
+
 @contextlib.contextmanager
-def serving_index(services: Services, routes: Sequence[Any] = ()) -> Iterator[str]:
-    """Serve the index, with any further routes, and yield its address."""
+def serving(
+    settings: Settings, store: Store, index: PackageIndex, routes: Sequence[Any] = ()
+) -> Iterator[None]:
+    """Serve the index, and say at which addresses."""
     from builder.index import listener, server
 
-    context = services.context
-    wanted = context.settings.serve
-    services.site.refresh_overview()
-    app = server.application(context.settings, services.store, context.index, routes)
+    wanted, app = settings.serve, server.application(settings, store, index, routes)
     port = DEFAULT_PORT if wanted.port is None else wanted.port
     with listener.serving(app, wanted.host, port) as address:
-        if wanted.private_inputs and not listener.is_loopback(wanted.host):
-            log.warning(
-                "warning: whoever reaches this index can download private and local sdists "
-                "from /inputs/; set serve.private_inputs = false to withhold them"
-            )
-        yield address
+        log.info("serving %s", address)
+        root = settings.public_url or address
+        every, public = store.wheels.count_by_target(), store.wheels.count_by_target(public=True)
+        for target in every or settings.targets:
+            log.info("for pip: %s%s/simple/", root, target)
+        if wanted.login and not wanted.trusted_network:
+            log.info("with the login, private wheels too: %sprivate/", root)
+        elif every != public and not wanted.trusted_network:
+            log.info("private wheels are not served, since serve.login is not set")
+        yield
 
 
 @contextlib.contextmanager
@@ -73,5 +89,5 @@ def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
         store.queue.recover(context.process.alive, remote_ok=False)
     with contextlib.ExitStack() as stack:
         if serve or routes:
-            log.info("serving %s", stack.enter_context(serving_index(services, routes)))
+            stack.enter_context(serving_index(services, routes))
         yield executor

@@ -5,13 +5,13 @@ import argparse
 from builder.cli import console
 from builder.errors import UsageError
 from builder.index.site import Site
+from builder.jobs.opening import open_store
 from builder.store.search import find_wheels
-from builder.store.store import Store
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
-    store, verb = Store(settings.data_dir), arguments.command
+    store, verb = open_store(settings), arguments.command
     wheels = find_wheels(store, arguments.spec, console.named_targets(arguments, settings))
     versions = list(dict.fromkeys(wheel.version for wheel in wheels))
     if len(versions) > 1 and not set(arguments.spec) & set("<>="):

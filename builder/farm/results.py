@@ -15,8 +15,6 @@ from builder.store.queue import QueuedJob
 from builder.store.store import Store
 from builder.wheels.audit import audit
 
-_UPGRADE = "Upgrade builder on that worker, then `builder retry` it."
-
 
 class BadReport(Exception):
     """A report that cannot be about the job that the worker holds."""
@@ -65,11 +63,11 @@ def _checked(job: Job, command: str | None, outcome: Outcome, wheel: Path) -> Ou
         raise BadReport(f"The record does not match {job} and the uploaded wheel.")
     try:
         if job.sdist_sha256 not in (None, lock.sdist.sha256):
-            raise Refusal(Cause.WRONG_WHEEL, "The worker built it from another sdist.", _UPGRADE)
+            raise Refusal(Cause.WRONG_WHEEL, "The worker built it from another sdist.")
         if command and (record.test_run is None or record.test_run.command != command):
-            raise Refusal(Cause.TESTS_FAILED, "The worker did not run the test command.", _UPGRADE)
+            raise Refusal(Cause.TESTS_FAILED, "The worker did not run the test command.")
         if job.self_contained and not lock.bundling:
-            raise Refusal(Cause.WRONG_WHEEL, "The worker did not make it self-contained.", _UPGRADE)
+            raise Refusal(Cause.WRONG_WHEEL, "The worker did not make it self-contained.")
         _audit(record, wheel)
     except Refusal as refusal:
         return outcome.replace(verdict=Verdict.of(refusal), record=None)

@@ -80,7 +80,7 @@ class WorkerRoutes:
             given = request.headers.get("Authorization", "").encode()
             if not hmac.compare_digest(given, f"Bearer {self._settings.token}".encode()):
                 raise HTTPException(401, "The token is wrong.", {"WWW-Authenticate": "Bearer"})
-            theirs = request.headers.get(protocol.VERSION_HEADER, __version__)[:40]
+            theirs = request.headers.get(protocol.VERSION_HEADER, "of no version")[:40]
             if theirs != __version__:
                 detail = f"This worker is builder {theirs}, and its coordinator is {__version__}."
                 raise HTTPException(426, detail)

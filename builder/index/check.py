@@ -1,16 +1,18 @@
-"""Compares the index directory with what the database says that it should hold."""
+"""Compares both trees of the index with what the database says that they should hold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
-from builder.index.site import Site, StoredFile
+from builder.index.site import Site
+from builder.index.tree import StoredFile, Tree
 from builder.store.stale import Page
 
 
 @dataclass(frozen=True)
 class Problem:
-    path: str  # below the data directory
+    path: str  # below the data directory, or in the cache
     what: str
     repairable: bool = True
     repaired: bool = False
@@ -18,32 +20,35 @@ class Problem:
 
 def check_index(site: Site, *, repair: bool = False) -> list[Problem]:
     """Report each file that is wrong, missing or stray. With `repair`, also put it right."""
-    problems, expected = [], {site.root / "index.html"}
     with site.lock():
         site.catch_up(*Page)  # pending work is not damage
-        for name, content in site.everything():
-            path = site.root / name
-            if content is None:
-                continue
-            expected.add(path)
-            if what := _mismatch(path, content):
-                problems.append(Problem(f"index/{name}", what, repaired=repair))
-                if repair:
-                    files.remove(path)
-                    site.write([(name, content)])
-        for path in sorted(site.root.rglob("*")):
-            stray = path not in expected and (path.is_symlink() or not path.is_dir())
-            of_another_target = path.parent.name == "simple" and path.stem == "index"
-            if stray and path.suffix == ".partial":  # of a killed process, since we hold the lock
-                path.unlink()
-            elif stray and not of_another_target:
-                name = str(path.relative_to(site.root.parent))
-                problems.append(Problem(name, "is not in the database", repaired=repair))
-                if repair:
-                    path.unlink()
+        problems = [one for tree in site.trees for one in _check_tree(site, tree, repair)]
     if repair:
         site.refresh_overview()
     return problems
+
+
+def _check_tree(site: Site, tree: Tree, repair: bool) -> Iterator[Problem]:
+    root = tree.root
+    expected = {root / "index.html"}
+    for name, content in site.everything(tree):
+        if content is None:
+            continue
+        expected.add(root / name)
+        if what := _mismatch(root / name, content):
+            yield Problem(f"{root.name}/{name}", what, repaired=repair)
+            if repair:
+                files.remove(root / name)
+                site.write(tree, [(name, content)])
+    for path in sorted(root.rglob("*")):
+        if path in expected or not (path.is_symlink() or path.is_file()):
+            continue
+        if path.suffix == ".partial":  # of a killed process, since we hold the lock
+            path.unlink()
+            continue
+        yield Problem(str(path.relative_to(root.parent)), "is not in the database", repaired=repair)
+        if repair:
+            site.write(tree, [(str(path.relative_to(root)), None)])
 
 
 def _mismatch(path: Path, content: StoredFile | str) -> str | None:

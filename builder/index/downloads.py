@@ -1,4 +1,4 @@
-"""Serves the files of the index. A wheel or an input goes out only if it has the right hash."""
+"""Serves the files of one tree. A wheel or an input goes out only if it has the right hash."""
 
 import functools
 import os
@@ -11,9 +11,8 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from builder import files
-from builder.config import Settings
 from builder.errors import DamagedData
-from builder.index.site import offers_input
+from builder.index.tree import Tree
 from builder.store.store import Store
 
 _TEXT = "text/plain; charset=utf-8"
@@ -34,8 +33,8 @@ def _digest(path: Path, *identity: int) -> str:
 class Downloads(StaticFiles):
     """Starlette refuses any path or link that leads outside the directory."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store, self._root = settings, store, store.root / "index"
+    def __init__(self, tree: Tree, store: Store) -> None:
+        self._tree, self._store, self._root = tree, store, tree.root
         super().__init__(directory=self._root, html=True, check_dir=False)
 
     async def get_response(self, path: str, scope: Scope) -> Response:
@@ -56,12 +55,12 @@ class Downloads(StaticFiles):
     def lookup_path(self, path: str) -> tuple[str, os.stat_result | None]:
         match path.split("/"):
             case [target, "simple", name, filename] if ".whl" in filename:
-                for wheel in self._store.wheels.offered(name, target):
+                for wheel in self._tree.offered(name, target):
                     for stored, digest in wheel.files.items():
                         if stored.name == filename:
                             return _sound_copy(digest, stored, self._root / path)
             case ["inputs", _, digest]:
-                if offers_input(self._store, self._settings, digest):
+                if self._tree.offers_input(digest):
                     return _sound_copy(digest, self._store.inputs.path(digest), self._root / path)
             case _:
                 return super().lookup_path(path)

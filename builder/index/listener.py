@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import socket
 import threading
 import time
@@ -54,11 +53,6 @@ class ImpatientProtocol(H11Protocol):
     def _cancel_deadline(self) -> None:
         if timer := self._deadlines.pop(self, None):
             timer.cancel()
-
-
-def is_loopback(host: str) -> bool:
-    found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
-    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from builder.model.target import shipped_targets
 from builder.store import reports
 from builder.store.store import Store
 
@@ -14,21 +15,25 @@ MEDIA_TYPE = CONTENT_TYPE_LATEST
 
 
 class _FromStore(Collector):
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, public: bool) -> None:
+        self.store, self.public = store, public
 
     def collect(self) -> Iterator[Metric]:
         store, state = self.store, self.store.state
+        # Private builds are counted too, unless that would name a target that has only those.
+        named = {*shipped_targets(), *store.wheels.count_by_target(public=True)}
         wheels = GaugeMetricFamily("builder_wheels", "Published wheels", labels=["target"])
         for target, count in store.wheels.count_by_target().items():
-            wheels.add_metric([target], count)
+            if target in named or not self.public:
+                wheels.add_metric([target], count)
         builds = CounterMetricFamily("builder_builds", "Finished builds", labels=["status"])
         for status, count in reports.builds_by_status(store).items():
             builds.add_metric([status], count)
         labels = ["target", "status", "cause"]
         releases = GaugeMetricFamily("builder_releases", "Latest results", labels=labels)
         for tally in reports.latest_by_target(store):
-            releases.add_metric([tally.group, tally.status, tally.cause or ""], tally.count)
+            if tally.group in named or not self.public:
+                releases.add_metric([tally.group, tally.status, tally.cause or ""], tally.count)
         queue = GaugeMetricFamily("builder_queue_jobs", "Queued jobs", labels=["state"])
         for name, count in store.queue.counts().items():
             queue.add_metric([name], count)
@@ -46,7 +51,7 @@ class _FromStore(Collector):
             yield GaugeMetricFamily(f"builder_{name}", text, value)
 
 
-def render(store: Store) -> bytes:
+def render(store: Store, *, public: bool) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_FromStore(store))
+    registry.register(_FromStore(store, public))
     return generate_latest(registry)

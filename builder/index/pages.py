@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from packaging.version import Version
 
 from builder.config import Settings
 from builder.errors import DamagedData
+from builder.index.install import pip_command
 from builder.model.base import now
 from builder.model.causes import Status
 from builder.model.record import RECORD_SUFFIX
@@ -23,12 +25,13 @@ from builder.store import reports
 from builder.store.builds import Build
 from builder.store.store import Store
 from builder.store.wheels import Wheel
-from builder.text import printable, redact, size
+from builder.text import printable, size
 
 if TYPE_CHECKING:
     import jinja2
 
 HERE = Path(__file__).parent
+ADDRESS = "index.address"  # in `state`: the last `public_url`
 LOG_SHOWN = 200_000  # bytes, from the end
 FEED_LENGTH = 50
 CHART_DAYS, CHART_CAUSES = 14, 5
@@ -67,8 +70,21 @@ def _templates() -> jinja2.Environment:
 
 
 class Pages:
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._settings = store, settings
+    def __init__(self, store: Store, settings: Settings, *, public: bool) -> None:
+        self._store, self._settings, self._public = store, settings, public
+
+    def _address(self) -> str:
+        """The tree's address. Where none is stored, site.js fills in the one that it is read at."""
+        stored = self._store.state.get(ADDRESS)
+        return f"{stored}{'' if self._public else 'private/'}" if stored else "http://INDEX/"
+
+    def _pip_command(self, wheel: Wheel) -> str:
+        tree = self._address()
+
+        def place(one: Wheel) -> str:
+            return f"{tree}{one.target}/simple/{one.name}/{quote(one.filename)}"
+
+        return pip_command(self._store, wheel, tree, place)
 
     def _render(self, template: str, top: str, **values: Any) -> str:
         """Render a page. Its links are relative to `top`, so the index works under any prefix."""
@@ -80,18 +96,23 @@ class Pages:
             yield f"static/{path.name}", path.read_text()
 
     def home(self) -> str:
-        used = self._store.wheels.count_by_target()
+        used = self._store.wheels.count_by_target(public=self._public)
+        own = [
+            one for one in self._settings.targets if one in shipped_targets() or not self._public
+        ]
         return self._render(
             "home.html",
             "./",
-            address=redact(self._settings.public_url or "http://INDEX/"),
-            targets=list(dict.fromkeys([*self._settings.targets, *used])),
+            address=self._address(),
+            public=self._public,
+            named={*shipped_targets(), *used, *own},
+            targets=list(used or own),
             chart=self._chart(),
-            **dict(reports.overview(self._store)),
+            **dict(reports.overview(self._store, public=self._public)),
         )
 
     def feed(self) -> str:
-        builds = self._store.builds.for_feed(FEED_LENGTH)
+        builds = self._store.builds.for_feed(FEED_LENGTH, public=self._public)
         text = self._render(
             "feed.xml",
             "./",
@@ -102,7 +123,7 @@ class Pages:
         return text.translate({0xFFFE: None, 0xFFFF: None})  # XML has no way to write these
 
     def _chart(self) -> dict[str, Any]:
-        rows = reports.by_day(self._store, CHART_DAYS)
+        rows = reports.by_day(self._store, CHART_DAYS, public=self._public)
         causes: Counter[str] = Counter()
         for row in rows:
             if row.status not in (Status.BUILT, Status.SKIPPED):
@@ -126,7 +147,7 @@ class Pages:
         versions = sorted({build.version for build in builds}, key=Version, reverse=True)
         cells = {(b.version, b.target): {"build": b, "wheels": []} for b in builds}
         newest: dict[str, Wheel] = {}
-        for wheel in sorted(wheels, key=lambda wheel: (Version(wheel.version), wheel.id)):
+        for wheel in sorted(wheels, key=lambda wheel: (Version(wheel.version), wheel.last_wanted)):
             cell: Any = cells[wheel.version, wheel.target]
             cell["wheels"].append(wheel)
             if wheel.yanked is None and not wheel.quarantined:
@@ -139,7 +160,7 @@ class Pages:
             columns=columns,
             versions=versions,
             cells=cells,
-            newest=[newest[target] for target in columns if target in newest],
+            newest=[(newest[t], self._pip_command(newest[t])) for t in columns if t in newest],
         )
 
     def build(self, build: Build) -> str:

@@ -1,4 +1,4 @@
-"""Serves the index directory, with content negotiation, health and metrics."""
+"""Serves both trees of the index, with content negotiation, health and metrics."""
 
 import contextlib
 import hashlib
@@ -11,15 +11,16 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Mount, Route, Router
 
 from builder.config import Settings
 from builder.errors import BuilderError
 from builder.index import metrics, simple
 from builder.index.downloads import Downloads
+from builder.index.login import RequireLogin
+from builder.index.tree import Tree
 from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.text import redact
+from builder.store.wheels import Wheel, listed
 from builder.upstream.index import PackageIndex
 from builder.upstream.pages import File
 
@@ -46,11 +47,23 @@ def negotiate(accept: str) -> str | None:
 
 
 class Handlers:
-    """The routes that are more than a file."""
+    """The routes of one tree."""
 
-    def __init__(self, settings: Settings, store: Store, index: PackageIndex) -> None:
+    def __init__(self, settings: Settings, store: Store, index: PackageIndex, tree: Tree) -> None:
         self._settings, self._store, self._index = settings, store, index
-        self._root = store.root / "index"
+        self._tree, self._root = tree, tree.root
+
+    def routes(self) -> list[BaseRoute]:
+        return [
+            Route("/health", self.health),
+            Route("/metrics", self.metrics),
+            Route("/project/{name}/json", self.project_json),
+            Route("/project/{name}/json/", self.project_json),
+            Route("/{target}/simple/", self.simple),
+            Route("/{target}/simple/{name}/", self.simple),
+            Route("/{target}/simple/{name}", _add_slash),
+            Mount("/", Downloads(self._tree, self._store)),
+        ]
 
     def simple(self, request: Request) -> Response:
         target, typed = request.path_params["target"], request.path_params.get("name", "")
@@ -81,12 +94,12 @@ class Handlers:
         raise HTTPException(404)
 
     def _project_page(self, target: str, name: str, kind: str) -> str:
-        wheels = self._store.wheels.offered(name, target)
-        theirs = []
+        wheels, theirs = listed(self._tree.offered(name, target)), []
         if self._settings.serve.list_upstream:
-            self._read(target, "simple", "index.json")  # a 404 unless it is a target
+            if target not in self._settings.target_names:
+                self._read(target, "simple", "index.json")  # a 404 unless it is a target
             theirs = self._upstreams_files(name, wheels)
-            wheels = self._store.wheels.offered(name, target)  # its page may tell of a quarantine
+            wheels = listed(self._tree.offered(name, target))  # its page may tell of a quarantine
         entries = [*map(simple.upstream_entry, theirs), *map(simple.our_entry, wheels)]
         if not entries:
             raise HTTPException(404)
@@ -96,15 +109,16 @@ class Handlers:
         return simple.project_json(name, entries, versions)
 
     def _upstreams_files(self, name: str, wheels: Sequence[Wheel]) -> list[File]:
-        if any(wheel.private for wheel in wheels):
-            return []  # a stranger's higher version must not outbid a wheel from a local sdist
+        if self._store.builds.had_private_sdist(name):
+            return []  # no stranger's project may take its place, even for a board with no login
         try:
-            listed = self._index.project(name).files
+            files = self._index.project(name).files
         except BuilderError as error:
             # Half a page would make installers settle on the wrong version.
-            raise HTTPException(502, redact(error.message)) from None
+            logging.getLogger("builder").warning("%s", error.message)
+            raise HTTPException(502, "Upstream cannot be read at present.") from None
         ours = {wheel.filename for wheel in wheels}
-        return [file for file in listed if not file.private and file.filename not in ours]
+        return [file for file in files if not file.private and file.filename not in ours]
 
     def health(self, request: Request) -> Response:
         state = self._store.state
@@ -116,7 +130,9 @@ class Handlers:
         return JSONResponse({"status": status, "detail": paused, "last_poll": polled})
 
     def metrics(self, request: Request) -> Response:
-        return PlainTextResponse(metrics.render(self._store), media_type=metrics.MEDIA_TYPE)
+        return PlainTextResponse(
+            metrics.render(self._store, public=self._tree.public), media_type=metrics.MEDIA_TYPE
+        )
 
 
 def _page(request: Request, body: bytes, kind: str) -> Response:
@@ -130,19 +146,19 @@ def _page(request: Request, body: bytes, kind: str) -> Response:
 def application(
     settings: Settings, store: Store, index: PackageIndex, extra: Sequence[BaseRoute] = ()
 ) -> Starlette:
-    handlers = Handlers(settings, store, index)
+    """Serve the public tree at the root, and the private one below /private/."""
+
+    def routes(*, public: bool) -> list[BaseRoute]:
+        return Handlers(settings, store, index, Tree(store, settings, public=public)).routes()
+
+    trusted, private = settings.serve.trusted_network, Router(routes(public=False))
     return Starlette(
         routes=[
             *extra,
-            Route("/health", handlers.health),
-            Route("/metrics", handlers.metrics),
-            Route("/project/{name}/json", handlers.project_json),
-            Route("/project/{name}/json/", handlers.project_json),
-            Route("/{target}/simple/", handlers.simple),
-            Route("/{target}/simple/{name}/", handlers.simple),
-            Route("/{target}/simple/{name}", _add_slash),
             Route("/worker/{rest:path}", _no_route, methods=["GET", "POST", "PUT"]),
-            Mount("/", Downloads(settings, store)),
+            Route("/private", lambda request: RedirectResponse("private/", 301)),
+            Mount("/private", private if trusted else RequireLogin(private, settings.serve.login)),
+            *routes(public=not trusted),
         ],
         exception_handlers={BuilderError: _unavailable},
     )

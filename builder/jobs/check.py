@@ -10,6 +10,7 @@ from builder.config import Settings
 from builder.errors import BuilderError, DamagedData, Interrupted
 from builder.index.check import Problem, check_index
 from builder.index.site import Site
+from builder.index.tree import place_of
 from builder.jobs.restore import restore_from_copy, restore_from_record, restore_input
 from builder.jobs.services import Services, open_services
 from builder.model.record import RECORD_SUFFIX
@@ -38,6 +39,10 @@ def check_data(
         for path, what, restore in _damage(services, progress):
             name = str(path.relative_to(settings.data_dir))
             problems.append(_handled(name, what, restore) if repair else Problem(name, what))
+        for tree in services.context.cache.damaged_trees():
+            if repair:
+                services.context.cache.discard_tree(tree)
+            problems.append(Problem(str(tree), "is damaged in the cache", repaired=repair))
         with publishing(services.store):
             return problems + check_index(services.site, repair=repair)
 
@@ -87,8 +92,8 @@ def _damage(
             yield store.decisions.path(name), "does not say what the database does", save
     site.refresh()  # so that a log which `gc` has dropped is gone from the index too
     for build in filter(None, map(store.builds.get, store.builds.ids())):
-        copy = site.root / f"logs/{build.id}.txt"
-        if copy.is_file() and not build.log_path.exists():
+        copy = next(filter(Path.is_file, site.copies_of(f"logs/{build.id}.txt")), None)
+        if copy and not build.log_path.exists():
             yield build.log_path, "is missing", functools.partial(_restore_log, copy, build)
 
 
@@ -117,7 +122,9 @@ def _adopt(store: Store, path: Path) -> bool:
         record = recovery.sound_record(path.with_name(filename + RECORD_SUFFIX))
         if record is None:
             raise BuilderError("it has no record that fits it. Move it out of the data directory")
-        recovery.adopt(store, record)
+        with store.transaction():
+            recovery.adopt(store, record)
+            store.privacy.sort_unsorted()
     return True
 
 
@@ -125,7 +132,7 @@ def _restore_record(store: Store, site: Site, wheel: Wheel) -> bool:
     if text := store.records.copy(wheel):
         files.write(wheel.record_path, text, durable=True)
     else:
-        copies = [site.path_of(wheel, wheel.record_path)]
+        copies = site.copies_of(place_of(wheel, wheel.record_path))
         restore_from_copy(wheel.record_path, wheel.record_sha256, copies)
         store.records.take_copy(wheel)
     store.stale.mark(Page.PROJECT, wheel.name)

@@ -36,7 +36,7 @@ def job_for_spec(
         stored = store.wheels.of_release(Release(target, name, version))
     # A wheel from a local sdist may hold anything, so it does not stand for upstream's release.
     private = store.projects.is_private(name)
-    upstreams = [wheel for wheel in stored if wheel.private == private]
+    upstreams = [wheel for wheel in stored if wheel.private_sdist == private]
     try:
         project = index.project(name, optional=bool(upstreams))
         chosen = releases.choose(project, spec.specifier, context.targets.get(target), prereleases)
@@ -58,8 +58,10 @@ def job_for_spec(
 
 
 def _job_of(wheels: Sequence[Wheel]) -> Job:
-    wheel = max(wheels, key=lambda one: (one.yanked is None, one.id))
-    return Job(**wheel.release._asdict(), upstream_sha256=wheel.sdist_sha256)
+    wheel = max(wheels, key=lambda one: (one.yanked is None, one.last_wanted))
+    return Job(
+        **wheel.release._asdict(), upstream_sha256=wheel.sdist_sha256, private=wheel.private_sdist
+    )
 
 
 def _with_hashes(

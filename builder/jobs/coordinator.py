@@ -19,7 +19,7 @@ from builder.pipeline.inputs import Inputs
 from builder.pipeline.job import Workspace, run_job
 from builder.pipeline.log import BuildLog
 from builder.store import publish
-from builder.store.builds import Build
+from builder.store.builds import Build, has_private_mark
 from builder.store.built import BuiltSoFar
 from builder.store.queue import QueuedJob
 from builder.store.store import Store
@@ -104,18 +104,29 @@ class Coordinator:
     def _publish(self, claim: QueuedJob, outcome: Outcome, wheel: Path) -> Build | None:
         context, store = self._context, self._store
         job, verdict = claim.job, outcome.verdict
+        private = outcome.has_private_inputs or has_private_mark(store.root / claim.log)
         if record := outcome.record:
             try:
-                store.inputs.keep(Inputs(context, record.lock.target).to_keep(record.lock))
+                inputs = Inputs(context.following(job.indexes), record.lock.target)
+                store.inputs.keep(inputs.to_keep(record.lock))
             except MachineError as error:
                 return self.give_up(claim, error)
             address = context.settings.public_url
-            record = record.replace(index_url=address and context.http.public(address))
+            address = address and context.http.public(address) + ("private/" if private else "")
+            record = record.replace(index_url=address, log=Path(claim.log).name, private=private)
             outcome = outcome.replace(record=record)
         ours = verdict.status == Status.ERROR and verdict.cause != Cause.WORKER_LOST
         circumstances = retries.circumstances(context, job.release, verdict.cause)
+        if record and not outcome.rebuilt:
+            circumstances = "only tested"  # which does not show that the recipe gives this wheel
         build = publish.finish(
-            store, claim, outcome, wheel, circumstances, retry=ours and claim.durable
+            store,
+            claim,
+            outcome,
+            wheel,
+            circumstances,
+            private=private,
+            retry=ours and claim.durable,
         )
         if build:
             if record:

@@ -114,7 +114,12 @@ def _mirror(settings: Settings) -> str:
         archives = [context.debian.archive(suite) for suite in suites or [*shipped_targets()][-1:]]
         for archive in archives:
             archive.update()
-        return "; ".join(f"{one.suite} from {redact(one.mirror)}, signed" for one in archives)
+        return "; ".join(
+            f"{one.suite} from {redact(one.mirror)}, signed, "
+            + ("with" if one.security_mirror else "but it has no")
+            + " security updates"
+            for one in archives
+        )
 
 
 def _upstream(settings: Settings) -> str:

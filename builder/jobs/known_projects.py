@@ -27,7 +27,9 @@ class StoredProjects(KnownProjects):
             raise DamagedData(kept, "is damaged or missing") from None
 
     def note_status(self, project: Project) -> None:
-        self._store.projects.note_status(project)
+        if not self._store.read_only:
+            self._store.projects.note_status(project)
 
     def mark_private(self, name: str) -> None:
-        self._store.projects.mark_private(name)
+        if not self._store.read_only:
+            self._store.projects.mark_private(name)

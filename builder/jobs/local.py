@@ -45,7 +45,8 @@ class LocalExecutor:
             self._coordinator.run_here(claim)
         except Exception as error:
             log.debug("storing the result of %s", claim.job, exc_info=True)
-            problem = MachineError(f"Its result could not be stored: {error}", "Check the disk.")
+            reason = MachineError.of(error) if isinstance(error, OSError) else error
+            problem = MachineError(f"Its result could not be stored. {reason}", "Check the disk.")
             self._give_up(claim, problem)
         finally:
             del self._threads[claim.token]

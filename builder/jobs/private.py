@@ -56,4 +56,7 @@ class PrivateFolder:
             return None
         self._store.inputs.keep({copy.name: lambda: copy})
         self._store.projects.add_private(file)
+        for wheel in self._store.wheels.of_project(file.name):  # if an earlier file has come back
+            if copy.name in self._store.wheels.sdists_of(wheel):
+                self._store.wheels.choose(wheel)
         return file

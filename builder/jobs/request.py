@@ -1,10 +1,12 @@
 """Builds that someone is waiting for. They share the queue with a daemon, if one runs."""
 
 import functools
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
 from builder.errors import BuilderError, Interrupted
+from builder.jobs import retries
 from builder.jobs.local import LocalExecutor
 from builder.jobs.restore import restore_from_record
 from builder.jobs.services import Services
@@ -13,11 +15,14 @@ from builder.model.causes import Cause, Status, Tested
 from builder.model.job import Checkpoint, Job, Verdict
 from builder.model.result import Result
 from builder.pipeline.bundle import can_bundle
+from builder.pipeline.bundled_libraries import replaced_libraries
 from builder.resolve import releases
 from builder.store import reports
 from builder.store.built import untagged_file
 from builder.store.queue import REQUESTED
 from builder.store.wheels import Wheel
+
+log = logging.getLogger("builder")
 
 
 class BuildRequest:
@@ -38,13 +43,26 @@ class BuildRequest:
         return self._store.builds.last_id() > self._last_old_build
 
     def reusable(self, job: Job) -> Wheel | None:
-        """Find the wheel that was built earlier from this job's sdist."""
+        """Find the wheel that was built earlier from this job's sdist, with its recipe."""
         if self.force and job.release not in self.results:
             return None
-        plain = self._store.wheels.best(job.release, job.sdist_sha256)
+        plain = self._store.wheels.for_job(job)
+        is_fresh = job.release in self.results or job.self_contained
+        if plain and not (is_fresh or retries.follows_recipe(self._context, self._store, plain)):
+            return None
         if plain and job.self_contained:
-            return self._store.wheels.self_contained(job.release, plain.untagged_sha256)
+            twin = self._store.wheels.self_contained(job.release, plain.untagged_sha256)
+            return None if twin and self._is_outdated(twin) else twin
         return plain
+
+    def _is_outdated(self, twin: Wheel) -> bool:
+        """Whether Debian has replaced a library that a self-contained wheel carries."""
+        record, context = self._store.records.read(twin), self._context
+        if problem := context.debian.refresh(record.lock.target.suite):
+            log.warning("warning: %s may carry outdated libraries. %s", twin.filename, problem)
+        if replaced := replaced_libraries(record, context.targets, context.debian):
+            log.warning("Debian has updated %s in %s.", ", ".join(replaced), twin.filename)
+        return bool(replaced)
 
     def has_answered(self, job: Job) -> bool:
         """Whether a job has its result, and there is nothing more to do for it."""
@@ -135,6 +153,7 @@ class BuildRequest:
         return job.replace(checkpoint=Checkpoint.of_published(self._store.records.read(wheel)))
 
     def _reused(self, wheel: Wheel) -> Result:
+        self._store.wheels.choose(wheel)
         result = reports.result(self._store, self._store.builds.that_made(wheel), wheel)
         warnings = result.warnings
         if wheel.yanked is not None:

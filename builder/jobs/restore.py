@@ -7,6 +7,7 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData, UpstreamError
+from builder.index.tree import place_of
 from builder.jobs.services import Services
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.rebuild import open_rebuild, rebuild_exactly
@@ -22,7 +23,10 @@ def restore_from_record(
     """Restore a wheel. Returns False if neither a copy nor a rebuild has its hash."""
     context, store = services.context, services.store
     store.records.read(wheel)  # raises if it is the database that is wrong about the file
-    copies = (services.site.path_of(wheel, wheel.path), context.cache.path(wheel.sha256))
+    copies = (
+        *services.site.copies_of(place_of(wheel, wheel.path)),
+        context.cache.path(wheel.sha256),
+    )
     if restore_from_copy(wheel.path, wheel.sha256, copies):
         store.stale.mark(Page.PROJECT, wheel.name)
         return True
@@ -43,8 +47,8 @@ def restore_input(services: Services, digest: str, progress: Callable[[str], Non
     """Restore a kept input from wherever it can still be had."""
     context, store = services.context, services.store
     path = store.inputs.path(digest)
-    in_index = services.site.root / path.relative_to(store.root)
-    if restore_from_copy(path, digest, (in_index, context.cache.path(digest))):
+    in_index = services.site.copies_of(str(path.relative_to(store.root)))
+    if restore_from_copy(path, digest, (*in_index, context.cache.path(digest))):
         return True
     for fetch in _ways_to_fetch(services, digest, progress):
         with contextlib.suppress(UpstreamError):

@@ -1,14 +1,16 @@
 """Queues failures again. A failure is the package's own, so only a change of its cause helps."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Collection, Iterable, Sequence
 
 from builder import __version__
-from builder.errors import MachineError
+from builder.errors import MachineError, UsageError
 from builder.keys import key_of
 from builder.model.base import Release
 from builder.model.causes import LIMIT_SETTINGS, Cause, Status
+from builder.model.indexes import Indexes
 from builder.model.job import Job
 from builder.model.target import shipped_targets
 from builder.pipeline.context import BuildContext
@@ -17,17 +19,21 @@ from builder.store.builds import Build
 from builder.store.queue import NOTICED, REQUESTED
 from builder.store.search import find_builds
 from builder.store.store import Store
+from builder.store.wheels import Wheel
 
 BLOCKERS_ASKED, BLOCKER_INTERVAL = 20, 3600
-_NEVER_CHANGES = (None, Cause.REQUIRES_PYTHON, Cause.NO_SDIST, Cause.UPSTREAM_WHEEL)
+_NEVER_CHANGES = (Cause.REQUIRES_PYTHON, Cause.NO_SDIST, Cause.UPSTREAM_WHEEL)
 
 
 def circumstances(context: BuildContext, release: Release, cause: Cause | None) -> str:
-    """Make a key of everything of ours that bears on a failure with this cause."""
-    if cause is None or cause in _NEVER_CHANGES:
+    """Make a key of everything of ours that bears on a failure with this cause, or on a wheel."""
+    if cause in _NEVER_CHANGES:
         return ""
     job = Job(**release._asdict())
     recipe, limits = context.recipes.for_job(job)
+    if cause is None:
+        stated = recipe.model_dump(mode="json", exclude={"jobs"}, exclude_defaults=True)
+        return key_of(stated, context.settings.strip)
     parts: list[object] = [__version__, recipe.key, context.settings.repairs]
     if cause in LIMIT_SETTINGS:
         parts.append(getattr(limits, LIMIT_SETTINGS[cause]))
@@ -40,6 +46,23 @@ def circumstances(context: BuildContext, release: Release, cause: Cause | None) 
         lists = context.debian.archive(target.suite).lists_key()
         parts += [lists] if lists else []
     return key_of(parts)
+
+
+def follows_recipe(context: BuildContext, store: Store, wheel: Wheel) -> bool:
+    """Whether a build with the release's present recipe has given this wheel."""
+    known = store.builds.circumstances_of(wheel)
+    if circumstances(context, wheel.release, None) in known:
+        return True
+    record = store.records.any_copy(wheel)
+    if "" not in known or record is None:
+        return "" in known
+    # Its build did not note the recipe, and the lock's has the repairs too.
+    recipe, _ = context.recipes.for_job(Job(**wheel.release._asdict()))
+    then = record.lock.recipe
+    return (
+        then.merge(recipe).replace(jobs=then.jobs).key == then.key
+        and then.patches == recipe.patches
+    )
 
 
 def select(
@@ -87,8 +110,11 @@ def requeue_if_upstream_has_it(context: BuildContext, store: Store) -> None:
         return
     blockers = store.builds.blockers(BLOCKERS_ASKED)
     for name, target, since in blockers:
-        with contextlib.suppress(MachineError):
-            listed = context.index.project(name).files
+        with contextlib.suppress(MachineError, UsageError):
+            # It may be on an index that a user's file named, and then is not upstream's to hear of.
+            jobs = (build.details().job for build in store.builds.blocked_by(name, target))
+            indexes = functools.reduce(Indexes.merge, (job.indexes for job in jobs), Indexes())
+            listed = context.index.following(indexes).project(name).files
             usable = [one for one in listed if releases.usable(one, context.targets.get(target))]
             key, seen = f"subject.{target}.{name}", key_of(sorted(one.filename for one in usable))
             later = any(one.uploaded and one.uploaded.timestamp() > since for one in usable)

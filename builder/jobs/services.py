@@ -11,6 +11,7 @@ from builder.index.site import Site
 from builder.jobs.coordinator import Coordinator
 from builder.jobs.known_projects import StoredProjects
 from builder.jobs.observer import Observer
+from builder.jobs.opening import open_store
 from builder.jobs.private import PrivateFolder
 from builder.pipeline.context import BuildContext, open_context
 from builder.store.stale import Page
@@ -36,7 +37,7 @@ def open_services(
 ) -> Iterator[Services]:
     """Open a data directory, and finish whatever a killed process left in it."""
     config.make_directories(settings)
-    store = Store(settings.data_dir)
+    store = open_store(settings)
     known = StoredProjects(store, Cache(settings.cache_dir))
     observer = observer or Observer()
     with open_context(settings, known, local_sdists, observer.show) as context:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urljoin
 from builder import files
 from builder.config import Settings, validated
 from builder.errors import DamagedData, NotFound, UsageError
+from builder.index.tree import place_of
 from builder.jobs.services import Services, open_services
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.pipeline.context import open_context
@@ -33,8 +34,8 @@ def verify_published(
 ) -> Verification:
     """Verify one of our wheels, in the store and in the index, and show the result there."""
     record, copies = services.store.records.read(wheel), {str(wheel.path): wheel.path}
-    if (listed := services.site.path_of(wheel, wheel.path)).exists():
-        copies[str(listed)] = listed
+    listed = services.site.copies_of(place_of(wheel, wheel.path))
+    copies |= {str(path): path for path in listed if path.exists()}
     show = functools.partial(progress, wheel.filename)
     result = verify(record, services.context, copies=copies, trusted=True, kept=kept, progress=show)
     # Neither a rebuild that could not be made nor a damaged file says that the build differs.

@@ -17,6 +17,7 @@ class Tested(StrEnum):
     TESTS = "tests"  # a test command passed
     IMPORT = "import"  # all that was tried imported
     PARTIAL = "partial"  # something could not be imported here; its warnings say what
+    FAILED = "failed"  # it was published, and has failed a test since
 
 
 class Cause(StrEnum):

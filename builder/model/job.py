@@ -13,13 +13,18 @@ from builder.model.base import (
     TargetName,
     VersionText,
 )
-from builder.model.causes import Cause, Status
+from builder.model.causes import Cause, Status, Tested
 from builder.model.download import Download
+from builder.model.indexes import Indexes
 from builder.model.inputs import Artifact
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe
-from builder.model.record import Record
+from builder.model.record import Record, all_imported
 from builder.text import one_line, redact
+
+# A log with these words is private, and so is its build. Kept there, the mark outlasts a crash, a
+# wait and a lost database, and comes along from a worker.
+PRIVATE_MARK = "this build is private"
 
 
 class _Error(Protocol):
@@ -40,6 +45,7 @@ class Verdict(Model):
     remedy: str | None = None
     evidence: tuple[str, ...] = ()
     downloads: tuple[Download, ...] = ()  # what the build tried to fetch, and the recipe lacks
+    private: bool = False  # set where one job is told of another's private failure
 
     @classmethod
     def of(cls, error: _Error) -> "Verdict":
@@ -107,6 +113,9 @@ class Checkpoint(Model):
         untagged = record.replace(
             filename=record.untagged_filename, sha256=record.untagged_sha256, build_tag=None
         )
+        if record.failed_test:  # what it passed before that no longer counts
+            tested = Tested.IMPORT if all_imported(record.imports) else Tested.PARTIAL
+            untagged = untagged.replace(failed_test=None, test_run=None, tested=tested)
         attempt = Attempt(verdict=Verdict(status=Status.BUILT), lock=record.lock, record=untagged)
         return cls(basis=None, attempts=(attempt,))
 
@@ -140,6 +149,7 @@ class WheelTests(Model):
     extras: tuple[str, ...] = ()
     # These keep the test to what the rest of the request uses, so that nothing is built twice.
     preferred: tuple[str, ...] = ()  # file names
+    locked: bool = False  # a lock chose those, so the wheel gets them and no other requirement
     constraints: tuple[RequirementText, ...] = ()
     exclude: tuple[str, ...] = ()  # as in `watch.exclude`: never to be built
 
@@ -163,6 +173,8 @@ class Job(Model):
     target: TargetName
     sdist: Artifact | None = None  # a local or private file; otherwise upstream's is used
     upstream_sha256: Sha256 | None = None  # which of upstream's sdists, where the index says
+    private: bool = False  # that sdist is on a private index
+    indexes: Indexes = Field(default_factory=Indexes)  # where it and its requirements come from
     tests: WheelTests = Field(default_factory=WheelTests)
     accel: bool = True
     skip_upstream_wheel: bool = False
@@ -179,6 +191,10 @@ class Job(Model):
     @property
     def sdist_sha256(self) -> str | None:
         return self.sdist.sha256 if self.sdist else self.upstream_sha256
+
+    @property
+    def has_private_sdist(self) -> bool:
+        return self.private or self.sdist is not None
 
     def has_same_sdist(self, other: "Job") -> bool:
         """Whether two jobs for one release build the same file, as far as is known."""
@@ -206,6 +222,11 @@ class Outcome(Model):
     seconds: float = 0
     timings: dict[str, float] = {}
     rebuilt: bool = True  # False if a wheel from before was only tested again
+    failed_sha256: Sha256 | None = None  # of the wheel, if it failed its final tests
+
+    @property
+    def has_private_inputs(self) -> bool:
+        return self.job.has_private_sdist or bool(self.lock and self.lock.is_private)
 
 
 class Needs(Model):

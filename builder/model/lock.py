@@ -71,6 +71,7 @@ class Bundling(Model):
 
     plain_sha256: Sha256  # of the wheel that the rest of the lock gives
     wheels: tuple[LockedWheel, ...]  # auditwheel, patchelf and what they need
+    layers: Layers | None = None  # where the libraries come from, if not from the build's own
 
 
 class Lock(Model):
@@ -101,6 +102,29 @@ class Lock(Model):
     def debs(self) -> list[Deb]:
         """The packages that are installed in the build's image."""
         return [deb for layer in self.layers.all for deb in layer]
+
+    @property
+    def is_private(self) -> bool:
+        """Whether any input is private, at any depth."""
+        wheels = (one.private or (one.lock and one.lock.is_private) for one in self.all_wheels)
+        return self.sdist.private or self.recipe.private or any(wheels)
+
+    @property
+    def digests(self) -> set[str]:
+        """The hash of each input, and of the inputs of those that were built from source."""
+        inputs: list[Artifact | Deb | Crate | LockedDownload] = [self.sdist, *self.all_wheels]
+        inputs += [*self.debs, *self.bundling_debs, *self.cross_rust, *self.crates, *self.sources]
+        nested = (wheel.lock.digests for wheel in self.all_wheels if wheel.lock)
+        return {one.sha256 for one in inputs}.union(*nested)
+
+    @property
+    def bundling_layers(self) -> Layers:
+        """The image whose libraries a self-contained wheel carries."""
+        return self.bundling.layers if self.bundling and self.bundling.layers else self.layers
+
+    @property
+    def bundling_debs(self) -> list[Deb]:
+        return [deb for layer in self.bundling_layers.all for deb in layer]
 
     @property
     def wheel_versions(self) -> dict[str, str]:

@@ -13,7 +13,15 @@ FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
 MAX_SOURCES = 200
 _FLAGS = ("cflags", "cxxflags", "ldflags")
 # The keys that the first release did not have.
-_LATER_KEYS = ("apt_runtime", "before_build", "drop_flags", "proxy", "sources", "without")
+_LATER_KEYS = (
+    "apt_runtime",
+    "before_build",
+    "drop_flags",
+    "private",
+    "proxy",
+    "sources",
+    "without",
+)
 
 
 class Limits(Strict):
@@ -43,6 +51,7 @@ class Recipe(Strict):
     patches: tuple[str, ...] = ()
     sources: tuple[PinnedDownload, ...] = Field(default=(), max_length=MAX_SOURCES)
     proxy: bool = False
+    private: bool = False
     before_build: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     as_of: date | None = None

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from builder.model.base import (
     DebName,
@@ -53,8 +53,20 @@ class WheelTestRun(Model):
     with_deps: bool  # whether requirements were built for it
     installed: tuple[str, ...]  # the file names of the wheels beside it
     missing: tuple[str, ...]  # the projects that it requires and that were not there
+    private: tuple[str, ...] = ()  # those of both that are private
     command: str | None = None  # the test command, if one has passed
     requires: tuple[str, ...] = ()
+
+
+class FailedTest(Model):
+    """A test that a wheel failed after it was published."""
+
+    at: datetime
+    of_command: bool  # a test command failed, and not the import test
+    detail: str
+
+    def __str__(self) -> str:
+        return f"It failed a test on {self.at:%Y-%m-%d}. {self.detail}"
 
 
 class Record(Model):
@@ -77,11 +89,14 @@ class Record(Model):
     imports: tuple[ImportResult, ...]
     tested: Tested = Tested.PARTIAL
     test_run: WheelTestRun | None = None
+    failed_test: FailedTest | None = None
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     built_twice: bool = False
     built: Provenance
     index_url: str | None = None
+    log: Annotated[str, Field(pattern=r"^[\w.+!-]+\.log$")] | None = None  # its file's name
+    private: bool | None = None  # None until it is published, and in a record that does not say
 
     @model_validator(mode="after")
     def _derive_tested(self) -> Self:
@@ -89,6 +104,16 @@ class Record(Model):
         if "tested" not in self.model_fields_set and all_imported(self.imports):
             object.__setattr__(self, "tested", Tested.IMPORT)
         return self
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        return (str(self.failed_test), *self.warnings) if self.failed_test else self.warnings
+
+    @property
+    def digests(self) -> set[str]:
+        """The hashes of all that someone who verifies or rebuilds the wheel may ask for."""
+        plain = {self.lock.bundling.plain_sha256} if self.lock.bundling else set()
+        return self.lock.digests | plain | {self.untagged_sha256}
 
     @property
     def release(self) -> Release:

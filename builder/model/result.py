@@ -24,8 +24,10 @@ class Result(Model):
     tested: Tested | None = None
     remedy: str | None = None
     warnings: tuple[str, ...] = ()
+    private: bool = False
     reused: bool = False
     needed_by: tuple[str, ...] | None = None
+    wheelhouse: Path | None = None  # set if this is the result of a wheelhouse's own test
 
     @classmethod
     def without_build(cls, name: str, version: str | None, target: str, verdict: Verdict) -> Self:
@@ -38,10 +40,11 @@ class Result(Model):
         return self.status in (Status.BUILT, Status.SKIPPED)
 
     def as_json(self) -> dict[str, Any]:
-        """The object that `--json` prints. Two keys are there only when they apply."""
+        """The object that `--json` prints. Three keys are there only when they apply."""
         values = self.model_dump(mode="json")
         if not self.reused:
             del values["reused"]
-        if self.needed_by is None:
-            del values["needed_by"]
+        for key in ("needed_by", "wheelhouse"):
+            if values[key] is None:
+                del values[key]
         return values

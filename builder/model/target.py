@@ -67,6 +67,10 @@ class Target(Model):
     image_id: str | None = None
     # Left out when there is none, so that a shipped target's key stays what it was.
     image_digest: ImageDigest | None = Field(default=None, exclude_if=lambda value: not value)
+    # Those of the image's variables that containers get. A lock that does not say gets them all.
+    image_environment: dict[str, str] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
     reported_machine: str = Field(default=ARCH.machine, exclude=True)  # only markers see this
 
     @property

@@ -19,7 +19,6 @@ from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.pipeline.cargo import with_cargo_locks
 from builder.pipeline.compile import Compilation, compile_sdist, diagnose_failure
-from builder.pipeline.images import update_lists
 from builder.pipeline.inputs import MissingDeb
 from builder.pipeline.normalise import normalise
 from builder.pipeline.plan import Planner, satisfies
@@ -69,11 +68,13 @@ class WheelBuilder:
         else:
             self._log.note(f"attempt {number}")
         started = time.monotonic()
+        if not state.attempts:
+            self._follow_debian()
         try:
             result = self._until_satisfied(state)
         except MissingDeb:
             # Mirrors drop old versions, so the package lists may have gone stale.
-            if not update_lists(self._context, self._session.target):
+            if not self._context.debian.update(self._session.target.suite):
                 raise
             result = self._until_satisfied(state)
         if isinstance(result, Needs):
@@ -89,6 +90,12 @@ class WheelBuilder:
             self._log.announce(f"keeping the wheel, as no repair can be looked up: {error.message}")
             repair = None
         return state.replace(attempts=(*state.attempts, attempt), next_repair=repair)
+
+    def _follow_debian(self) -> None:
+        """Take up Debian's latest updates, or say why this build does without them."""
+        debian, suite = self._context.debian, self._session.target.suite
+        if problem := debian.refresh(suite) or debian.lacks_security_updates(suite):
+            self._log.announce(problem)
 
     def _look_up(
         self, attempt: Attempt, evidence: Evidence, number: int
@@ -111,6 +118,8 @@ class WheelBuilder:
                 if isinstance(plan, Needs):
                     return plan.replace(checkpoint=state)
                 lock = plan
+                if lock.is_private:
+                    self._log.mark_private("a source that needs a login")
                 lock = with_cargo_locks(self._session, lock, self._source.contents)
                 compilation = self._compile(lock, state)
             except Refusal as refusal:

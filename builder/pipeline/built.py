@@ -40,5 +40,9 @@ def built_from(
     release = Release(target.name, file.name, str(file.version))
     found = built.lookup(release, file.hashes.get("sha256"))
     if isinstance(found, BuiltWheel) and "sha256" not in file.hashes:  # now worth a download
-        return built.lookup(release, index.identified(file).hashes["sha256"])
+        found = built.lookup(release, index.identified(file).hashes["sha256"])
+    if isinstance(found, BuiltWheel) and found.record.lock.sdist.private and not file.private:
+        return None  # it has the bytes of upstream's sdist, but would make its users private
+    if found.record.private if isinstance(found, BuiltWheel) else found and found.private:
+        index.note_private(file.name)
     return found

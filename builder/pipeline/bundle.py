@@ -9,11 +9,13 @@ from builder import files
 from builder.diagnose.scan import scan_log
 from builder.errors import Interrupted, MachineError, Refusal
 from builder.model.causes import Cause, Status, Tested
+from builder.model.indexes import Indexes
 from builder.model.job import Attempt, Checkpoint, Job, Verdict
 from builder.model.lock import Bundling, Lock, LockedWheel
 from builder.model.record import Record
 from builder.model.target import ARCH
 from builder.pipeline.built import Built, BuiltWheel
+from builder.pipeline.bundled_libraries import current_layers
 from builder.pipeline.limits import limit_refusal
 from builder.pipeline.normalise import NormalWheel, provenance
 from builder.pipeline.plan import dependencies_of
@@ -63,15 +65,20 @@ class Bundler:
             reason = f" {plain.detail}" if plain else ""
             detail = f"There is no plain wheel to start from.{reason}"
             raise Refusal(Cause.NOT_FOUND, detail, "Build it again.")
+        if plain.record.private:
+            session.log.mark_private("a private wheel")
         with session.log.phase("resolve"):
-            tools = Bundling(plain_sha256=plain.record.untagged_sha256, wheels=self._tools())
-        lock = plain.record.lock.replace(bundling=tools)
+            lock = plain.record.lock.replace(bundling=self._bundling(plain.record))
         wheel = bundle(session, lock, plain.record, plain.path)
+        record = wheel.record.replace(failed_test=plain.record.failed_test)
+        if lack := session.context.debian.lacks_security_updates(session.target.suite):
+            warning = f"{lack}, so any library that it carries may have known flaws."
+            record = record.replace(warnings=(*record.warnings, warning))
         session.context.cache.add(wheel.path)
         attempt = Attempt(
             verdict=Verdict(status=Status.BUILT),
             lock=lock,
-            record=self._tester.import_test(wheel.record),
+            record=self._tester.import_test(record),
             seconds=time.monotonic() - started,
         )
         return state.replace(attempts=(attempt,))
@@ -79,8 +86,18 @@ class Bundler:
     def _has(self, record: Record) -> bool:
         return self._session.context.cache.find(record.untagged_sha256) is not None
 
+    def _bundling(self, plain: Record) -> Bundling:
+        context = self._session.context
+        layers = current_layers(plain, context.targets, context.debian)
+        return Bundling(
+            plain_sha256=plain.untagged_sha256,
+            wheels=self._tools(),
+            layers=None if layers == plain.lock.layers else layers,
+        )
+
     def _tools(self) -> tuple[LockedWheel, ...]:
-        target, index = self._session.target, self._session.context.index
+        # These are builder's own tools, so they do not come from the user's sources.
+        target, index = self._session.target, self._session.context.index.following(Indexes())
         read = functools.partial(metadata.of_file, index=index, cache=self._session.context.cache)
         provider = Provider(index, target, read, as_of=TOOLS_AS_OF, wheels_only=True)
         try:
@@ -141,7 +158,8 @@ def _native_python(session: Session, lock: Lock) -> StandIn | None:
     """auditwheel reads every symbol in Python, which takes minutes under emulation."""
     python = next(one for one in session.context.toolchains if one.name == Python.name)
     try:
-        return python.prepare(lock, session.image) if session.accel else None
+        in_its_image = lock.replace(layers=lock.bundling_layers)
+        return python.prepare(in_its_image, session.image) if session.accel else None
     except Interrupted:
         raise
     except (Unavailable, MachineError, Refusal) as reason:
@@ -153,8 +171,11 @@ def _run(
     session: Session, lock: Lock, plain: Record, path: Path, output: Path, native: StandIn | None
 ) -> Reply:
     assert lock.bundling
-    context, inputs, image = session.context, session.inputs, session.image(lock.layers.all)
-    python = Interpreter(lock.target, session.image([lock.layers.runtime]))
+    context, inputs, layers = session.context, session.inputs, lock.bundling_layers
+    image, python = (
+        session.image(layers.all),
+        Interpreter(lock.target, session.image([layers.runtime])),
+    )
     plan = BundlePlan(
         filename=plain.untagged_filename,
         triplet=ARCH.triplet,
@@ -165,7 +186,7 @@ def _run(
     )
 
     def link_debs(root: Path) -> None:
-        for deb in lock.debs:
+        for deb in lock.bundling_debs:
             files.link(inputs.deb(deb), root / deb.name)
 
     with context.cache.temporary_tree(link_debs) as debs, session.log.phase("bundle"):

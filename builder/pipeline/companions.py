@@ -1,9 +1,11 @@
 """Chooses the wheels that are installed beside a new wheel for its tests."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
@@ -54,6 +56,7 @@ class _Lenient(Provider):
         constraints = dependencies_of(tests.constraints, target)
         super().__init__(index, target, read_metadata, constraints=constraints)
         self._own, self._preferred, self._admits = own, set(tests.preferred), admits
+        self._is_locked = tests.locked
         self.left_out: set[str] = set()
 
     def _files(self, name: str) -> list[File]:
@@ -77,7 +80,24 @@ class _Lenient(Provider):
         return [need for need, possible in found.items() if possible]
 
     def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
-        return self.obtainable(super().get_dependencies(candidate))
+        needs = super().get_dependencies(candidate)
+        chosen = candidate.file is self._own or (
+            candidate.file and candidate.file.filename in self._preferred
+        )
+        if self._is_locked and chosen:
+            needs = [*self._as_locked(needs)]
+        return self.obtainable(needs)
+
+    def _as_locked(self, needs: Iterable[Dependency]) -> Iterator[Dependency]:
+        """Take the lock's word over a wheel's, since it may exclude or override a requirement."""
+        for need in needs:
+            files = self._files(need.name)
+            locked = [f for f in files if f is self._own or f.filename in self._preferred]
+            if locked:
+                pin = SpecifierSet(f"=={locked[0].version}")
+                yield dataclasses.replace(need, specifier=pin, by_url=False)
+            else:
+                self.left_out.add(need.name)
 
 
 class CompanionFinder:
@@ -116,10 +136,13 @@ class CompanionFinder:
             return Companions(missing={need.name: problem.reason for need in problem.needs})
         fetched = in_parallel(lambda f: self._fetch(f, ours(f) if f.is_sdist else None), chosen)
         absent = sorted(left_out - {file.name for file in chosen})
+        reason = f"no wheel exists for {record.target}"
+        if self._tests.locked:
+            reason += ", or the lock leaves it out"
         return Companions(
             wheels=tuple(artifact for artifact, _ in fetched),
             apt=tuple(sorted({package for _, apt in fetched for package in apt})),
-            missing=dict.fromkeys(absent, f"no wheel exists for {record.target}"),
+            missing=dict.fromkeys(absent, reason),
         )
 
     def _resolve(
@@ -162,6 +185,8 @@ class CompanionFinder:
         )
         same_sdist = record and file.hashes.get("sha256") in (None, record.lock.sdist.sha256)
         path = self._cache.find(record.untagged_sha256) if record and same_sdist else None
+        if record and path and record.private:
+            self._index.note_private(file.name)
         return BuiltWheel(record, path) if record and path else None
 
     def _fetch(

@@ -1,6 +1,7 @@
 """The services that the jobs of one process share, and the one place that wires them up."""
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from pathlib import Path
 
 from builder import config
 from builder.config import Settings
+from builder.model.indexes import Indexes
 from builder.pipeline.recipes import Recipes
 from builder.resolve import sdist
+from builder.sandbox import host
 from builder.sandbox.base_images import BaseImages
 from builder.sandbox.engine import Engine
 from builder.sandbox.environments import Environments
@@ -36,7 +39,7 @@ from builder.upstream.sources import Sources
 
 @dataclass(frozen=True)
 class BuildContext:
-    """Holds the services, and does nothing itself."""
+    """Holds the services."""
 
     settings: Settings
     stopping: threading.Event  # set by `engine.stop()`
@@ -56,6 +59,12 @@ class BuildContext:
     targets: Targets
     recipes: Recipes
 
+    def following(
+        self, indexes: Indexes, on_private: Callable[[str], None] | None = None
+    ) -> "BuildContext":
+        """The same services, with a package index that follows the user's own sources."""
+        return dataclasses.replace(self, index=self.index.following(indexes, on_private))
+
 
 @contextlib.contextmanager
 def open_context(
@@ -74,7 +83,8 @@ def open_context(
     http = Http(settings, cache, stopping)
     local = [sdist.local_file(path, cache, settings.limits.disk) for path in local_sdists]
     index = PackageIndex(settings, http, cache, known or KnownProjects(), local)
-    debian = Debian(settings, http, cache)
+    native_arches = list(filter(None, (host.debian_arch(), host.narrow_debian_arch())))
+    debian = Debian(settings, http, cache, native_arches)
     with contextlib.closing(ProcessLock(settings.data_dir)) as process:
         engine = Engine(process, stopping)
         scripts, packages = Scripts(engine, cache, process), HostPackages(debian, cache)

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from builder.model.target import ARCH, Target
 from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
-from builder.sandbox import host
 from builder.sandbox.images import Image, tag_of
 
 
@@ -15,17 +13,9 @@ def build_base_image(
     """Make a target's build image. `update` first fetches Debian's lists, and any image, anew."""
     target = context.targets.get(name, update=update)
     if update:
-        update_lists(context, target)
+        context.debian.update(target.suite)
     layers = context.targets.layers(target, target.build_packages)
     Inputs(context, target).image(layers, progress)
-
-
-def update_lists(context: BuildContext, target: Target) -> bool:
-    """Fetch Debian's current lists for a target. Returns whether any has changed."""
-    # The native tools must keep step with the emulated ones.
-    arches = filter(None, (ARCH.debian, host.debian_arch(), host.narrow_debian_arch()))
-    changed = [context.debian.archive(target.suite, arch).update() for arch in arches]
-    return any(changed)
 
 
 def targets_with_images(context: BuildContext) -> list[str]:

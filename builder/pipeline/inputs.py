@@ -30,7 +30,7 @@ class MissingInput(NotFound):
 
 
 class MissingDeb(MissingInput):
-    """Neither the mirror nor any index has a .deb any more."""
+    """Neither the mirror, nor any index, nor the snapshot service has a .deb."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Inputs:
         """
         self._context, self._target, self._trusted = context, target, trusted
         self._kept = [context.settings.data_dir / "inputs", *kept]
+        self._has_snapshot = True
 
     def image(self, layers: Sequence[Layer], progress: Callable[[str], None]) -> str:
         """Make the image of these layers if need be, and return its tag."""
@@ -71,9 +72,19 @@ class Inputs:
         return self._context.images.exists(self._target, layers, trusted=self._trusted)
 
     def deb(self, deb: Deb) -> Path:
-        archive = self._context.debian.archive(self._target.suite)
-        title = f"the Debian package {deb.name} {deb.version}"
-        return self._get(deb.sha256, title, lambda: archive.download(deb))
+        debian, title = self._context.debian, f"the Debian package {deb.name} {deb.version}"
+        try:
+            return self._get(
+                deb.sha256, title, lambda: debian.archive(self._target.suite).download(deb)
+            )
+        except MissingDeb:
+            if self._has_snapshot:
+                try:
+                    return debian.from_snapshot(deb)
+                except UpstreamError as error:
+                    # A point release drops dozens of packages, so wait for an outage only once.
+                    self._has_snapshot = isinstance(error, NotFound | HashMismatch)
+            raise
 
     def artifact(self, artifact: Artifact) -> Path:
         def download() -> Path:
@@ -117,7 +128,7 @@ class Inputs:
         own: list[Artifact] = [wheel for wheel in lock.all_wheels if wheel.private or wheel.lock]
         if lock.sdist.private:
             own.append(lock.sdist)
-        debs = (*lock.debs, *lock.cross_rust)
+        debs = (*lock.debs, *lock.bundling_debs, *lock.cross_rust)
         return {
             **{deb.sha256: functools.partial(self.deb, deb) for deb in debs},
             **{one.sha256: functools.partial(self.artifact, one) for one in own},

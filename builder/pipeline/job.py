@@ -24,6 +24,7 @@ from builder.pipeline.rebuild import check_reproducible
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source, find_source
 from builder.pipeline.testing import WheelTester
+from builder.pipeline.verdicts import WheelFailed
 from builder.sandbox.plans import Product
 
 
@@ -41,7 +42,7 @@ class Workspace:
 
 def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace) -> Outcome | Needs:
     """Build and test one release, or name the releases that must be built first."""
-    started, state, lock = time.monotonic(), Checkpoint(basis=""), None
+    started, state, lock, failed = time.monotonic(), Checkpoint(basis=""), None, None
     with _open_log(job, context, workspace) as (log, scratch):
         try:
             session, builder, tester = _prepare(job, context, built, workspace, log, scratch)
@@ -51,20 +52,21 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
             while state.needs_attempt:  # each one after the first tries a repair
                 step = builder.attempt(state)
                 if isinstance(step, Needs):
-                    return _waiting(step, log)
+                    return _waiting(job, step, log)
                 state = step
 
             best = best_attempt(state.attempts)
             verdict, lock, record = best.verdict, best.lock, best.record
             if record:
                 if needs := tester.still_needs(record, state):
-                    return _waiting(needs, log)
+                    return _waiting(job, needs, log)
                 record = tester.final_tests(record)
                 if context.settings.build_twice and state.basis:
                     record = check_reproducible(session, record)
                 files.link(context.cache.path(record.untagged_sha256), workspace.output)
         except Exception as error:
             verdict, record = _verdict_of(error, log), None
+            failed = error.sha256 if isinstance(error, WheelFailed) else None
 
         log.result(job, verdict)
         return Outcome(
@@ -76,6 +78,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
             seconds=time.monotonic() - started,
             timings=log.timings,
             rebuilt=state.basis is not None,
+            failed_sha256=failed,
         )
 
 
@@ -91,6 +94,8 @@ def _open_log(
         context.process.scratch() as scratch,
     ):
         log.note(f"version {__version__} starts on {job}")
+        if job.has_private_sdist:
+            log.mark_private(f"a private sdist of {job.name}")
         yield log, scratch
 
 
@@ -103,8 +108,11 @@ def _prepare(
     scratch: Path,
 ) -> tuple[Session, WheelBuilder | Bundler, WheelTester]:
     """Fetch the sdist, and put together the parts that build and test it."""
-    target = context.targets.get(job.target)
+    context = context.following(job.indexes, log.mark_private)
     recipe, limits = context.recipes.for_job(job)
+    if recipe.private:
+        log.mark_private("a private recipe")
+    target = context.targets.get(job.target)
     inputs = Inputs(context, target, workspace.kept)
     session = Session(context, target, inputs, log, limits, scratch, job.accel)
     with log.phase("fetch"):
@@ -125,16 +133,16 @@ def _prepare(
     return session, builder, tester
 
 
-def _waiting(needs: Needs, log: BuildLog) -> Needs:
+def _waiting(job: Job, needs: Needs, log: BuildLog) -> Needs:
     log.note("waiting for " + ", ".join(map(str, needs.jobs)))
-    return needs
+    return needs.replace(jobs=tuple(need.replace(indexes=job.indexes) for need in needs.jobs))
 
 
 def _verdict_of(error: Exception, log: BuildLog) -> Verdict:
     if isinstance(error, BuilderError):
         return Verdict.of(error)
     if isinstance(error, OSError):
-        return Verdict.of(MachineError(f"{error}.", "Check the disk and its permissions."))
+        return Verdict.of(MachineError.of(error))
     # A bug of ours must not take the daemon, or the other jobs, down with it.
     for line in traceback.format_exc().splitlines():
         log.note(line)

@@ -10,7 +10,7 @@ from pathlib import Path
 from builder import files
 from builder.model.base import now
 from builder.model.causes import Cause
-from builder.model.job import Job, Verdict
+from builder.model.job import PRIVATE_MARK, Job, Verdict
 from builder.pipeline.steps import StepCounter
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact
@@ -27,6 +27,7 @@ class BuildLog:
         self.timings: dict[str, float] = defaultdict(float)
         self._file = path.open("ab", buffering=0)
         self._mid_line = False
+        self._is_private = False
         path.chmod(0o644)
 
     def close(self) -> None:
@@ -47,7 +48,14 @@ class BuildLog:
     def note(self, text: str) -> None:
         """Write a line of our own."""
         line = f"builder: {one_line(redact(text), 4000)}\n".encode()
-        self._file.write(self._stamped(b"\n" * self._mid_line + line))
+        with files.writing(self.path):
+            self._file.write(self._stamped(b"\n" * self._mid_line + line))
+
+    def mark_private(self, used: str) -> None:
+        """Make this a private build. Call it before anything of what is `used` is written."""
+        if not self._is_private:
+            self._is_private = True
+            self.note(f"{PRIVATE_MARK}, since it uses {used}")
 
     def announce(self, text: str) -> None:
         """Write a line of our own, and show it as progress too."""
@@ -68,7 +76,8 @@ class BuildLog:
 
         def write(chunk: bytes) -> None:
             data, room = self._stamped(chunk), end - self.position
-            self._file.write(data[: max(room, 0)])
+            with files.writing(self.path):
+                self._file.write(data[: max(room, 0)])
             if len(data) > room:
                 self._mid_line = True
                 raise LimitReached(Cause.LOG_LIMIT)

@@ -121,6 +121,8 @@ class Planner:
         environment = ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(epoch)}
         if rust:
             environment |= environment_for(target, apt)
+        # Asked first, so that whatever needs no login is fetched without one.
+        logins = in_parallel(self._context.sources.needs_login, recipe.sources)
         return Lock(
             procedure=CURRENT_PROCEDURE,
             target=target,
@@ -132,7 +134,7 @@ class Planner:
             crates=locked_crates(source.contents.cargo_locks) if rust else (),
             sources=tuple(in_parallel(self._locked_source, recipe.sources)),
             cross_rust=cross_rust,
-            recipe=recipe.replace(apt=tuple(apt), rust=rust),
+            recipe=recipe.replace(apt=tuple(apt), rust=rust, private=recipe.private or any(logins)),
             environment=environment | recipe.environment,
             strip=self._context.settings.strip,
         )

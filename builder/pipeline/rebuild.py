@@ -128,11 +128,14 @@ def _gather(session: Session, lock: Lock) -> tuple[str, ...]:
             session.inputs.source(source)
         except MissingInput as error:
             missing.append(error.message)
-    layers, debs = lock.layers.all, list(lock.cross_rust)
+    layers, debs = (
+        lock.layers.all,
+        [*lock.cross_rust, *(lock.bundling_debs if lock.bundling else ())],
+    )
     for depth, layer in enumerate(layers, 1):
         if layer and not session.inputs.has_image(layers[:depth]):
             debs += layer
-    for deb in debs:
+    for deb in dict.fromkeys(debs):
         try:
             session.inputs.deb(deb)
         except MissingInput as error:

@@ -1,7 +1,7 @@
 """Resolves what some requirements need at run time, and where each piece would come from."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -52,10 +52,15 @@ class RuntimeResolver:
         target: Target,
         *,
         with_deps: bool = True,
+        locked: Collection[str] = (),
         ask_sandbox: Callable[[File], Metadata | None] = lambda file: None,
         prereleases: Prereleases | None = None,
     ) -> None:
-        """`ask_sandbox` supplies the metadata that an unbuilt sdist does not state reliably."""
+        """`ask_sandbox` supplies the metadata that an unbuilt sdist does not state reliably.
+
+        The requirements of the `locked` projects are not followed: their lock is the answer.
+        """
+        self._locked = locked
         self._index, self._cache, self._built, self._target = index, cache, built, target
         self._with_deps, self._ask_sandbox, self._prereleases = with_deps, ask_sandbox, prereleases
 
@@ -108,7 +113,7 @@ class RuntimeResolver:
         return built_from(file, self._target, self._built, self._index) if file.is_sdist else None
 
     def _metadata(self, file: File) -> Metadata:
-        if not self._with_deps:
+        if not self._with_deps or file.name in self._locked:
             return Metadata()
         ours = self._ours(file)
         if isinstance(ours, BuiltWheel):

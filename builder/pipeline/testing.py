@@ -20,7 +20,13 @@ from builder.pipeline.optional import with_build_requirements
 from builder.pipeline.plan import dependencies_of
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source, job_for
-from builder.pipeline.verdicts import SOURCE, command_failure, import_results, refuse_broken
+from builder.pipeline.verdicts import (
+    SOURCE,
+    WheelFailed,
+    command_failure,
+    import_results,
+    refuse_broken,
+)
 from builder.sandbox.environments import Interpreter, site_packages
 from builder.sandbox.plans import CommandPlan, ImportPlan, Plan, SourcePlan
 from builder.sandbox.scripts import Reply
@@ -75,6 +81,7 @@ class WheelTester:
         if tests.command:
             self._run_command(record, companions, tests.command)
             passed = {"command": tests.command, "requires": tests.requires}
+            record = record.replace(failed_test=None)
         run = self._test_run(companions).replace(**passed)
         return record.replace(test_run=run, tested=Tested.TESTS if run.command else record.tested)
 
@@ -93,11 +100,13 @@ class WheelTester:
             return Companions(missing=dict.fromkeys(map(canonicalize_name, names), reason))
 
     def _test_run(self, companions: Companions) -> WheelTestRun:
+        required = {*(wheel.name for wheel in companions.wheels), *companions.missing}
         return WheelTestRun(
             at=now(),
             with_deps=self._tests.may_build,
             installed=_filenames(companions),
             missing=tuple(companions.missing),
+            private=tuple(sorted(required & self._context.index.private_names)),
         )
 
     def _import(self, record: Record, companions: Companions) -> Record:
@@ -165,11 +174,15 @@ class WheelTester:
             results = import_results(plan, reply, contents, self._source.contents.paths)
         for one in results:
             self._log.note(f"loading {one.module}: {one.result} {one.detail}")
-        refuse_broken(results)
+        try:
+            refuse_broken(results)
+        except Refusal as refusal:
+            raise WheelFailed(refusal, record.untagged_sha256) from None
         others = tuple(warning for warning in record.warnings if _IN_THE_TEST not in warning)
+        tested = Tested.IMPORT if all_imported(results) else Tested.PARTIAL
         return record.replace(
             imports=results,
-            tested=Tested.IMPORT if all_imported(results) else Tested.PARTIAL,
+            tested=Tested.FAILED if record.failed_test else tested,
             test_run=self._test_run(companions),
             warnings=(*others, *_warnings(results, companions)),
         )
@@ -189,7 +202,8 @@ class WheelTester:
         reply = self._run("test command", "command", plan, record, companions, mounts)
         if reply.exit.status:
             tail = scan_log(self._log.path, start).tail
-            raise command_failure(reply.exit, self._session.limits, tail, companions.missing)
+            failure = command_failure(reply.exit, self._session.limits, tail, companions.missing)
+            raise WheelFailed(failure, record.untagged_sha256)
 
     def _run(
         self,
@@ -202,7 +216,7 @@ class WheelTester:
     ) -> Reply:
         """Run a script where only Python, the wheels and their Debian packages are installed."""
         session, context, target = self._session, self._context, self._target
-        runtime = record.lock.layers.runtime
+        (runtime,) = context.targets.layers(target)  # today's, which a board will have too
         implied = target.implied_packages if record.lock.bundling else ()
         wanted = {*record.apt_runtime, *companions.apt, *implied}
         apt = sorted(wanted - {deb.name for deb in runtime})

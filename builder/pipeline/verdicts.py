@@ -20,6 +20,14 @@ from builder.wheels.modules import is_own
 SOURCE = "{source}"  # in a test command, the unpacked sdist
 
 
+class WheelFailed(Refusal):
+    """The refusal of a finished wheel by a test. A published wheel may have the same bytes."""
+
+    def __init__(self, refusal: Refusal, sha256: str) -> None:
+        super().__init__(refusal.cause, refusal.message, refusal.remedy, subject=refusal.subject)
+        self.sha256 = sha256
+
+
 def import_results(
     plan: ImportPlan, reply: Reply, contents: WheelContents, sdist_paths: frozenset[str]
 ) -> tuple[ImportResult, ...]:

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
+from builder.model.indexes import Indexes
 from builder.model.target import ARCH, Target
 from builder.resolve.dependency import Dependency
 from builder.resolve.releases import Prereleases
@@ -26,6 +27,7 @@ class Line:
     origin: str  # the file and line, or the command line
     hashes: frozenset[str] = frozenset()
     condition: Condition | None = None  # a lock file's, in place of a marker
+    locked: bool = False  # a lock file has all that it needs, so its requirements are not followed
 
     def applies_to(self, target: Target) -> bool:
         if self.condition:
@@ -53,6 +55,8 @@ class OwnProject:
     name: str | None = None  # if the line gives one
     extras: frozenset[str] = frozenset()
     condition: Condition = lambda target: True
+    lock: "LockScope | None" = None  # the lock file that lists it
+    only_if_needed: bool = False  # it is where another project says that a requirement comes from
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Selection:
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()
     default_groups: bool = True
+    same_as_upstream: tuple[str, ...] = ()  # as in the settings
 
     def groups_with(self, defaults: Iterable[str]) -> frozenset[str]:
         return self.groups | (normalised(defaults) if self.default_groups else frozenset())
@@ -69,11 +74,14 @@ class Selection:
 
 @dataclass(frozen=True)
 class LockScope:
-    """The systems that a lock file was resolved for."""
+    """What a lock file was resolved for: its systems, and the projects that it knows of."""
 
     path: Path
     requires_python: str
+    names: frozenset[str]
+    command: str  # that locks again
     environments: tuple[Marker, ...] = ()
+    lists_every_file: bool = True  # `pip lock` lists only the wheel for the machine that it ran on
     accepts: Callable[[Target, str], bool] = Target.accepts  # Poetry has a syntax of its own
 
     def check(self, target: Target) -> None:
@@ -91,14 +99,25 @@ class LockScope:
                 f"Lock again, for Linux on {ARCH.machine} and Python {target.python_short} too.",
             )
 
+    def check_requirements(self, project: str, required: Iterable[str]) -> None:
+        """Raise UsageError if one of the user's projects needs what the lock has not heard of."""
+        if unknown := normalised(required) - self.names:
+            raise stale(self.path, f"{project} now requires {min(unknown)}", self.command)
+
+
+def stale(lock: Path, reason: str, command: str) -> UsageError:
+    return UsageError(f"{lock} is out of date: {reason}.", f"Lock again with `{command}`.")
+
 
 @dataclass
 class Requirements:
     lines: list[Line] = field(default_factory=list)
     constraints: list[Line] = field(default_factory=list)
     sdists: list[Path] = field(default_factory=list)
+    supplied_sdists: list[Path] = field(default_factory=list)  # built only if a line asks
     projects: list[OwnProject] = field(default_factory=list)
     scopes: list[LockScope] = field(default_factory=list)
+    indexes: Indexes = field(default_factory=Indexes)
     prereleases: Prereleases = field(default_factory=Prereleases)
     # All that the files have, whether or not it was selected.
     known_extras: set[str] = field(default_factory=set)
@@ -112,8 +131,11 @@ class Requirements:
         else:
             self.lines += other.lines
             self.sdists += other.sdists
+            self.supplied_sdists += other.supplied_sdists
             self.projects += other.projects
         self.scopes += other.scopes
+        if other.indexes.model_fields_set:
+            self.indexes = self.indexes.merge(other.indexes)
         self.known_extras |= other.known_extras
         self.known_groups |= other.known_groups
         self.warnings += other.warnings

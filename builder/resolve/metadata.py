@@ -10,7 +10,6 @@ from pathlib import Path
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 
-from builder import files
 from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model.causes import Cause
@@ -61,13 +60,13 @@ def wheel_metadata(path: Path) -> bytes:
 
 def of_file(file: File, index: PackageIndex, cache: Cache) -> Metadata:
     """Fetch what a file of an index states. Raises Refusal if the file is unreadable."""
-    saved = cache.note(key_of(file.hashes or file.url, "metadata"))
-    with contextlib.suppress(FileNotFoundError):
-        return parse(saved.read_bytes(), from_sdist=file.is_sdist)
+    key = key_of(file.hashes or file.url, "metadata")
+    if (saved := cache.recall(key)) is not None:
+        return parse(saved, from_sdist=file.is_sdist)
     if file.is_sdist:
         data = sdist.inspect(index.download(file), _MAX_SDIST).pkg_info
     else:
         data = index.core_metadata(file) or wheel_metadata(index.download(file))
     if file.hashes:
-        files.write(saved, data)
+        cache.remember(key, data)
     return parse(data, from_sdist=file.is_sdist)

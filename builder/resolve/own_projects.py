@@ -1,5 +1,6 @@
 """Reads a folder or a `git+URL` in the forms that pip takes."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -20,7 +21,9 @@ _EXTRAS = re.compile(r"(.*?)(\[[\w\s,.-]*\])?", re.S)
 def names_a_place(text: str) -> bool:
     """Whether a requirement is a path or an address, and not the name of a release."""
     head = text.partition(";")[0].strip()
-    return head.startswith((".", "~", "file:")) or "/" in head or "\\" in head
+    if head.startswith((".", "~", "file:")) or "/" in head or "\\" in head:
+        return True
+    return bool(re.search(r"[;\[]", text)) and is_project(Path(text.strip()))
 
 
 def parse(text: str, origin: str, bases: Sequence[Path]) -> OwnProject:
@@ -28,6 +31,12 @@ def parse(text: str, origin: str, bases: Sequence[Path]) -> OwnProject:
 
     A relative folder is looked for in each of the `bases`.
     """
+    plain, extras_text = _split_extras(text.strip())
+    for written, chosen in ((text.strip(), ""), (plain, extras_text)):
+        # A folder's own name may have what would otherwise begin its extras or a marker.
+        if re.search(r"[;\[#]", written) and any(_is_project_at(written, base) for base in bases):
+            names = normalised(re.findall(r"[\w.-]+", chosen))
+            return OwnProject(folder(written, bases), origin, extras=names)
     location, _, marker_text = text.strip().partition(";")
     name = extras = None
     if named := _NAMED.fullmatch(location):
@@ -91,8 +100,12 @@ def folder(text: str, bases: Sequence[Path]) -> Path:
     raise UsageError(f"There is no folder {one_line(text, 200)}.", "Check the path.")
 
 
+def _is_project_at(text: str, base: Path) -> bool:
+    return is_project(base / os.path.expanduser(text))
+
+
 def is_project(place: Path) -> bool:
-    return any((place / name).is_file() for name in ("pyproject.toml", "setup.py"))
+    return any(os.path.isfile(place / name) for name in ("pyproject.toml", "setup.py"))
 
 
 def git_revision(url: str, revision: str | None, subdirectory: str | None) -> GitRevision:

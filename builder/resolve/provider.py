@@ -151,7 +151,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             listed = "; ".join(need.trail for need in needs[:6])
             return Unresolvable(needs, f"these requirements conflict: {listed}")
         need = lone or needs[0]
-        return Unresolvable([need], f"{need.trail}: {self._why_not(need)}")
+        return Unresolvable([need], f"{need.trail}: {self._why_not(need)}{self._remark(need)}")
+
+    def _remark(self, need: Dependency) -> str:
+        remark = self.index.project(need.name).remark
+        return f" ({remark})" if remark else ""
 
     def _why_not(self, need: Dependency) -> str:
         project, target = self.index.project(need.name), self.target

@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from builder.errors import Refusal, UsageError
 from builder.model.causes import Cause
+from builder.model.indexes import ALL
 from builder.model.target import Target
 from builder.upstream.pages import File, Project
 
@@ -48,27 +49,30 @@ def pinned(specifier: SpecifierSet) -> str | None:
     return str(Version(versions[0])) if fits else None
 
 
+def with_choice(choices: dict[str, bool], names: str, choice: bool) -> dict[str, bool]:
+    """Apply one of two opposite options of pip's, whose value lists projects, :all: or :none:."""
+    for name in filter(None, map(str.strip, names.split(","))):
+        if name == ALL:
+            choices = {ALL: choice}
+        elif name == ":none:":
+            choices = {key: value for key, value in choices.items() if value != choice}
+        else:
+            choices = choices | {canonicalize_name(name): choice}
+    return choices
+
+
 class Prereleases:
     """What pip's --pre, --all-releases and --only-final say, with the last word on each name."""
-
-    ALL = ":all:"
 
     def __init__(self) -> None:
         self._allowed: dict[str, bool] = {}
 
     def set(self, names: str, *, allowed: bool) -> None:
-        """Apply one option. Its value lists projects, `:all:` or `:none:`."""
-        for name in filter(None, map(str.strip, names.split(","))):
-            if name == self.ALL:
-                self._allowed = {self.ALL: allowed}
-            elif name == ":none:":
-                self._allowed = {k: v for k, v in self._allowed.items() if v != allowed}
-            else:
-                self._allowed[canonicalize_name(name)] = allowed
+        self._allowed = with_choice(self._allowed, names, allowed)
 
     def of(self, name: str) -> bool | None:
         """Whether a project's pre-releases count. None leaves that to its specifier."""
-        return self._allowed.get(name, self._allowed.get(self.ALL))
+        return self._allowed.get(name, self._allowed.get(ALL))
 
 
 def eligible(
@@ -128,6 +132,9 @@ def choose(
             return found[0][0].version
     if project.quarantined:
         raise quarantined(project.name)
+    if project.remark:
+        detail = f"No release matches {project.name}{specifier} ({project.remark})."
+        raise Refusal(Cause.NOT_FOUND, detail, "Check the name, the version and the source.")
     if not project.files:
         where = "No private source" if project.private else "Upstream"
         verb = "has a" if project.private else "has no"

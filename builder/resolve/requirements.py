@@ -9,9 +9,10 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import UsageError
-from builder.resolve import formats, own_projects
+from builder.resolve import formats, options, own_projects
+from builder.resolve.formats.tool_sources import add_project
 from builder.resolve.lines import Line, Requirements, Selection
-from builder.resolve.releases import Prereleases, parse_spec
+from builder.resolve.releases import parse_spec
 from builder.text import redact
 from builder.upstream.pages import SDIST_SUFFIXES
 
@@ -20,18 +21,6 @@ MAX_FILES = 200
 MAX_LINE = 200_000
 _INCLUDE = re.compile(r"(?:(-r|-c)\s*|(--requirement|--constraint)[=\s]\s*)(\S.*)")
 _EDITABLE = re.compile(r"(?:-e\s*|--editable[=\s]\s*)(\S.*)")
-_INDEX = (
-    "-i",
-    "--index-url",
-    "--extra-index-url",
-    "-f",
-    "--find-links",
-    "--no-index",
-    "--trusted-host",
-)
-_HARMLESS = ("--require-hashes", "--no-require-hashes", "--prefer-binary", "--use-feature")
-_IGNORED = ("--no-binary", "--only-binary")
-_RELEASE_KINDS = re.compile(r"--(all-releases|only-final)[=\s]\s*(\S.*)")
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 
@@ -101,36 +90,23 @@ class _Reader:
     ) -> None:
         text = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda m: os.environ.get(m[1], m[0]), text)
         text = text.translate(_TYPOGRAPHY)
-        option = re.match(r"--[\w-]+|-\w", text)
         if include := _INCLUDE.fullmatch(text):
             name = include[3].strip("\"'").replace("\\", "/")
             if "://" in name:
                 raise UsageError("Files are not included by URL.", "Download it first.")
             is_constraint = (include[1] or include[2]).lstrip("-").startswith("c")
             self.file(path.parent / name, is_constraint, parents)
-        elif text == "--pre":
-            self.found.prereleases.set(Prereleases.ALL, allowed=True)
-        elif kinds := _RELEASE_KINDS.fullmatch(text):
-            self.found.prereleases.set(kinds[2].strip("\"'"), allowed=kinds[1] == "all-releases")
-        elif option and option[0] in _INDEX:
-            self.found.warnings.append(
-                f"{origin}: {option[0]} is not followed; packages come from upstream_url "
-                "and private.index_url."
-            )
-        elif option and option[0] in _IGNORED:
-            self.found.warnings.append(f"{origin}: {option[0]} is ignored.")
         elif editable := _EDITABLE.fullmatch(text):  # a wheel is a copy, so this is as without -e
             place = editable[1] if own_projects.names_a_place(editable[1]) else f"./{editable[1]}"
             self._requirement(place, origin, path, constraints)
-        elif option:
-            if option[0] not in _HARMLESS:
-                raise UsageError(f"The option {option[0]} is not supported.", "Remove it.")
+        elif re.match(r"--?\w", text):
+            options.apply(text, origin, path.parent, self.found)
         else:
             self._requirement(text, origin, path, constraints)
 
     def _requirement(self, text: str, origin: str, path: Path, constraints: bool) -> None:
-        spec, *options = re.split(r"\s(?=--[a-z])", text, maxsplit=1)
-        spec, hashes, found = spec.strip(), _hashes("".join(options)), Requirements()
+        spec, *rest = re.split(r"\s(?=--[a-z])", text, maxsplit=1)
+        spec, hashes, found = spec.strip(), _hashes("".join(rest)), Requirements()
         if is_sdist_path(spec) and not constraints:
             found.sdists.append(_local_sdist(spec, path.parent, hashes))
         elif own_projects.names_a_place(spec) or spec.lower().endswith(".whl"):
@@ -140,7 +116,7 @@ class _Reader:
                     "List it by itself in a requirements file.",
                 )
             # pip takes a folder from where it is run, not from beside the file.
-            found.projects.append(own_projects.parse(spec, origin, [Path(), path.parent]))
+            add_project(found, own_projects.parse(spec, origin, [Path(), path.parent]))
         else:
             found.lines.append(Line(parse_spec(spec), origin, hashes))
         self.found.add(found, as_constraints=constraints)

@@ -165,12 +165,11 @@ class BaseImages:
             finally:
                 api.remove_container(container, v=True)
 
-    def search_path(self, image_id: str) -> list[str]:
-        """List the folders of an image's PATH."""
+    def environment(self, image_id: str) -> dict[str, str]:
+        """Read the variables that an image sets."""
         with self._unstarted(image_id) as container, self._engine.api() as api:
             variables = api.inspect_container(container)["Config"].get("Env") or ()
-        stated = [one.removeprefix("PATH=") for one in variables if one.startswith("PATH=")]
-        return (stated[-1] if stated else "/usr/local/bin:/usr/bin").split(":")
+        return dict(one.partition("=")[::2] for one in variables)
 
     def _tags(self, pattern: str) -> dict[str, str]:
         """Map our tags that match a glob to the ids of their images."""

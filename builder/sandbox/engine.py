@@ -49,6 +49,7 @@ class Run:
     role: str = "tool"
     # Only for installing Debian's packages: root, a writable file system, and a tag to save to.
     save_as: str | None = None
+    inherits_environment: bool = False  # also pass on the variables that the image sets
     weight: int = 1  # how much it has to compile, for other processes that share the cores
 
 
@@ -80,6 +81,14 @@ def create_container(api: APIClient, config: dict[str, Any], name: str | None = 
         with contextlib.suppress(NotFound):
             return str(api.create_container_from_config(config, name, ARCH.docker_platform)["Id"])
     return str(api.create_container_from_config(config, name)["Id"])
+
+
+def _image_variables(api: APIClient, run: Run) -> set[str]:
+    """Name the variables of a run's image that its command must not see."""
+    if run.inherits_environment:
+        return set()
+    config = api.inspect_image(run.image).get("Config") or {}
+    return {entry.partition("=")[0] for entry in config.get("Env") or ()}
 
 
 class Engine:
@@ -132,7 +141,7 @@ class Engine:
         try:
             self._check_stopped()
             with self.api() as api:
-                create_container(api, self._config(run), name)
+                create_container(api, self._config(run, _image_variables(api, run)), name)
                 result = self._watch(api, name, run, log, out or log)
                 self._check_stopped()
                 if run.save_as and result == Exit(0):
@@ -145,7 +154,7 @@ class Engine:
             self._remove(name)
             self._running.discard(name)
 
-    def _config(self, run: Run) -> dict[str, Any]:
+    def _config(self, run: Run, image_variables: set[str]) -> dict[str, Any]:
         limits = run.limits
         confinement: dict[str, Any] = {
             "NetworkMode": "none",
@@ -180,10 +189,12 @@ class Engine:
         deadline = ["/bin/sh", "-c", f'timeout -s KILL {seconds} "$@"; exit $?', "sh"]
         personality = [ARCH.personality] if host.runs_target_code() else []
         environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_QEMU, **run.environment}
+        # The engine adds the image's variables to ours, and has no way to leave them out.
+        unset = [f"--unset={name}" for name in sorted(image_variables - environment.keys())]
         return {
             "Image": run.image,
             "Entrypoint": deadline,
-            "Cmd": [*personality, *run.command],
+            "Cmd": [*(["env", *unset] if unset else []), *personality, *run.command],
             "Env": [f"{key}={value}" for key, value in sorted(environment.items())],
             "User": "0:0" if run.save_as else "65534:65534",
             "Hostname": "builder",

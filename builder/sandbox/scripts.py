@@ -22,6 +22,7 @@ from builder.text import one_line
 from builder.upstream.cache import Cache
 
 MAX_MESSAGES = 4 << 20
+_ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
 # It ends with _exit, since tearing an interpreter down is slow under QEMU.
 _START = "import os, sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read()); os._exit(0)"
 
@@ -147,9 +148,10 @@ class Scripts:
                 image,
                 [*python, "-B", "-c", _START, f"/kit/{script}.py"],
                 {"/kit": self._folder(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
-                {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **(environment or {})},
+                {**_ENVIRONMENT, **(target.image_environment or {}), **(environment or {})},
                 limits,
                 role=script,
+                inherits_environment=bool(target.image) and target.image_environment is None,
                 weight=weight,
             )
             with (

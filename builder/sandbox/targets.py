@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from debian.deb822 import Deb822
+
 from builder.config import OwnTarget
 from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
@@ -58,6 +60,7 @@ class Targets:
 
     def layers(self, target: Target, *package_sets: Sequence[str]) -> tuple[Layer, ...]:
         """Resolve the target's runtime layer, then one layer for each set of packages."""
+        self._debian.refresh(target.suite)
         archive = self._debian.archive(target.suite)
         if target.image_id:
             return archive.layers([(), *package_sets], self._status(target))
@@ -65,10 +68,17 @@ class Targets:
 
     def installed(self, target: Target) -> set[str]:
         """Name the packages that any system of this target has."""
+        return set(self.image_packages(target) or target.implied_packages)
+
+    def image_packages(self, target: Target) -> dict[str, str]:
+        """Map each package of the user's own image to its version. A shipped target has none."""
         if not target.image_id:
-            return set(target.implied_packages)
-        pattern = r"^Package: (\S+)\n(?:.+\n)*?Status: install ok installed"
-        return set(re.findall(pattern, self._status(target), re.M))
+            return {}
+        return {
+            package["Package"]: package["Version"]
+            for package in Deb822.iter_paragraphs(self._status(target), use_apt_pkg=False)
+            if package.get("Status") == "install ok installed"
+        }
 
     def _status(self, target: Target) -> str:
         image_id = self._bases.locked(target, functools.partial(self._progress, target.name))
@@ -85,6 +95,7 @@ class Targets:
             image_id=image.id,
             image_digest=image.digest,
             runtime_packages=(),
+            image_environment={},
         )
         target = target.replace(**self._python_of(target, image.id, own.python))
         if target.python.startswith("/usr/bin/"):
@@ -135,18 +146,29 @@ class Targets:
         folder = self._cache.tree(f"system-{key_of(image_id)}", make)
         return decode((folder / posixpath.basename(path)).read_bytes())
 
-    def _python_of(self, target: Target, image_id: str, python: str) -> dict[str, str]:
-        """Ask an image's Python for the target's `python`, `python_version` and `glibc`."""
-        path = ":".join(self._bases.search_path(image_id))
+    def _python_of(self, target: Target, image_id: str, python: str) -> dict[str, object]:
+        """Ask an image's Python for the fields of the target that describe it."""
+        variables = self._bases.environment(image_id)
+        path = variables.get("PATH", "/usr/local/bin:/usr/bin")
         remedy = "Use an image with CPython 3.9 or newer, or give its path under [target.NAME]."
 
-        def make(root: Path) -> None:
+        def describe(environment: dict[str, str]) -> dict[str, object]:
+            system = target.replace(image_environment=environment)
             command = ["env", f"PATH={path}", python]
-            reply = self._scripts.run_trusted("describe", target, image_id, None, {}, None, command)
-            (root / "facts").write_text(json.dumps(reply.messages[0]))
+            reply = self._scripts.run_trusted("describe", system, image_id, None, {}, None, command)
+            return reply.messages[0] | {"environment": environment}
+
+        def make(root: Path) -> None:
+            try:
+                facts = describe({})
+            except MachineError:  # a Python under /opt may find its own library by no other way
+                if "LD_LIBRARY_PATH" not in variables:
+                    raise
+                facts = describe({"LD_LIBRARY_PATH": variables["LD_LIBRARY_PATH"]})
+            (root / "facts").write_text(json.dumps(facts))
 
         try:
-            folder = self._cache.tree(f"python-{key_of(image_id, python)}", make)
+            folder = self._cache.tree(f"interpreter-{key_of(image_id, python)}", make)
         except DockerError:
             raise
         except MachineError as error:
@@ -160,4 +182,5 @@ class Targets:
             "python": python if python.startswith("/") else facts["path"],
             "python_version": ".".join(map(str, facts["version"])),
             "glibc": facts["glibc"],
+            "image_environment": facts["environment"],
         }

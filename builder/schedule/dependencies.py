@@ -50,7 +50,8 @@ class WatchedDependencies:
                 del self._awaited[target, text]
 
     def _unbuilt(self, target: str, watched: Requirement, watchlist: Watchlist) -> list[Job]:
-        context, built = self._context, BuiltSoFar(self._store, since=0, attended=False)
+        context = self._context.following(watchlist.indexes)
+        built = BuiltSoFar(self._store, since=0, attended=False)
         system = context.targets.get(target)
         resolver = RuntimeResolver(
             context.index, context.cache, built, system, prereleases=watchlist.prereleases
@@ -60,7 +61,7 @@ class WatchedDependencies:
         for problem in found.problems:
             log.warning("%s", problem.reason)
         return [
-            watched_job(context.settings, one.file, target)
+            watched_job(context.settings, one.file, target, context.index.indexes)
             for one in found.dependencies
             if one.action == Action.BUILD or (one.verdict and one.verdict.status == Status.ERROR)
             if not watchlist.excludes(one.file.name, str(one.file.version))

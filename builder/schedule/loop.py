@@ -36,7 +36,7 @@ def keep_busy(services: Services, executor: Executor, until: Callable[[], bool])
                 before, paused = paused, context.machine.low_disk() or executor.unusable()
                 checked = time.monotonic()
                 if paused != before:
-                    log.warning(f"building is paused: {paused}" if paused else "building resumes")
+                    log.info(f"building is paused: {paused}" if paused else "building resumes")
                 store.state.set("paused", paused)
             if time.monotonic() - recovered > RECOVER_INTERVAL:
                 coordinator.recover()

@@ -1,8 +1,10 @@
 """One pass of the daemon, for cron: poll, build, re-verify a few wheels, and report."""
 
 import contextlib
+import re
 import threading
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from builder import files
@@ -12,12 +14,15 @@ from builder.jobs.executor import Executor
 from builder.jobs.gc import collect_garbage
 from builder.jobs.services import Services
 from builder.jobs.verification import verify_published
+from builder.keys import key_of
+from builder.model.causes import Status
 from builder.pipeline.verify import Verification
 from builder.schedule.dependencies import WatchedDependencies
 from builder.schedule.loop import keep_busy, working
 from builder.schedule.watcher import Watcher
 from builder.schedule.webhook import Webhook, is_new_failure
 from builder.store.builds import Build
+from builder.store.state import State
 
 REVERIFY_AFTER = 86400  # seconds
 
@@ -29,8 +34,8 @@ class SweepReport:
     yanks: list[str] = field(default_factory=list)
     differences: list[Verification] = field(default_factory=list)  # newly found
     unchecked: list[Verification] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    newly_unusable: bool = False
+    problems: list[str] = field(default_factory=list)  # that the last sweep did not have
+    unusable: bool = False  # whether there is any problem, new or not
     left: int = 0  # jobs for which there was no time
 
 
@@ -71,12 +76,30 @@ def sweep(services: Services, executor: Executor, stop: threading.Event) -> Swee
 
     webhook.deliver()
     report.problems += filter(None, [webhook.problem])
-    report.builds = store.builds.latest_after(last_old_build)
+    builds = store.builds.latest_after(last_old_build)
+    errors = [build for build in builds if build.status == Status.ERROR]
+    is_new = _news(store.state, [*report.problems, *map(_error_of, errors)])
+    report.unusable = bool(report.problems or errors)
+    report.problems = list(filter(is_new, report.problems))
+    report.builds = [one for one in builds if one not in errors or is_new(_error_of(one))]
     report.new_failures = [b for b in report.builds if is_new_failure(store, b, last_old_build)]
     report.left = store.queue.counts()["ready"] if stop.is_set() else 0
-    report.newly_unusable = bool(report.problems) and not store.state.get("sweep.unusable")
-    store.state.set("sweep.unusable", bool(report.problems))
     return report
+
+
+def _error_of(build: Build) -> str:
+    return f"{build.release}: {build.cause}"
+
+
+def _news(state: State, problems: Sequence[str]) -> Callable[[str], bool]:
+    """Keep this sweep's problems, and return a test of whether one is new since the last."""
+
+    def kind(problem: str) -> str:
+        return key_of(re.sub(r"[\d.]+ (B|[KMGT]iB|s)\b", "", problem))  # free space and time vary
+
+    known = str(state.get("sweep.problems", "")).split()
+    state.set("sweep.problems", " ".join(map(kind, problems)))
+    return lambda problem: kind(problem) not in known
 
 
 def _reverify(services: Services, report: SweepReport, started: float) -> None:

@@ -6,10 +6,12 @@ from packaging.requirements import Requirement
 
 from builder.config import Settings
 from builder.model.causes import Cause, Status
+from builder.model.indexes import Indexes
 from builder.model.job import Job, WheelTests
 from builder.model.target import Target
 from builder.pipeline.source import job_for
 from builder.resolve import releases
+from builder.resolve.lines import Line
 from builder.store.builds import Build
 from builder.store.store import Store
 from builder.upstream.pages import File, Project
@@ -51,17 +53,17 @@ def wanted_files(
     return [*map(source, (usable or every)[:latest]), *new]
 
 
-def enqueue(store: Store, settings: Settings, file: File, target: str, spec: Requirement) -> None:
+def enqueue(store: Store, settings: Settings, job: Job, file: File, line: Line) -> None:
     """Queue a release, unless it is queued, built, or has failed in a way that would repeat."""
-    watch = settings.watch
-    if watch.with_deps:
+    watch, spec = settings.watch, line.requirement
+    if line.locked:  # its lock lists all that it needs, and each of those is watched too
+        job = job.replace(tests=WheelTests())
+    elif watch.with_deps:
         extras = f"[{','.join(sorted(spec.extras))}]" if spec.extras else ""
-        store.watch.want_dependencies(target, f"{file.name}{extras}=={file.version}")
+        store.watch.want_dependencies(job.target, f"{file.name}{extras}=={file.version}")
     if not file.is_sdist:
         return
-    job = watched_job(settings, file, target).replace(
-        skip_upstream_wheel=watch.skip_upstream_wheels
-    )
+    job = job.replace(skip_upstream_wheel=watch.skip_upstream_wheels)
     with store.transaction():
         queued = store.queue.find(job.release)
         if (queued and queued.durable) or store.removals.bars(job) or _has_wheel(store, job, file):
@@ -70,17 +72,17 @@ def enqueue(store: Store, settings: Settings, file: File, target: str, spec: Req
             store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
 
 
-def watched_job(settings: Settings, file: File, target: str) -> Job:
+def watched_job(settings: Settings, file: File, target: str, indexes: Indexes) -> Job:
     tests = WheelTests(with_deps=settings.watch.with_deps, exclude=settings.watch.exclude)
-    return job_for(file, target).replace(accel=settings.accel, tests=tests)
+    return job_for(file, target).replace(accel=settings.accel, tests=tests, indexes=indexes)
 
 
 def _has_wheel(store: Store, job: Job, file: File) -> bool:
     if job.sdist_sha256:
-        return store.wheels.best(job.release, job.sdist_sha256) is not None
+        return store.wheels.for_job(job) is not None
     # The index gives no hash, and a poll downloads nothing: all but a local sdist's wheel counts.
     return any(
-        wheel.private == file.private or len(store.wheels.sdists_of(wheel)) > 1
+        wheel.private_sdist == file.private or len(store.wheels.sdists_of(wheel)) > 1
         for wheel in store.wheels.of_release(job.release)
     )
 

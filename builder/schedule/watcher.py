@@ -15,7 +15,8 @@ from builder.jobs.services import Services
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
 from builder.schedule.changes import IndexChanges
-from builder.schedule.wanted import baseline_of, enqueue, wanted_files
+from builder.schedule.security import requeue_outdated
+from builder.schedule.wanted import baseline_of, enqueue, wanted_files, watched_job
 from builder.schedule.watchlist import Watchlist, any_release
 from builder.schedule.yanks import mirror_yanks
 from builder.store.watch_state import Pending
@@ -53,14 +54,18 @@ class Watcher:
         self._changes = IndexChanges(self._context, self._store)
         self._private_names: set[str] = set()
         self._warned_of: set[str] = set()
-        self.watchlist = Watchlist(self._settings.watch)
+        self._read_watchlist()
         retries.requeue_changed(self._context, self._store)
+
+    def _read_watchlist(self) -> None:
+        self.watchlist = Watchlist(self._settings.watch, self._settings.same_as_upstream)
+        self._index = self._context.index.following(self.watchlist.indexes)
 
     def poll(self) -> PollReport:
         """Look once at every project that may have changed."""
         report, watch = PollReport(), self._store.watch
         with report.noting_problems():  # if a file is being edited, the last good list stands
-            self.watchlist = Watchlist(self._settings.watch)
+            self._read_watchlist()
         names = list(self.watchlist.named)
         with report.noting_problems():
             names += self._list_private()
@@ -81,6 +86,9 @@ class Watcher:
 
         in_parallel(look_at, dict.fromkeys([*names, *pending]))
         retries.requeue_if_upstream_has_it(self._context, self._store)
+        for target in self._settings.targets:
+            with report.noting_problems():
+                requeue_outdated(self._store, self._context.targets, self._context.debian, target)
         self._site.refresh()
         if not report.problems:
             self._store.state.set("last_poll", time.time())
@@ -104,7 +112,7 @@ class Watcher:
         if self._context.stopping.is_set():
             raise Interrupted
         withheld = self._withheld(name)
-        project = self._context.index.project(name, fresh=True)
+        project = self._index.project(name, fresh=True)
         for filename in sorted(withheld ^ self._withheld(name)):
             news = "offered again" if filename in withheld else "withheld: upstream's quarantine"
             report.yanks.append(f"{filename} is {news}")
@@ -118,7 +126,7 @@ class Watcher:
             and time.time() - pending.noticed < PATIENCE
         ):
             return False
-        report.yanks += mirror_yanks(project, self._store.wheels, self._context.index)
+        report.yanks += mirror_yanks(project, self._store.wheels, self._index)
         if starts := self._starting_points(project, pending):
             if baseline is None:
                 baseline = self._first_baseline(project, pending, starts)
@@ -172,13 +180,14 @@ class Watcher:
                 spec, count = line.requirement, latest + settings.watch.backfill
                 prereleases = self.watchlist.prereleases.of(project.name)
                 for file in wanted_files(allowed, spec, target, count, baseline, prereleases):
-                    enqueue(self._store, settings, file, target.name, spec)
+                    job = watched_job(settings, file, target.name, self._index.indexes)
+                    enqueue(self._store, settings, job, file, line)
 
     def _is_allowed(self, file: File, limits: Sequence[Dependency]) -> bool:
         # Versions first, since a hash that the index does not list costs a download.
         if not all(one.specifier.contains(file.version, prereleases=True) for one in limits):
             return False
-        return all(self._context.index.has_hash(file, one.hashes) for one in limits if one.hashes)
+        return all(self._index.has_hash(file, one.hashes) for one in limits if one.hashes)
 
 
 def _caught_up(project: Project, pending: Pending) -> bool:

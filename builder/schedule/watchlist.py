@@ -8,11 +8,13 @@ from packaging.requirements import Requirement
 
 from builder.config import Watch
 from builder.errors import UsageError
+from builder.model.indexes import NOWHERE, Indexes
 from builder.model.target import Target
 from builder.resolve import releases, requirements
 from builder.resolve.dependency import Dependency
 from builder.resolve.exclusions import Exclusions, is_glob
-from builder.resolve.lines import Line, Requirements
+from builder.resolve.formats import tool_sources
+from builder.resolve.lines import Line, Requirements, Selection
 from builder.upstream.index import matches
 
 WATCHED = "the watch list"
@@ -23,7 +25,7 @@ def any_release(name: str) -> Line:
 
 
 class Watchlist:
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: Watch, same_as_upstream: tuple[str, ...] = ()) -> None:
         self.named: dict[str, list[Line]] = defaultdict(list)
         self.everything = "*" in (entry.strip() for entry in watch.projects)
         self.globs: list[str] = []
@@ -36,10 +38,13 @@ class Watchlist:
                 self.named[spec.name].append(Line(spec, WATCHED))
         listed = Requirements()
         for path in watch.requirements:
-            requirements.read(path, listed)
+            requirements.read(path, listed, Selection(same_as_upstream=same_as_upstream))
         for line in listed.lines:
             self.named[line.requirement.name].append(line)
         self.constraints, self.prereleases = listed.constraints, listed.prereleases
+        # What a file takes from a folder or a repository must not come from upstream instead.
+        barred = dict.fromkeys(filter(None, map(tool_sources.name_of, listed.projects)), NOWHERE)
+        self.indexes = Indexes(pinned=barred).merge(listed.indexes)
         self.passed_over = [project.origin for project in listed.projects]  # they are no releases
         self.excludes = Exclusions(watch.exclude).excludes
 

@@ -68,7 +68,7 @@ class Webhook:
             "event": event,
             "text": plain,
             **build.model_dump(include={"name", "version", "target", "status", "cause", "detail"}),
-            "url": index and f"{index}builds/{build.id}.html",
+            "url": index and f"{index}{'private/' if build.private else ''}builds/{build.id}.html",
         }
 
     def _post(self, url: str, payload: dict[str, object]) -> str | None:

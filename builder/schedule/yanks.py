@@ -18,8 +18,8 @@ def mirror_yanks(project: Project, wheels: Wheels, index: PackageIndex) -> list[
         return changes
     for wheel in wheels.of_project(project.name):
         by_user = wheel.yanked is not None and wheel.yanked_by == "user"
-        from_index = any(file.url for file in project.files) or not wheel.private
-        if by_user or wheel.private != project.private or not from_index:
+        from_index = any(file.url for file in project.files) or not wheel.private_sdist
+        if by_user or wheel.private_sdist != project.private or not from_index:
             continue
         listed = project.release(wheel.version)
         if not listed and project.serial is None and wheel.yanked is None:

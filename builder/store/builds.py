@@ -1,20 +1,28 @@
 """Every finished build, and its log."""
 
+import re
 import zlib
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from builder import files
 from builder.errors import DamagedData
 from builder.model.base import Model, Name, Release, TargetName, VersionText
 from builder.model.causes import Cause, Status
-from builder.model.job import Outcome
-from builder.store.database import DATABASE, Database, decoding
+from builder.model.job import PRIVATE_MARK, Outcome
+from builder.store.database import DATABASE, Database, Private, decoding, visible
 from builder.store.stale import Page, StalePages
 from builder.store.wheels import Wheel
 
 _FAILED = "latest AND status IN ('failed', 'unsupported')"
+
+_PRIVATE_MARK = re.compile(re.escape(PRIVATE_MARK).encode())
+
+
+def has_private_mark(log: Path) -> bool:
+    return files.contains(log, _PRIVATE_MARK)
 
 
 class Build(Model):
@@ -35,6 +43,7 @@ class Build(Model):
     wheel: int | None
     circumstances: str
     outcome: bytes
+    private: Private
 
     @property
     def release(self) -> Release:
@@ -84,6 +93,8 @@ class Builds:
         wheel_id: int | None,
         circumstances: str,
         finished: float,
+        *,
+        private: bool | None,
     ) -> int:
         """Record an outcome as the latest of its release."""
         release = outcome.job.release
@@ -99,6 +110,7 @@ class Builds:
                 finished=finished,
                 seconds=outcome.seconds,
                 latest=True,
+                private=private,
                 log=log,
                 wheel=wheel_id,
                 circumstances=circumstances,
@@ -119,15 +131,31 @@ class Builds:
         """Every later build gets a higher id than this."""
         return int(self._db.value("SELECT coalesce(max(id), 0) FROM builds"))
 
-    def project_names(self) -> list[str]:
-        return self._db.column("SELECT DISTINCT name FROM builds ORDER BY name")
+    def private_ones(self) -> list[Build]:
+        return self._where("private IS NOT 0 ORDER BY id")
+
+    def project_names(self, *, public: bool = False) -> list[str]:
+        query = f"SELECT DISTINCT name FROM builds WHERE {visible(public)} ORDER BY name"
+        return self._db.column(query)
+
+    def had_private_sdist(self, name: str) -> bool:
+        """Whether any build of a project was of a private sdist, with or without a wheel."""
+        private = self._where("name = ? AND private IS NOT 0 ORDER BY id DESC", name)
+        outcomes = (build.details() for build in private)
+        return any(
+            one.job.has_private_sdist or (one.lock and one.lock.sdist.private) for one in outcomes
+        )
+
+    def of_project(self, name: str) -> list[Build]:
+        return self._where("name = ? ORDER BY id", name)
 
     def latest(self, release: Release) -> Build | None:
         return self._one("(target, name, version) = (?, ?, ?) AND latest", *release)
 
-    def latest_of_project(self, name: str) -> list[Build]:
+    def latest_of_project(self, name: str, *, public: bool = False) -> list[Build]:
         """List the latest build of each of a project's releases, the most recent last."""
-        return self._where("name = ? AND latest ORDER BY id", name)
+        latest = f"SELECT max(id) FROM builds WHERE name = ? AND {visible(public)}"
+        return self._where(f"id IN ({latest} GROUP BY target, version) ORDER BY id", name)
 
     def latest_with_cause(self, cause: str) -> list[Build]:
         return self._where("latest AND cause = ? ORDER BY id", cause)
@@ -141,16 +169,19 @@ class Builds:
             raise DamagedData(self._db.path, f"is damaged (it has no build of {wheel.filename})")
         return build
 
-    def delete_with(self, wheel: Wheel) -> list[Path]:
-        """Delete a wheel's builds, and its release's failures. Returns their logs, to delete."""
-        of_release = "(target, name, version) = (?, ?, ?)"
-        doomed = self._where(f"{of_release} AND coalesce(wheel, ?4) = ?4", *wheel.release, wheel.id)
-        for build in doomed:
-            self._db.run("DELETE FROM builds WHERE id = ?", build.id)
-            self._stale.mark(Page.BUILD, build.id)
-        last = f"SELECT max(id) FROM builds WHERE {of_release}"
-        self._db.run(f"UPDATE builds SET latest = 1 WHERE id = ({last})", *wheel.release)
-        return [build.log_path for build in doomed]
+    def circumstances_of(self, wheel: Wheel) -> set[str]:
+        """Those of each build that gave this wheel. An empty one is not known."""
+        query = "SELECT circumstances FROM builds WHERE name = ? AND wheel = ?"
+        return set(self._db.column(query, wheel.name, wheel.id))
+
+    def delete(self, build: Build) -> None:
+        """Delete a build's row. The one before it becomes the latest of its release."""
+        self._db.run("DELETE FROM builds WHERE id = ?", build.id)
+        last = "SELECT max(id) FROM builds WHERE (target, name, version) = (?, ?, ?)"
+        self._db.run(f"UPDATE builds SET latest = 1 WHERE id = ({last})", *build.release)
+        self._stale.mark(Page.BUILD, build.id)
+        self._stale.mark(Page.PROJECT, build.name)
+        self._stale.mark(Page.ROOT)
 
     def previous(self, release: Release, up_to_id: int) -> Build | None:
         """Find how a release had last ended by then, leaving our own errors out."""
@@ -169,10 +200,11 @@ class Builds:
             *(build.name, build.target, up_to_id),
         )
 
-    def for_feed(self, count: int) -> list[Build]:
+    def for_feed(self, count: int, *, public: bool) -> list[Build]:
         """List the last builds, and the last failures that still stand, the newest first."""
-        recent = self._where("status != 'skipped' ORDER BY id DESC LIMIT ?", count)
-        last_failed = f"SELECT id FROM builds WHERE {_FAILED} ORDER BY id DESC LIMIT ?"
+        newest = f"+{visible(public)} ORDER BY id DESC LIMIT ?"  # with +, no index lures SQLite
+        recent = self._where(f"status != 'skipped' AND {newest}", count)
+        last_failed = f"SELECT id FROM builds WHERE {_FAILED} AND {newest}"
         found = {
             build.id: build for build in (*recent, *self._where(f"id IN ({last_failed})", count))
         }

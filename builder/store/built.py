@@ -12,6 +12,7 @@ from builder.model.record import Record
 from builder.pipeline.attempt import best_attempt
 from builder.pipeline.built import BuiltWheel
 from builder.resolve import releases
+from builder.store.builds import has_private_mark
 from builder.store.store import Store
 from builder.store.wheels import Wheel
 
@@ -36,7 +37,9 @@ class BuiltSoFar:
             return Verdict.of(Refusal(Cause.YANKED, "Its wheel here is yanked."))
         if wheel and (path := untagged_file(self.store, wheel)):
             try:
-                return BuiltWheel(self.store.records.read(wheel), path)
+                return BuiltWheel(
+                    self.store.records.read(wheel).replace(private=wheel.private), path
+                )
             except DamagedData as error:
                 return Verdict.of(error)
         if not (wheel or self.attended) and self.store.removals.of_release(release):
@@ -46,7 +49,10 @@ class BuiltSoFar:
     def awaiting_tests(self, release: Release) -> Record | None:
         queued = self.store.queue.find(release)
         state = queued.job.checkpoint if queued else None
-        return best_attempt(state.attempts).record if state and not state.needs_attempt else None
+        record = best_attempt(state.attempts).record if state and not state.needs_attempt else None
+        if queued is None or record is None:
+            return None
+        return record.replace(private=has_private_mark(self.store.root / queued.log))
 
     def _failure(self, release: Release, sdist_sha256: str | None) -> Verdict | None:
         build = self.store.builds.latest(release)
@@ -58,7 +64,7 @@ class BuiltSoFar:
         outcome = build.details()
         attempted = outcome.job.sdist_sha256
         of_another_sdist = sdist_sha256 and attempted and attempted != sdist_sha256
-        return None if of_another_sdist else outcome.verdict
+        return None if of_another_sdist else outcome.verdict.replace(private=build.private)
 
 
 def untagged_file(store: Store, wheel: Wheel) -> Path | None:

@@ -1,14 +1,16 @@
 """SQLite, shared by threads and processes."""
 
 import contextlib
+import errno
+import os
 import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from builder import files
 from builder.errors import DamagedData, MachineError
@@ -20,33 +22,55 @@ M = TypeVar("M", bound=BaseModel)
 # These errors say nothing against the file itself.
 _OF_THE_MACHINE = ("BUSY", "LOCKED", "IOERR", "FULL", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 
+# A `private` column. A row that has not been sorted yet is nobody's to see.
+Private = Annotated[bool, BeforeValidator(lambda value: value != 0)]
+
+
+def visible(public: bool) -> str:
+    """The condition for the rows that a reader may see: the public ones, or all."""
+    return "private = 0" if public else "1"
+
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        """Create the database, or bring it up to the current format."""
-        self.path = path
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        """Create the database, or bring it up to the current format, unless it is `read_only`."""
+        self.path, self.read_only = path, read_only
         self._local = threading.local()
         self._writing = threading.RLock()  # SQLite's own wait for a lock is a slow poll
-        with files.locked(path.parent / "run" / "migrate"):
-            self._migrate()
+        if not read_only:
+            with files.locked(path.parent / "run" / "migrate"):
+                self._migrate()
+        elif self._version() < len(MIGRATIONS):
+            raise MachineError(
+                f"{path} is from an earlier builder, and cannot be written to.",
+                "Run `builder status` once where it can, which upgrades it.",
+            )
 
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self.path, timeout=120, isolation_level=None)
+            connection = sqlite3.connect(self._uri(), timeout=120, isolation_level=None, uri=True)
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")  # `builder remove` is for secrets
             self._local.connection = connection
         return self._local.connection  # type: ignore[no-any-return]
 
+    def _uri(self) -> str:
+        uri = self.path.absolute().as_uri()
+        if not self.read_only:
+            return uri
+        # A reader cannot make the write-ahead log. Without one, nobody is writing.
+        has_log = self.path.with_name(f"{self.path.name}-wal").exists()
+        return f"{uri}?mode=ro" if has_log else f"{uri}?immutable=1"
+
     def close(self) -> None:
         """Close this thread's connection."""
         if connection := vars(self._local).pop("connection", None):
             connection.close()
 
-    def _migrate(self) -> None:
-        version = self.value("PRAGMA user_version")
+    def _version(self) -> int:
+        version: int = self.value("PRAGMA user_version")
         if not 0 <= version < 1000:
             raise DamagedData(self.path, f"is damaged (it claims to have format {version})")
         if version > len(MIGRATIONS):
@@ -54,6 +78,10 @@ class Database:
                 f"{self.path} has format {version}; this builder knows up to {len(MIGRATIONS)}.",
                 "Upgrade builder, or use another data directory.",
             )
+        return version
+
+    def _migrate(self) -> None:
+        version = self._version()
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self.run("PRAGMA journal_mode = WAL")
             with self._translating():
@@ -69,6 +97,9 @@ class Database:
         except (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError) as error:
             code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
             if code.startswith(_OF_THE_MACHINE):
+                if files.is_disk_full(self.path.parent):  # SQLite mostly says "disk I/O error"
+                    full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
+                    raise MachineError.of(full) from None
                 raise MachineError(
                     f"Cannot use the database {self.path}: {error}.",
                     "Check the disk and its permissions.",
@@ -82,7 +113,10 @@ class Database:
 
     def all(self, sql: str, *values: object) -> list[sqlite3.Row]:
         with self._translating():
-            return self._connection.execute(sql, values).fetchall()
+            rows = self._connection.execute(sql, values).fetchall()
+        if self.read_only:  # a writer may have come or gone by the next query
+            self.close()
+        return rows
 
     def one(self, sql: str, *values: object) -> sqlite3.Row | None:
         return next(iter(self.all(sql, *values)), None)

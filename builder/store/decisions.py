@@ -1,4 +1,4 @@
-"""A file for each project with what no record says: yanks, removals, privacy and quarantine.
+"""A file for each project with what no record says: yanks, removals, choices and marks.
 
 The database is the truth. These files are there to rebuild it from, since losing any of this
 would offer a bad wheel again, or open a private name to strangers.
@@ -18,6 +18,14 @@ class Yank(Model):
     filename: FileName
     yanked: str
     yanked_by: Literal["user", "upstream"]
+
+
+class Choice(Model):
+    """A wheel that was asked for again after a later one of its release."""
+
+    target: TargetName
+    filename: FileName
+    chosen: float
 
 
 class Removal(Model):
@@ -43,6 +51,7 @@ class ProjectDecisions(Model):
     private_files: tuple[PrivateFile, ...] = ()
     yanks: tuple[Yank, ...] = ()
     removals: tuple[Removal, ...] = ()
+    choices: tuple[Choice, ...] = ()
 
 
 def _hashes_of(decisions: ProjectDecisions) -> list[str]:
@@ -62,8 +71,8 @@ class Decisions:
         """List the projects that have, or should have, a file."""
         known = self._db.column(
             "SELECT name FROM projects WHERE private OR quarantined"
-            " UNION SELECT name FROM wheels WHERE yanked NOT NULL UNION SELECT name FROM removals"
-            " UNION SELECT name FROM decision_hashes"
+            " UNION SELECT name FROM wheels WHERE yanked NOT NULL OR chosen NOT NULL"
+            " UNION SELECT name FROM removals UNION SELECT name FROM decision_hashes"
         )
         return sorted({*map(str, known), *(path.stem for path in self._folder.glob("*.json"))})
 
@@ -74,12 +83,14 @@ class Decisions:
         yanked = "SELECT * FROM wheels WHERE name = ? AND yanked NOT NULL ORDER BY target, filename"
         sdists = "SELECT * FROM private_files WHERE name = ? ORDER BY version"
         removed = "SELECT * FROM removals WHERE name = ? ORDER BY target, filename"
+        chosen = "SELECT * FROM wheels WHERE name = ? AND chosen NOT NULL ORDER BY target, filename"
         return ProjectDecisions(
             private=bool(flags and flags["private"]),
             quarantined=bool(flags and flags["quarantined"]),
             private_files=tuple(db.models(PrivateFile, sdists, name)),
             yanks=tuple(db.models(Yank, yanked, name)),
             removals=tuple(db.models(Removal, removed, name)),
+            choices=tuple(db.models(Choice, chosen, name)),
         )
 
     def is_sound(self, name: str) -> bool:
@@ -120,6 +131,11 @@ class Decisions:
                 "UPDATE wheels SET yanked = ?, yanked_by = ?"
                 " WHERE (name, target, filename) = (?, ?, ?)",
                 *(yank.yanked, yank.yanked_by, name, yank.target, yank.filename),
+            )
+        for choice in saved.choices:
+            db.run(
+                "UPDATE wheels SET chosen = ? WHERE (name, target, filename) = (?, ?, ?)",
+                *(choice.chosen, name, choice.target, choice.filename),
             )
         self._keep_hash(name, self.current(name))
 

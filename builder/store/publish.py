@@ -7,9 +7,10 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.causes import Tested
+from builder.model.base import now
+from builder.model.causes import Cause, Tested
 from builder.model.job import Outcome
-from builder.model.record import RECORD_SUFFIX, Record
+from builder.model.record import RECORD_SUFFIX, FailedTest, Record
 from builder.resolve.metadata import wheel_metadata
 from builder.store.builds import Build
 from builder.store.queue import QueuedJob
@@ -19,7 +20,7 @@ from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.wheels import tagging
 
-_TEST_RESULTS = ("imports", "tested", "test_run", "warnings", "apt_runtime")
+_TEST_RESULTS = ("imports", "tested", "test_run", "failed_test", "warnings", "apt_runtime")
 
 
 def publishing(store: Store) -> contextlib.AbstractContextManager[bool]:
@@ -34,6 +35,7 @@ def finish(
     built: Path,
     circumstances: str,
     *,
+    private: bool,
     retry: bool,
 ) -> Build | None:
     """End a job. Returns None if the claim has lapsed, so that nothing happens twice."""
@@ -55,8 +57,19 @@ def finish(
             elif record:
                 wheel = store.wheels.add(record, time.time())
                 store.records.take_copy(wheel)
-            wheel_id = wheel.id if wheel else None
-            build_id = store.builds.add(outcome, claim.log, wheel_id, circumstances, time.time())
+                store.inputs.offer(record.digests, private=private)
+            elif outcome.failed_sha256:
+                _note_failure(store, outcome, private)
+            if wheel:
+                store.wheels.choose(wheel)
+            build_id = store.builds.add(
+                outcome,
+                claim.log,
+                wheel.id if wheel else None,
+                circumstances,
+                time.time(),
+                private=private or bool(wheel and wheel.private),
+            )
             store.queue.finish(claim, retry=retry)
     return store.builds.get(build_id)
 
@@ -78,12 +91,18 @@ def restore_wheel(store: Store, wheel: Wheel, untagged: Path) -> bool:
 
 
 def _same_wheel(store: Store, record: Record, rebuilt: bool) -> Wheel | None:
-    """Find a published wheel with these bytes. A rebuild must also not have been outranked."""
-    if bundling := record.lock.bundling:
-        current = store.wheels.self_contained(record.release, bundling.plain_sha256)
+    """Find a published wheel with these bytes. A rebuild needs one that is as public as itself."""
+    same = [
+        wheel
+        for wheel in store.wheels.of_release(record.release)
+        if wheel.untagged_sha256 == record.untagged_sha256
+    ]
+    if rebuilt:
+        same = [wheel for wheel in same if record.private or not wheel.private]
+        same = [wheel for wheel in same if record.lock.sdist.private or not wheel.private_sdist]
     else:
-        current = store.wheels.best(record.release, None if rebuilt else record.lock.sdist.sha256)
-    return current if current and current.untagged_sha256 == record.untagged_sha256 else None
+        same = [one for one in same if record.lock.sdist.sha256 in store.wheels.sdists_of(one)]
+    return min(same, key=lambda one: (one.private_sdist, one.private, -one.id), default=None)
 
 
 def _note_again(store: Store, wheel: Wheel, record: Record, rebuilt: bool) -> None:
@@ -91,12 +110,37 @@ def _note_again(store: Store, wheel: Wheel, record: Record, rebuilt: bool) -> No
     store.wheels.add_sdist(wheel, record.lock.sdist.sha256)
     if rebuilt:
         store.wheels.set_verified(wheel, True)
-    better = record.tested != wheel.tested and record.tested != Tested.PARTIAL
-    fuller = record.test_run is not None and record.test_run.with_deps
-    if (better or fuller) and (wheel.tested != Tested.TESTS or record.tested == Tested.TESTS):
-        with contextlib.suppress(DamagedData):  # `builder check` restores the old one
+    with contextlib.suppress(DamagedData):  # `builder check` restores the old one
+        old = store.records.read(wheel)
+        # A public record must not tell of a test with something private.
+        if _is_news(old, record) and (wheel.private or not record.private):
             results = {name: getattr(record, name) for name in _TEST_RESULTS}
-            store.records.replace(wheel, store.records.read(wheel).replace(**results))
+            store.records.replace(wheel, old.replace(**results))
+
+
+def _is_news(old: Record, new: Record) -> bool:
+    """Whether a test that has passed says more than the one that a record has."""
+    if old.failed_test:
+        return new.tested == Tested.TESTS or not old.failed_test.of_command
+    better = new.tested != old.tested and new.tested != Tested.PARTIAL
+    fuller = new.test_run is not None and new.test_run.with_deps
+    return (better or fuller) and (old.tested != Tested.TESTS or new.tested == Tested.TESTS)
+
+
+def _note_failure(store: Store, outcome: Outcome, private: bool) -> None:
+    """Keep a failed test with each published wheel that has, or bundles, the bytes that failed."""
+    verdict = outcome.verdict
+    for wheel in store.wheels.of_release(outcome.job.release):
+        if outcome.failed_sha256 in (wheel.untagged_sha256, wheel.bundled_from):
+            detail = "Its log is private." if private and not wheel.private else verdict.detail
+            failure = FailedTest(
+                at=now(), of_command=verdict.cause == Cause.TESTS_FAILED, detail=detail or ""
+            )
+            with contextlib.suppress(DamagedData):
+                record = store.records.read(wheel)
+                store.records.replace(
+                    wheel, record.replace(tested=Tested.FAILED, failed_test=failure)
+                )
 
 
 def _write_wheel(untagged: Path, path: Path, build_tag: int | None) -> None:

@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from builder.model.base import Model, Release
 from builder.model.job import Job, Needs
-from builder.store.database import Database
+from builder.store.database import Database, Private, visible
 
 REQUESTED, NEEDED, NOTICED = 0, 1, 2
 REMOTE = "remote"  # the owner of jobs that were handed to the broker
@@ -36,6 +36,7 @@ class QueuedJob(Model):
     log: str
     since: float  # results older than this say nothing about this try
     requester: str | None  # the process that is waiting for it
+    private: Private
     durable: bool  # wanted even if that process ends
     priority: int
     rounds: int
@@ -118,8 +119,15 @@ class Queue:
                     durable=durable,
                     requester=requester,
                     log=_log_for(job),
+                    private=job.has_private_sdist,
                 )
             replace = row["state"] != "running" and (priority <= row["priority"] or job.sdist)
+            if replace and job.has_private_sdist != bool(row["private"]):
+                # One log must not hold both a private build and a public one.
+                self._db.run(
+                    "UPDATE queue SET private = ?, log = ?, checkpoint = NULL WHERE id = ?",
+                    *(job.has_private_sdist, _log_for(job), row["id"]),
+                )
             hurry = row["state"] == "delayed" and (requester or priority == REQUESTED)
             self._db.run(
                 "UPDATE queue SET job = ?, state = ?, since = ?, priority = min(priority, ?),"
@@ -303,9 +311,10 @@ class Queue:
     def running(self) -> list[QueuedJob]:
         return self._where("state = 'running' ORDER BY id")
 
-    def counts(self) -> dict[str, int]:
+    def counts(self, *, public: bool = False) -> dict[str, int]:
         """Count the jobs in each state."""
-        found = self._db.pairs("SELECT state, count(*) FROM queue GROUP BY state")
+        query = f"SELECT state, count(*) FROM queue WHERE {visible(public)} GROUP BY state"
+        found = self._db.pairs(query)
         return {state: found.get(state, 0) for state in ("running", "ready", "waiting", "delayed")}
 
     def busy(self, targets: Collection[str]) -> bool:

@@ -52,6 +52,12 @@ class Records:
             return zlib.decompress(packed)
         return None
 
+    def any_copy(self, wheel: Wheel) -> Record | None:
+        """Read a record from its file or from the database, whichever is undamaged."""
+        with contextlib.suppress(ValueError):
+            return Record.model_validate_json(self._sound_text(wheel) or self.copy(wheel) or b"")
+        return None
+
     def take_copy(self, wheel: Wheel) -> None:
         """Copy a record to the database, if its file is undamaged."""
         if text := self._sound_text(wheel):

@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import hashlib
-import os
+import re
 from pathlib import Path
 
 from builder import files
@@ -28,7 +28,8 @@ def check_database(root: Path) -> None:
         for wheel in store.wheels.all():
             _check_row(store, wheel)
         for build in filter(None, map(store.builds.get, store.builds.ids())):
-            build.details()
+            if build.details().has_private_inputs and not build.private:
+                raise DamagedData(store.db.path, f"is damaged (it is wrong about {build.log})")
         with store.transaction():  # a change between two reads would look like damage
             unsound = [
                 name for name in store.decisions.names() if not store.decisions.is_sound(name)
@@ -70,13 +71,14 @@ def rebuild_database(root: Path) -> None:
             files.remove(old)
         store = Store(root, recovering=True)
         with contextlib.closing(store.db), store.transaction():
+            store.inputs.adopt_files()
             found = filter(None, map(sound_record, record_files(root)))
             for record in sorted(found, key=lambda one: (one.build_tag or 0, one.built.at)):
                 if not _was_removed(store, record):
                     adopt(store, record)
             for name in store.decisions.names():
                 store.decisions.restore(name)
-            store.inputs.adopt_files()
+            store.privacy.sort_unsorted()
             store.state.set(COMPLETE, True)
 
 
@@ -95,12 +97,16 @@ def adopt(store: Store, record: Record) -> None:
     """Enter a stored wheel that the database does not know, and the build that made it."""
     sdist, release = record.lock.sdist, record.release
     job = Job(**release._asdict(), upstream_sha256=sdist.sha256)
+    job = job.replace(sdist=sdist) if sdist.private else job
     outcome = Outcome(job=job, verdict=Verdict(status=Status.BUILT), lock=record.lock)
     published = record.built.at.timestamp()
     with store.transaction():
         wheel = store.wheels.add(record, published)
         store.records.take_copy(wheel)
-        store.builds.add(outcome, _log_of(store.root, record), wheel.id, "", published)
+        log = _log_of(store.root, record)
+        store.builds.add(outcome, log, wheel.id, "", published, private=record.private)
+        if record.private is not None:  # else `sort_unsorted` will say
+            store.inputs.offer(record.digests, private=record.private)
 
 
 def _was_removed(store: Store, record: Record) -> bool:
@@ -111,9 +117,12 @@ def _was_removed(store: Store, record: Record) -> bool:
 
 
 def _log_of(root: Path, record: Record) -> str:
-    """Find the log that was finished soonest after the wheel was made."""
-    folder, made = f"logs/{record.target}/{record.name}", record.built.at.timestamp()
-    logs = (root / folder).glob(f"{glob.escape(record.version)}-????????.log")
-    later = [path for path in logs if path.stat().st_mtime >= made - 1]
-    found = min(later, key=os.path.getmtime, default=None)
-    return f"{folder}/{found.name if found else f'{record.version}-lost.log'}"
+    """Find a wheel's log. Where its record does not say, take none that could be a private one."""
+    folder, name = f"logs/{record.target}/{record.name}", record.log
+    if name is None:
+        logs = (root / folder).glob(f"{glob.escape(record.version)}-????????.log")
+        ending = re.compile(rb"result for \S+ \S+: built\n")
+        built = [path for path in logs if files.contains(path, ending)]
+        built = [path for path in built if not has_private_mark(path)]
+        name = built[0].name if len(built) == 1 else f"{record.version}-lost.log"
+    return f"{folder}/{name}"

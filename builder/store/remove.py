@@ -1,14 +1,25 @@
-"""Removes wheels for good, with their logs and the inputs that nothing else needs."""
+"""Removes wheels and builds for good, with their logs and the inputs that nothing else needs."""
 
-import re
-from collections.abc import Sequence
+import glob
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from builder.pipeline.rebuild import verify_log
+from builder.model.base import Release
+from builder.store.builds import Build
 from builder.store.publish import publishing
 from builder.store.store import Store
 from builder.store.wheels import Wheel
+
+
+@dataclass(frozen=True)
+class Doomed:
+    """What is to be removed."""
+
+    wheels: Sequence[Wheel] = ()
+    builds: Sequence[Build] = ()  # that made no wheel
+    sdists: Collection[str] = ()  # the hashes of kept ones that no wheel was made of
+    logs: Collection[Path] = ()  # that belong to no build
 
 
 @dataclass(frozen=True)
@@ -19,24 +30,27 @@ class Removed:
     dependants: list[Wheel]  # wheels that were built with these, which therefore stay as inputs
 
 
-def remove_wheels(store: Store, wheels: Sequence[Wheel]) -> Removed:
+def remove(store: Store, doomed: Doomed) -> Removed:
     """Commit first and delete after, so that a crash leaves nothing that is offered."""
     with publishing(store):
+        wheels, builds = doomed.wheels, _builds_of(store, doomed)
         own = {wheel.untagged_sha256 for wheel in wheels}
-        unneeded = own.union(*(_inputs_of(store, wheel) for wheel in wheels))
         sdists = {digest for wheel in wheels for digest in store.wheels.sdists_of(wheel)}
-        unneeded |= sdists
-        gone, dependants = {wheel.id for wheel in wheels}, []
-        for other in store.wheels.all():
-            if other.id not in gone:
-                needed = _inputs_of(store, other) or unneeded  # if unknown, it may need any
-                unneeded = unneeded - needed - {other.sdist_sha256}
-                if not own.isdisjoint(needed - {other.untagged_sha256}):
-                    dependants.append(other)
+        sdists |= {*doomed.sdists, *filter(None, (b.details().job.sdist_sha256 for b in builds))}
+        named = own.union(sdists, *(_inputs_of(store, wheel) or () for wheel in wheels))
         with store.transaction():
-            logs = {path for wheel in wheels for path in _delete_rows(store, wheel)}
-            for wheel in wheels:
-                store.projects.drop_private_files(wheel.name, unneeded)
+            logs = {*doomed.logs, *_delete_rows(store, wheels, builds)}
+            store.inputs.withdraw(named)
+            unneeded, dependants = set(named), []
+            for other in store.wheels.all():
+                needed = _inputs_of(store, other)
+                unneeded -= named if needed is None else needed  # if unknown, it may need any
+                unneeded.discard(other.sdist_sha256)
+                store.inputs.offer(named.intersection(needed or ()), private=other.private)
+                if (own - {other.untagged_sha256}).intersection(needed or ()):
+                    dependants.append(other)
+            for name in store.projects.with_private_files():
+                store.projects.drop_private_files(name, unneeded)
             inputs = store.inputs.drop(unneeded - store.projects.private_digests())
         logs = {path for path in logs if path.exists()}
         for path in (*(path for wheel in wheels for path in wheel.files), *logs, *inputs):
@@ -45,21 +59,39 @@ def remove_wheels(store: Store, wheels: Sequence[Wheel]) -> Removed:
     return Removed(len(logs), len(inputs), (own | sdists) & unneeded, dependants)
 
 
-def _inputs_of(store: Store, wheel: Wheel) -> set[str]:
-    """The hashes that a wheel's record names; none if the record is lost."""
-    text = store.records.copy(wheel)
-    if text is None and wheel.record_path.is_file():
-        text = wheel.record_path.read_bytes()
-    return {digest.decode() for digest in re.findall(rb'sha256": "(\w{64})"', text or b"")}
+def _builds_of(store: Store, doomed: Doomed) -> list[Build]:
+    """Add the builds of the wheels, and the failures of their releases."""
+    found = {build.id: build for build in doomed.builds}
+    for wheel in doomed.wheels:
+        for build in store.builds.of_project(wheel.name):
+            if build.release == wheel.release and build.wheel in (None, wheel.id):
+                found[build.id] = build
+    return list(found.values())
 
 
-def _delete_rows(store: Store, wheel: Wheel) -> list[Path]:
-    """Delete what the database has on a wheel, and return the logs that go with it."""
-    logs = [verify_log(store.root, wheel.release), *store.builds.delete_with(wheel)]
-    queued = store.queue.find(wheel.release)
-    if queued and not queued.requester:
-        store.queue.finish(queued, retry=False)
-        logs.append(store.root / queued.log)
-    store.wheels.delete(wheel)
-    store.removals.add(wheel)
-    return logs
+def _inputs_of(store: Store, wheel: Wheel) -> set[str] | None:
+    record = store.records.any_copy(wheel)
+    return record.digests if record else None
+
+
+def _delete_rows(store: Store, wheels: Sequence[Wheel], builds: Sequence[Build]) -> set[Path]:
+    """Delete what the database has on them, and return the logs that go with that."""
+    for build in builds:
+        store.builds.delete(build)
+    for wheel in wheels:
+        store.wheels.delete(wheel)
+        store.removals.add(wheel)
+    releases = {wheel.release for wheel in wheels} | {build.release for build in builds}
+    for queued in filter(None, map(store.queue.find, releases)):
+        if not queued.requester:
+            store.queue.finish(queued, retry=False)
+    return {path for release in releases for path in _unclaimed_logs(store, release)}
+
+
+def _unclaimed_logs(store: Store, release: Release) -> set[Path]:
+    """List the logs of a release that neither a build nor a queued job has."""
+    folder = store.root / "logs" / release.target / release.name
+    claimed = {build.log_path for build in store.builds.of_project(release.name)}
+    if queued := store.queue.find(release):
+        claimed.add(store.root / queued.log)
+    return set(folder.glob(f"{glob.escape(release.version)}-*.log")) - claimed

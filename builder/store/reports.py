@@ -10,6 +10,7 @@ from builder.model.causes import Cause, Status, Tested
 from builder.model.job import Verdict
 from builder.model.result import Result
 from builder.store.builds import Build
+from builder.store.database import visible
 from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.store.workers import WorkerStatus
@@ -45,6 +46,7 @@ class BuildLine(Model):
     finished: float
     seconds: float
     tested: Tested | None
+    private: bool
 
 
 class Overview(Model):
@@ -81,6 +83,7 @@ def result(store: Store, build: Build, wheel: Wheel | None = None) -> Result:
         status=build.status,
         cause=build.cause,
         detail=build.detail,
+        private=build.private,
         log=build.log_path if build.log_path.exists() else None,
     )
     wheel = wheel or store.wheels.get(build.wheel)
@@ -99,7 +102,8 @@ def result(store: Store, build: Build, wheel: Wheel | None = None) -> Result:
         apt_build=record.apt_build,
         apt_runtime=tuple(wheel.apt_runtime),
         tested=record.tested,
-        warnings=record.warnings,
+        warnings=record.all_warnings,
+        private=wheel.private,
     )
 
 
@@ -112,11 +116,11 @@ def latest_by_target(store: Store) -> list[Tally]:
     )
 
 
-def by_day(store: Store, days: int) -> list[Tally]:
+def by_day(store: Store, days: int, *, public: bool) -> list[Tally]:
     return store.db.models(
         Tally,
         "SELECT date(finished, 'unixepoch') AS \"group\", status, cause, count(*) AS count"
-        " FROM builds WHERE finished >= ? GROUP BY 1, status, cause",
+        f" FROM builds WHERE finished >= ? AND {visible(public)} GROUP BY 1, status, cause",
         (time.time() // 86400 - days + 1) * 86400,
     )
 
@@ -126,29 +130,31 @@ def builds_by_status(store: Store) -> dict[str, int]:
     return store.db.pairs("SELECT status, count(*) FROM builds GROUP BY status")
 
 
-def overview(store: Store) -> Overview:
+def overview(store: Store, *, public: bool = False) -> Overview:
+    """Sum up. If `public`, nothing private is named, or counted among the wheels and the queue."""
     totals = dict.fromkeys(Status, 0)
     for tally in latest_by_target(store):
         totals[tally.status] += tally.count
     by_tested = store.db.pairs("SELECT tested, count(*) FROM wheels GROUP BY tested")
     return Overview(
-        wheels=sum(store.wheels.count_by_target().values()),
+        wheels=sum(store.wheels.count_by_target(public=public).values()),
         tested={level: by_tested.get(level, 0) for level in Tested},
         results=totals,
         paused=store.state.get("paused"),
         last_poll=store.state.get("last_poll"),
-        queue=store.queue.counts(),
+        queue=store.queue.counts(public=public),
         jobs=store.db.models(
             JobLine,
-            "SELECT name, version, target, state, worker FROM queue"
+            f"SELECT name, version, target, state, worker FROM queue WHERE {visible(public)}"
             " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
         ),
-        workers=store.workers.present(),
+        workers=store.workers.present(public=public),
         recent=store.db.models(
             BuildLine,
             "SELECT id, name, version, target, status, cause, detail, finished, seconds,"
+            " private IS NOT 0 AS private,"
             " (SELECT tested FROM wheels WHERE wheels.id = builds.wheel) AS tested"
-            " FROM builds ORDER BY id DESC LIMIT 20",
+            f" FROM builds WHERE +{visible(public)} ORDER BY id DESC LIMIT 20",
         ),
     )
 

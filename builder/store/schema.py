@@ -121,4 +121,17 @@ MIGRATIONS = [
     """
     ALTER TABLE wheels ADD COLUMN bundled_from TEXT;    -- if self-contained: the plain one's hash
     """,
+    """
+    -- Who may see a row. privacy.py fills these in; until then, NULL counts as private.
+    ALTER TABLE wheels RENAME COLUMN private TO private_sdist;
+    ALTER TABLE wheels ADD COLUMN private INTEGER;
+    ALTER TABLE builds ADD COLUMN private INTEGER;
+    ALTER TABLE queue ADD COLUMN private INTEGER;
+    ALTER TABLE inputs ADD COLUMN audience INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX wheels_public ON wheels (target, name) WHERE private = 0;
+    CREATE INDEX builds_public ON builds (name) WHERE private = 0;
+    CREATE INDEX builds_public_finished ON builds (finished, status, cause) WHERE private = 0;
+    ALTER TABLE wheels ADD COLUMN chosen REAL;      -- when it was last asked for over a later one
+    DELETE FROM state WHERE key = 'complete';
+    """,
 ]

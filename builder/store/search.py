@@ -41,7 +41,14 @@ def find_wheels(store: Store, text: str, targets: Collection[str] | None) -> lis
     ]
     if not found:
         raise UsageError(f"No wheel here matches {text}.", "See `builder status`.")
-    return sorted(found, key=lambda wheel: (Version(wheel.version), wheel.id))
+    return sorted(found, key=lambda wheel: (Version(wheel.version), wheel.last_wanted))
+
+
+def find_unbuilt(store: Store, text: str, targets: Collection[str] | None) -> list[Build]:
+    """List every build that matches a spec and made no wheel."""
+    spec = parse_spec(text)
+    builds = (build for build in store.builds.of_project(spec.name) if build.wheel is None)
+    return [build for build in builds if _matches(spec, build.release, targets)]
 
 
 def find_running(

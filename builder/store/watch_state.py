@@ -59,7 +59,7 @@ class WatchState:
         """List published projects whose pages have not been read for the longest."""
         return self._db.column(
             "SELECT DISTINCT name FROM wheels LEFT JOIN projects USING (name)"
-            " WHERE NOT wheels.private AND coalesce(checked, 0) < ? ORDER BY checked LIMIT ?",
+            " WHERE NOT private_sdist AND coalesce(checked, 0) < ? ORDER BY checked LIMIT ?",
             *(time.time() - older_than, count),
         )
 

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +15,10 @@ from pydantic import Json
 from builder import files
 from builder.model.base import FileName, Model, Name, Release, Sha256, TargetName, VersionText
 from builder.model.causes import Tested
+from builder.model.job import Job
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.resolve.metadata import wheel_metadata
-from builder.store.database import Database
+from builder.store.database import Database, Private, visible
 from builder.store.decisions import Decisions
 from builder.store.stale import Page, StalePages
 from builder.text import one_line
@@ -24,7 +26,7 @@ from builder.wheels import tagging
 
 # A stranger's project of the same name cannot put a wheel from a local sdist in quarantine.
 _QUARANTINED = (
-    "coalesce((SELECT quarantined AND (projects.private OR NOT wheels.private)"
+    "coalesce((SELECT quarantined AND (projects.private OR NOT wheels.private_sdist)"
     " FROM projects WHERE projects.name = wheels.name), 0)"
 )
 
@@ -44,12 +46,14 @@ class Wheel(Model):
     sdist_sha256: Sha256
     metadata_sha256: Sha256
     record_sha256: Sha256
-    private: bool
+    private_sdist: bool
+    private: Private  # for that reason, or for what it was built or tested with
     requires_python: str | None
     summary: str | None
     requires: Json[list[str]]
     apt_runtime: Json[list[str]]
     published: float
+    chosen: float | None
     yanked: str | None
     yanked_by: str | None
     verified: bool | None
@@ -66,6 +70,14 @@ class Wheel(Model):
     def build_tag(self) -> int | None:
         """The build number that builder gave it, if it gave one."""
         return tagging.build_number(self.filename) if self.sha256 != self.untagged_sha256 else None
+
+    @property
+    def tags(self) -> str:
+        return "-".join(self.filename.split("-")[-3:])
+
+    @property
+    def last_wanted(self) -> float:
+        return self.chosen or self.published
 
     @property
     def path(self) -> Path:
@@ -95,7 +107,7 @@ class Wheel(Model):
     def agrees_with(self, record: Record) -> bool:
         same = ("release", "filename", "sha256", "untagged_sha256")
         return all(getattr(self, name) == getattr(record, name) for name in same) and (
-            tuple(self.apt_runtime) == record.apt_runtime
+            tuple(self.apt_runtime) == record.apt_runtime and record.private in (None, self.private)
         )
 
 
@@ -122,7 +134,8 @@ class Wheels:
             sdist_sha256=record.lock.sdist.sha256,
             metadata_sha256=hashlib.sha256(metadata).hexdigest(),
             record_sha256=files.sha256(path.with_name(path.name + RECORD_SUFFIX)),
-            private=record.lock.sdist.private,
+            private_sdist=record.lock.sdist.private,
+            private=record.private,
             requires_python=one_line(stated.get("requires_python", "")) or None,
             summary=one_line(stated.get("summary", "")) or None,
             requires=json.dumps([one_line(one) for one in stated.get("requires_dist", [])[:500]]),
@@ -146,17 +159,22 @@ class Wheels:
     def get(self, wheel_id: int | None) -> Wheel | None:
         return next(iter(self._where("id = ?", wheel_id)), None)
 
-    def of_project(self, name: str, target: str | None = None) -> list[Wheel]:
+    def private_ones(self) -> list[Wheel]:
+        return self._where("private IS NOT 0 ORDER BY id")
+
+    def of_project(
+        self, name: str, target: str | None = None, *, public: bool = False
+    ) -> list[Wheel]:
         """List a project's wheels, oldest first."""
-        found = self._where("name = ? ORDER BY id", name)
+        found = self._where(f"name = ? AND +{visible(public)} ORDER BY id", name)
         return [wheel for wheel in found if target in (None, wheel.target)]
 
     def newest_of_target(self, target: str) -> Wheel | None:
         return next(iter(self._where("target = ? ORDER BY id DESC LIMIT 1", target)), None)
 
-    def offered(self, name: str, target: str) -> list[Wheel]:
-        """List the wheels that installers are shown."""
-        return [wheel for wheel in self.of_project(name, target) if not wheel.quarantined]
+    def offered(self, name: str, target: str, *, public: bool) -> list[Wheel]:
+        """List the wheels that can be downloaded."""
+        return [one for one in self.of_project(name, target, public=public) if not one.quarantined]
 
     def of_release(self, release: Release) -> list[Wheel]:
         found = self.of_project(release.name, release.target)
@@ -167,11 +185,44 @@ class Wheels:
         found = [wheel for wheel in self.of_release(release) if not wheel.bundled_from]
         if sdist_sha256:
             found = [wheel for wheel in found if sdist_sha256 in self.sdists_of(wheel)]
+            # One sdist can come from upstream and from a private source. Upstream's serves both.
+            found = [wheel for wheel in found if not wheel.private_sdist] or found
         return _preferred(found)
 
     def self_contained(self, release: Release, plain_sha256: str) -> Wheel | None:
         """Find the self-contained twin of a plain wheel."""
         return _preferred(w for w in self.of_release(release) if w.bundled_from == plain_sha256)
+
+    def for_job(self, job: Job) -> Wheel | None:
+        """Find the plain wheel of a job's sdist. One of a private source is not upstream's."""
+        wheel = self.best(job.release, job.sdist_sha256)
+        return wheel if wheel and (job.has_private_sdist or not wheel.private_sdist) else None
+
+    def current_self_contained(self, target: str) -> list[Wheel]:
+        """List the self-contained wheel of each plain one that a job would reuse, oldest first."""
+        twins = self._where("target = ? AND bundled_from NOT NULL ORDER BY id", target)
+        return [
+            twin
+            for twin in twins
+            if twin.yanked is None
+            and (plain := self.best(twin.release, twin.sdist_sha256))
+            and self.self_contained(twin.release, plain.untagged_sha256) == twin
+        ]
+
+    def choose(self, wheel: Wheel) -> None:
+        """Make this the wheel of its release that installers take."""
+        is_plain = wheel.bundled_from is None
+        rivals = [
+            other.last_wanted
+            for other in self.of_release(wheel.release)
+            if other.id != wheel.id and (other.bundled_from is None) == is_plain
+        ]
+        if rivals and max(rivals) >= wheel.last_wanted:
+            with self._db.transaction():
+                chosen = max(time.time(), max(rivals) + 1e-3)  # the clock may have gone back
+                self._db.run("UPDATE wheels SET chosen = ? WHERE id = ?", chosen, wheel.id)
+                self._decisions.save(wheel.name)
+                self._stale.mark(Page.PROJECT, wheel.name)
 
     def sdists_of(self, wheel: Wheel) -> set[str]:
         """The hashes of the sdists that have given these very bytes."""
@@ -192,13 +243,14 @@ class Wheels:
         due = f"published < ? AND verified_at < ? AND yanked IS NULL AND NOT {_QUARANTINED}"
         return self._where(f"{due} ORDER BY verified_at, id LIMIT ?", published, verified, count)
 
-    def count_by_target(self) -> dict[str, int]:
-        return self._db.pairs("SELECT target, count(*) FROM wheels GROUP BY target")
+    def count_by_target(self, *, public: bool = False) -> dict[str, int]:
+        query = f"SELECT target, count(*) FROM wheels WHERE {visible(public)} GROUP BY target"
+        return self._db.pairs(query)
 
-    def offered_projects(self, target: str) -> list[str]:
+    def offered_projects(self, target: str, *, public: bool) -> list[str]:
         return self._db.column(
-            f"SELECT DISTINCT name FROM wheels WHERE target = ? AND NOT {_QUARANTINED}"
-            " ORDER BY name",
+            f"SELECT DISTINCT name FROM wheels WHERE target = ? AND {visible(public)}"
+            f" AND NOT {_QUARANTINED} ORDER BY name",
             target,
         )
 
@@ -222,6 +274,29 @@ class Wheels:
             self._stale.mark(Page.PROJECT, wheel.name)
 
 
+def listed(wheels: Sequence[Wheel]) -> list[Wheel]:
+    """Leave out each wheel that an installer might take over the one that was last asked for.
+
+    Installers go by a wheel's tags and then by its build tag, and neither can change. An earlier
+    wheel that loses on those stays listed, since someone may have pinned its hash.
+    """
+    releases, shown = defaultdict(list), []
+    for wheel in wheels:
+        releases[Version(wheel.version)].append(wheel)
+    for wheel in wheels:
+        rivals = releases[Version(wheel.version)]
+        plain = _preferred(one for one in rivals if not one.bundled_from)
+        twin = plain and _preferred(w for w in rivals if w.bundled_from == plain.untagged_sha256)
+        if plain is None or any(_cannot_beat(wheel, one) for one in (plain, twin) if one):
+            shown.append(wheel)
+    return shown
+
+
+def _cannot_beat(wheel: Wheel, current: Wheel) -> bool:
+    is_later = tagging.build_number(wheel.filename) > tagging.build_number(current.filename)
+    return wheel.tags == current.tags and not is_later
+
+
 def _preferred(wheels: Iterable[Wheel]) -> Wheel | None:
-    """Choose one that is not yanked if possible, and then the newest."""
-    return max(wheels, key=lambda wheel: (wheel.yanked is None, wheel.id), default=None)
+    """Choose one that is not yanked if possible, and then the one that was last asked for."""
+    return max(wheels, key=lambda one: (one.yanked is None, one.last_wanted, one.id), default=None)

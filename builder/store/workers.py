@@ -32,8 +32,8 @@ class Workers:
                 query = "UPDATE queue SET heard = ? WHERE state = 'running' AND lease = ?"
                 self._db.run(query, now, lease)
 
-    def present(self) -> list[WorkerStatus]:
-        running = self._queue.running()
+    def present(self, *, public: bool = False) -> list[WorkerStatus]:
+        running = [claim for claim in self._queue.running() if not (public and claim.private)]
         query = "SELECT name, targets FROM workers WHERE heard > ? ORDER BY name"
         with decoding(self._db.path):
             return [

@@ -18,7 +18,9 @@ from builder.errors import MachineError, NotFound, Refusal, UpstreamError
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.inputs import Deb
+from builder.model.target import ARCH
 from builder.text import one_line, redact
+from builder.upstream import mirrors
 from builder.upstream.cache import Cache
 from builder.upstream.http import Http
 
@@ -29,29 +31,13 @@ _NO_KEY = (
     "This machine's debian-archive-keyring is older than that release. Download the package from "
     "Debian, unpack it with `dpkg -x`, and set debian_keyring to its debian-archive-keyring.gpg."
 )
+_SECURITY_POOL = "pool/updates/"
+_NO_SECURITY = "Check the network, or set debian_security_mirror."
 _NO_SUITE = "Check debian_mirror. For a release that Debian has archived, set debian_archive."
 
 
 class DebGone(NotFound):
     """The mirror has dropped a package that the saved lists name."""
-
-
-@functools.cache
-def default_mirror() -> str:
-    """Find the machine's own Debian mirror, or on other systems mmdebstrap's default."""
-    if shutil.which("apt-get"):
-        query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-        listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-        for address in listed.split():
-            if address.startswith(("http://", "https://")):
-                return address.rstrip("/") + "/"
-    if script := shutil.which("mmdebstrap"):
-        text = Path(script).read_text(errors="replace")
-        if match := re.search(r"""['"](https?://[\w.-]+/debian)/?['"]""", text):
-            return match[1] + "/"
-    raise MachineError(
-        "No Debian mirror is known.", "Run `apt-get install mmdebstrap`, or set debian_mirror."
-    )
 
 
 def _lacks_key(said: str) -> bool:
@@ -69,17 +55,18 @@ def _key_of_file(path: Path, modified: float) -> str:
 
 
 class Archive:
-    """One suite for one architecture."""
+    """One release for one architecture: its main suite, and its security suite."""
 
     def __init__(self, settings: Settings, http: Http, cache: Cache, suite: str, arch: str) -> None:
         self._settings, self._http, self._cache = settings, http, cache
         self.suite, self.arch = suite, arch
         self._chosen = settings.debian_mirrors.get(suite) or settings.debian_mirror
-        mirror = key_of(redact(self._chosen or ""))[:8]
+        places = (self._chosen, settings.debian_security_mirror)
+        mirror = key_of([redact(place or "") for place in places])[:8]
         self._root = cache.root / "debian" / f"{suite}-{arch}-{mirror}"
 
     def lists_key(self) -> str | None:
-        """Name the saved package lists, without fetching any. It changes when they do."""
+        """Name the main suite's saved lists, without fetching any. It changes when they do."""
         path = self._root / "Release"
         return _key_of_file(path, path.stat().st_mtime) if path.exists() else None
 
@@ -87,15 +74,39 @@ class Archive:
     def mirror(self) -> str:
         """The suite's mirror, or Debian's archive once the suite has moved there."""
         archive = self._archive if (self._root / "archived").exists() else None
-        return archive or self._chosen or default_mirror()
+        return archive or self._chosen or mirrors.default_mirror()
 
     @property
     def _archive(self) -> str | None:
         if self._settings.debian_archive or self._chosen:
             return self._settings.debian_archive
-        # Debian's own service keeps its archive under a sibling name.
-        usual = default_mirror()
-        return usual.replace("://deb.", "://archive.") if "://deb." in usual else None
+        return mirrors.default_archive()
+
+    @property
+    def security_mirror(self) -> str | None:
+        """The mirror that the security suite's lists came from. None if there are no such lists."""
+        path = self._root / "security-mirror"
+        saved = path.read_text() if path.exists() else None
+        places = mirrors.security_mirrors(self._settings, self.mirror) if saved else ()
+        return next((place for place in places if redact(place) == saved), None)
+
+    def _find_security_mirror(self) -> str | None:
+        """Find a mirror with security updates for the target. Raises UpstreamError if unsure.
+
+        The native tools go by the target's architecture too, since they must keep step with it.
+        """
+        outage = None
+        for place in mirrors.security_mirrors(self._settings, self.mirror):
+            lists = f"{place}dists/{self.suite}-security/main/binary-{ARCH.debian}/Packages"
+            try:
+                if self._http.exists(f"{lists}.xz") or self._http.exists(f"{lists}.gz"):
+                    return place
+            except UpstreamError as error:
+                outage = error
+        if outage:
+            detail = f"Cannot read the security updates of Debian {self.suite}: {outage.message}"
+            raise UpstreamError(detail, _NO_SECURITY)
+        return None
 
     def _follow_to_archive(self) -> bool:
         """Switch to the archive if the whole suite has moved there. Returns whether it has."""
@@ -103,50 +114,88 @@ class Archive:
         if archive is None or archive == self.mirror:
             return False
         with contextlib.suppress(UpstreamError):  # an outage is no move
-            if not self._is_on(self.mirror) and self._is_on(archive):
+            release = f"dists/{self.suite}/Release"
+            if not self._http.exists(self.mirror + release) and self._http.exists(
+                archive + release
+            ):
                 files.write(self._root / "archived", "")
                 return True
         return False
 
-    def _is_on(self, mirror: str) -> bool:
-        try:
-            self._http.get(f"{mirror}dists/{self.suite}/Release", MAX_RELEASE)
-        except NotFound:
-            return False
-        return True
-
     @property
     def release(self) -> str:
-        """The signed Release file as last fetched. Locks change only when this does."""
+        """The main suite's signed Release file, as last fetched."""
         if not (self._root / "Release").exists():
             self.update(only_if_missing=True)
         return (self._root / "Release").read_text()
+
+    @property
+    def state(self) -> str:
+        """Name the lists of both suites. Locks change only when this does."""
+        return key_of(self.release, [path.read_text() for path in self._signed_lists().values()])
+
+    def _signed_lists(self) -> dict[str, Path]:
+        """Map the address of each suite's signed Release file to apt's copy of it."""
+        suites = {self.suite: self.mirror, f"{self.suite}-security": self.security_mirror}
+        return {
+            f"{mirror}dists/{suite}/{path.name.rpartition('_')[2]}": path
+            for suite, mirror in suites.items()
+            for path in (self._root / "lists").glob(f"*_dists_{suite}_*Release")
+            if mirror
+        }
+
+    def is_current(self) -> bool:
+        """Ask the mirrors, briefly, whether the saved lists are theirs. Raises UpstreamError."""
+        signed = self._signed_lists()
+        try:
+            return bool(signed) and all(
+                self._http.get(url, MAX_RELEASE, optional=True) == path.read_bytes()
+                for url, path in signed.items()
+            )
+        except NotFound:
+            return False
 
     def update(self, *, only_if_missing: bool = False) -> bool:
         """Fetch the package lists. Returns whether they changed."""
         stamp = self._root / "Release"
         with self._cache.lock(self._root.name):
-            before = stamp.read_text() if stamp.exists() else None
+            before = self.state if stamp.exists() else None
             if before and only_if_missing:
                 return False
-            result = self._apt(*_UPDATE)
+            result = self._fetch_lists()
             if result.returncode and self._follow_to_archive():
-                result = self._apt(*_UPDATE)
-            fetched = sorted((self._root / "lists").glob("*Release"), key=os.path.getmtime)
+                result = self._fetch_lists()
+            fetched = list(self._signed_lists().values())
             if result.returncode or not fetched:
                 raise UpstreamError(
                     f"Cannot read Debian {self.suite} from {redact(self.mirror)}: "
                     + one_line(redact(result.stderr)),
                     _NO_KEY if _lacks_key(result.stderr) else _NO_SUITE,
                 )
-            files.write(stamp, fetched[-1].read_bytes())
-            return stamp.read_text() != before
+            files.write(stamp, fetched[0].read_bytes())
+            return self.state != before
+
+    def _fetch_lists(self) -> subprocess.CompletedProcess[str]:
+        security = self._find_security_mirror()
+        files.write(self._root / "security-mirror", redact(security or ""))
+        suites = {self.suite: self.mirror, f"{self.suite}-security": security}
+        keyring, sources = self._settings.debian_keyring, self._root / "sources.list"
+        sources.touch(0o600)  # an address may hold a login
+        sources.write_text(
+            "".join(
+                f"deb [signed-by={keyring}] {mirror} {suite} main\n"
+                for suite, mirror in suites.items()
+                if mirror
+            )
+        )
+        return self._apt(*_UPDATE)
 
     def resolve(self, packages: Iterable[str], installed: str = "") -> tuple[Deb, ...]:
         """List all that `packages` need, in apt's order, on top of a dpkg status file."""
         wanted = sorted(set(packages))
-        saved = self._root / "sets" / key_of(self.release, wanted, installed)
-        if not saved.exists():
+        key = key_of(self.arch, self.state, wanted, installed)
+        saved = self._cache.recall(key)
+        if saved is None:
             with self._cache.lock(self._root.name):
                 files.write(self._root / "status", installed)
                 options = ("-q", "--yes", "--print-uris", "--allow-downgrades", "--no-remove")
@@ -159,8 +208,9 @@ class Archive:
                     "Check the `apt` list of the recipe.",
                 )
             rows = [self._row(line) for line in result.stdout.splitlines() if line[:1] == "'"]
-            files.write(saved, json.dumps(rows))
-        return tuple(Deb.model_validate(row) for row in json.loads(saved.read_text()))
+            saved = json.dumps(rows).encode()
+            self._cache.remember(key, saved)
+        return tuple(Deb.model_validate(row) for row in json.loads(saved))
 
     def layers(
         self, sets: Sequence[Iterable[str]], installed: str = ""
@@ -174,14 +224,31 @@ class Archive:
             have.update(deb.name for deb in debs)
         return tuple(result)
 
+    def versions(self, packages: Iterable[str]) -> dict[str, str]:
+        """Map each of these packages that the release has to its latest version."""
+        wanted = sorted(set(packages))
+        key = key_of("versions", self.arch, self.state, wanted)
+        shown = self._cache.recall(key) if wanted else b""
+        if shown is None:
+            with self._cache.lock(self._root.name):
+                files.write(self._root / "status", "")
+                result = self._apt("show", "--no-all-versions", "--", *wanted, tool="apt-cache")
+            shown = result.stdout.encode()
+            self._cache.remember(key, shown)
+        found = re.findall(r"^Package: (\S+)\n(?:.+\n)*?Version: (\S+)", shown.decode(), re.M)
+        return {name: version for name, version in found if name in wanted}
+
     def dependants(self, package: str) -> int:
         """Count the packages that mention this one; the usual choice among rivals has the most."""
         with self._cache.lock(self._root.name):
             return len(self._apt("rdepends", "--", package, tool="apt-cache").stdout.splitlines())
 
     def download(self, deb: Deb) -> Path:
+        mirror = self.mirror
+        if deb.path.startswith(_SECURITY_POOL):
+            mirror = self.security_mirror or self._find_security_mirror() or mirror
         try:
-            return self._http.download(self.mirror + deb.path, {"sha256": deb.sha256})
+            return self._http.download(mirror + deb.path, {"sha256": deb.sha256})
         except NotFound as error:
             if self._follow_to_archive():
                 return self.download(deb)
@@ -229,9 +296,9 @@ class Archive:
         for directory in ("lists/partial", "archives/partial", "none"):
             files.make_dirs(root / directory)
         (root / "status").touch()
-        # This lets apt step an image's security update back to match a -dev package. It must
-        # name the suite, since `release *` would match the installed version too.
-        pin = f"Package: *\nPin: release n={self.suite}\nPin-Priority: 1001\n"
+        # This lets apt step a package of an image back, where no suite has the -dev package of its
+        # version. It must name the suites, since `release *` would match the installed version too.
+        pin = f"Package: *\nPin: release n={self.suite}*\nPin-Priority: 1001\n"
         files.write(root / "preferences", pin)
         options: dict[str, object] = {
             "Dir::Etc": root,
@@ -259,11 +326,6 @@ class Archive:
         if proxy := self._settings.proxy:
             environment |= {"http_proxy": proxy, "https_proxy": proxy}
         files.write(root / "apt.conf", "".join(f'{k} "{v}";\n' for k, v in options.items()))
-        sources = root / "sources.list"
-        # apt names its lists after the address, so that changes only with them.
-        if arguments[0] == "update" or not sources.exists():
-            sources.touch(0o600)  # the address may hold a login
-            sources.write_text(f"deb [signed-by={keyring}] {self.mirror} {self.suite} main\n")
         return subprocess.run(
             [tool, *arguments], env=environment, capture_output=True, text=True, check=False
         )

@@ -1,4 +1,4 @@
-"""The cache directory: files by hash, and read-only trees by key. Both are made once."""
+"""The cache directory: files by hash, and read-only trees by key. Neither is used damaged."""
 
 import contextlib
 import hashlib
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import HashMismatch
+from builder.upstream import manifest
 
 
 class Cache:
@@ -18,9 +19,21 @@ class Cache:
         self.root = root
         self._trim_lock = root / "locks" / "trim"
 
-    def note(self, key: str) -> Path:
-        """The place for a small remembered answer, such as a project page. It may not exist."""
-        return self.root / "pages" / key
+    def remember(self, key: str, data: bytes) -> None:
+        """Keep a small answer, such as a project page."""
+        files.write(self._note(key), hashlib.sha256(data).digest() + data)
+
+    def recall(self, key: str) -> bytes | None:
+        """Return the answer of this key, if it is here and undamaged."""
+        try:
+            kept = self._note(key).read_bytes()
+        except FileNotFoundError:
+            return None
+        digest, data = kept[:32], kept[32:]
+        return data if hashlib.sha256(data).digest() == digest else None
+
+    def _note(self, key: str) -> Path:
+        return self.root / "pages" / f"{key}.note"
 
     def path(self, digest: str) -> Path:
         return files.by_hash(self.root / "files", digest)
@@ -35,13 +48,18 @@ class Cache:
             path.unlink(missing_ok=True)
         return None
 
+    def find_by_key(self, key: str) -> Path | None:
+        """Return the file whose hash was remembered under a key."""
+        digest = self.recall(key)
+        return self.find(digest.decode()) if digest else None
+
     def put(self, chunks: Iterable[bytes], hashes: dict[str, str], source: str) -> Path:
         """Keep a stream under its SHA-256, unless it contradicts one of `hashes`."""
         known = hashes.keys() & {"md5", "sha1", "sha224", "sha384", "sha512"}
         sums = {name: hashlib.new(name) for name in {"sha256", *known}}
         temporary = files.partial(self.root / "files" / "new")
         try:
-            with temporary.open("wb") as file:
+            with files.writing(temporary.parent), temporary.open("wb") as file:
                 for chunk in chunks:
                     file.write(chunk)
                     for running in sums.values():
@@ -65,20 +83,37 @@ class Cache:
         return self.put(files.chunks(path), {"sha256": digest} if digest else {}, str(path))
 
     def tree(self, key: str, make: Callable[[Path], None]) -> Path:
-        """Return the folder of this key, calling `make` to fill it the first time."""
+        """Return the folder of this key, calling `make` to fill it if it is absent or damaged."""
         path = self.root / "trees" / key
         self.touch(path)
-        if not path.is_dir():
+        if not manifest.is_sound(path):
             with self.lock(key):
-                if not path.is_dir():
+                if not manifest.is_sound(path):
                     temporary = files.make_dirs(files.partial(path))
                     try:
                         make(temporary)
                         _open_up(temporary)
+                        _discard(path)
+                        manifest.write(temporary, path)
                         temporary.rename(path)
                     finally:
                         files.remove(temporary)
         return path
+
+    def damaged_trees(self) -> Iterator[Path]:
+        """List the trees that are no longer as they were made."""
+        for path in sorted(self.root.glob("trees/*")):
+            if manifest.path_of(path).exists() and not manifest.is_sound(path):
+                with self.lock(path.name):  # it may have been in the making
+                    is_damaged = path.is_dir() and not manifest.is_sound(path)
+                if is_damaged:
+                    yield path
+
+    def discard_tree(self, path: Path) -> None:
+        """Delete a damaged tree, which is made again when it is next needed."""
+        with self.lock(path.name):
+            if not manifest.is_sound(path):
+                _discard(path)
 
     def lock(self, key: str) -> contextlib.AbstractContextManager[bool]:
         return files.locked(self.root / "locks" / key)
@@ -129,6 +164,8 @@ class Cache:
         entries = []
         for pattern in ("files/*/*", "files/.*", "trees/*", "pages/*"):
             for path in self.root.glob(pattern):
+                if path.suffix == manifest.SUFFIX:  # it goes with its tree
+                    continue
                 with contextlib.suppress(FileNotFoundError):
                     entries.append((path.stat().st_mtime, files.disk_usage(path), path))
         total, freed = sum(length for _, length, _ in entries), 0
@@ -143,7 +180,8 @@ class Cache:
         self.path(digest).unlink(missing_ok=True)
         if unpacked := list(self.root.glob(f"trees/wheel-{digest[:20]}-*")):
             for tree in (*unpacked, *self.root.glob("trees/env-*")):  # these link to it
-                self._drop(tree)
+                if tree.is_dir():
+                    self._drop(tree)
 
     def _drop(self, path: Path) -> bool:
         """Remove an entry, unless work that is going on has used it."""
@@ -153,10 +191,16 @@ class Cache:
                     return False
                 # Renamed first, so that half a tree is never taken for a whole one.
                 doomed = path.rename(files.partial(path))
+                manifest.path_of(path).unlink(missing_ok=True)
             except FileNotFoundError:
                 return False
         files.remove(doomed)
         return True
+
+
+def _discard(tree: Path) -> None:
+    manifest.path_of(tree).unlink(missing_ok=True)
+    files.remove(tree)
 
 
 def _open_up(root: Path) -> None:

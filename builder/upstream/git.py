@@ -115,10 +115,43 @@ def fetch_commit(url: str, commit: str, settings: Settings, cache: Cache, *, gua
     with tempfile.TemporaryDirectory(".partial", dir=files.make_dirs(cache.root / "trees")) as home:
         options = []
         if guarded:
-            environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}
-            environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": "0"}
-            environment |= {"GIT_ASKPASS": "false", "GIT_ALLOW_PROTOCOL": "http:https"}
+            environment |= _without_logins(home) | {"GIT_ALLOW_PROTOCOL": "http:https"}
             options = ["-c", "http.followRedirects=false"]
         repository = _Repository(Path(home), url, environment)
         repository.fetch(commit, *options)
         return cache.add(repository.objects_of(commit))
+
+
+def is_open(url: str, settings: Settings, cache: Cache) -> bool:
+    """Whether a repository can be read with no login."""
+    environment = git_environment(settings) | {"GIT_ALLOW_PROTOCOL": "http:https:git"}
+    with tempfile.TemporaryDirectory(".partial", dir=files.make_dirs(cache.root / "trees")) as home:
+        try:
+            repository = _Repository(Path(home), url, environment | _without_logins(home))
+            repository.git("ls-remote", url, "HEAD")
+        except UpstreamError:
+            return False
+    return True
+
+
+def has_login(url: str) -> bool:
+    """Whether git has an SSH key or a credential helper to try on an address."""
+    if url.startswith("ssh:"):
+        return True
+    try:
+        return bool(run_git(["config", "--get-urlmatch", "credential.helper", url], os.environ))
+    except (GitFailed, FileNotFoundError):
+        return False
+
+
+def _without_logins(home: str) -> dict[str, str]:
+    """The variables with which git finds none of the user's settings. `home` is an empty folder."""
+    return {
+        "HOME": home,
+        "XDG_CONFIG_HOME": home,
+        "NETRC": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_COUNT": "0",
+        "GIT_ASKPASS": "false",
+    }

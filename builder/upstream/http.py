@@ -5,6 +5,7 @@ import email.utils
 import functools
 import netrc
 import os
+import posixpath
 import ssl
 import threading
 import time
@@ -23,6 +24,7 @@ from builder.text import redact, size
 from builder.upstream.cache import Cache
 
 T = TypeVar("T")
+Login = tuple[str, str]
 MAX_DOWNLOAD = 4 << 30
 MAX_RETRY_AFTER = 120
 OPTIONAL_TIMEOUT = 3  # seconds
@@ -62,7 +64,7 @@ class Http:
         """Once `stopping` is set, every request ends as Interrupted. `anonymous` never logs in."""
         self._anonymous = anonymous
         self._settings, self._cache, self._stopping = settings, cache, stopping
-        self._logins: dict[tuple[str, str], tuple[str, str]] = {}
+        self._logins: dict[tuple[str, str], dict[str, Login]] = {}  # by server, and then by path
 
     @functools.cached_property
     def _client(self) -> httpx.Client:
@@ -87,23 +89,24 @@ class Http:
         """Strip the login from an address, and keep it for requests to that server alone."""
         parts = urlsplit(url)
         login, _, server = parts.netloc.rpartition("@")
-        if login:
-            user, _, password = login.partition(":")
-            self._logins[parts.scheme, server.lower()] = unquote(user), unquote(password)
+        if not login:
+            return url
+        user, _, password = login.partition(":")
+        place = parts.scheme, server.lower()
+        # A new table, since another thread may be reading the old one.
+        known = self._logins.get(place, {}) | {parts.path: (unquote(user), unquote(password))}
+        self._logins[place] = known
         return parts._replace(netloc=server).geturl()
 
-    def _login(self, url: str) -> tuple[str, str] | None:
+    def _login(self, url: str) -> Login | None:
         if self._anonymous:
             return None
         parts = urlsplit(url)
-        if login := self._logins.get((parts.scheme, parts.netloc.lower())):
-            return login
-        with contextlib.suppress(OSError, netrc.NetrcParseError):
-            # Given a path, netrc does not refuse a file that others can read. Nor does pip.
-            path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
-            if entry := netrc.netrc(path).hosts.get(parts.hostname or ""):
-                return entry[0], entry[2]
-        return None
+        if known := self._logins.get((parts.scheme, parts.netloc.lower())):
+            # One server can have several indexes, each with a login of its own.
+            path = parts.path or "/"
+            return known[max(known, key=lambda own: len(posixpath.commonpath([own or "/", path])))]
+        return netrc_login(url)
 
     def request(
         self,
@@ -240,8 +243,26 @@ class Http:
         headers = {"Accept-Encoding": "identity", **(headers or {})}
         return self.request(url, read, headers, same_origin=same_origin)
 
-    def get(self, url: str, limit: int) -> bytes:
-        return self.request(url, lambda reply: b"".join(self.chunks(reply, limit)))
+    def get(self, url: str, limit: int, *, optional: bool = False) -> bytes:
+        return self.request(
+            url, lambda reply: b"".join(self.chunks(reply, limit)), optional=optional
+        )
+
+    def exists(self, url: str) -> bool:
+        """Whether a server has a file. Raises UpstreamError if it does not say."""
+        try:
+            return self.request(url, lambda reply: True)
+        except NotFound:
+            return False
+
+
+def netrc_login(url: str) -> Login | None:
+    with contextlib.suppress(OSError, netrc.NetrcParseError):
+        # Given a path, netrc does not refuse a file that others can read. Nor does pip.
+        path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        if entry := netrc.netrc(path).hosts.get(urlsplit(url).hostname or ""):
+            return entry[0], entry[2]
+    return None
 
 
 def _same_server(before: httpx.URL, after: httpx.URL) -> bool:

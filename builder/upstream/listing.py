@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from builder.errors import Interrupted, UpstreamError
 from builder.text import redact
 from builder.upstream.http import Http, Transient
-from builder.upstream.index import ACCEPT
+from builder.upstream.page_reader import ACCEPT
 from builder.upstream.pages import serial_of
 
 MAX_ROOT = 256 << 20

@@ -5,11 +5,11 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
@@ -22,6 +22,7 @@ _EMPTY_LISTING = re.compile(
     rb"(?i)<(?:title|h1)>[^<]{0,300}(?:links for|index of) "
     rb"|\A(?:\s|<!doctype html>|</?(?:html|head|body)>)+\Z"
 )
+_WEB = ("https://", "http://")
 _HEX = re.compile("[0-9a-f]+")
 # A page can list ten thousand wheels, which repeat a few releases and tags.
 _wheel_name = functools.lru_cache(256)(parse_wheel_filename)
@@ -60,6 +61,7 @@ class Project:
     serial: int | None = None
     private: bool = False
     quarantined: bool = False  # the index holds it unsafe (PEP 792); it then has no files
+    remark: str = ""  # what the user's own files say about where to look, if they do
 
     def release(self, version: Version | str) -> list[File]:
         wanted = Version(str(version))
@@ -93,6 +95,25 @@ def parse(name: str, body: bytes, url: str, *, private: bool = False) -> Project
     if status == "quarantined":
         return Project(name, (), serial, private, quarantined=True)
     return Project(name, tuple(file for file in found if isinstance(file, File)), serial, private)
+
+
+def links_in(body: bytes, url: str) -> list[str]:
+    """List the addresses that an HTML page links to. Only a local page can name local files."""
+    from pypi_simple import RepositoryPage
+
+    schemes = _WEB + (("file:",) if url.startswith("file:") else ())
+    links = (link.url for link in RepositoryPage.from_html(body, base_url=url).links)
+    return [link for link in links if link.startswith(schemes)]
+
+
+def of_links(name: str, links: Iterable[str]) -> Project:
+    """Make a private project of those links that are its files. A fragment may give a hash."""
+    found = []
+    for address, fragment in map(urldefrag, links):
+        filename = unquote(urlsplit(address).path.rpartition("/")[2])
+        entry = {"filename": filename, "url": address, "hashes": _hash_pair(fragment)}
+        found.append(_file(name, address, True, entry))
+    return Project(name, tuple(filter(None, found)), private=True)
 
 
 def _from_json(
@@ -174,11 +195,12 @@ def _file(name: str, base: str, private: bool, entry: dict[str, Any]) -> File | 
                 return None
         else:
             version = sdist_version(name, filename)
-        if not url.startswith(("https://", "http://")):
+        if not url.startswith(_WEB):
             url = urljoin(base, url)
     except ValueError:
         return None
-    if version is None or len(str(version)) > 100 or not url.startswith(("https://", "http://")):
+    # A page from the network must not name a file of this machine.
+    if version is None or len(str(version)) > 100 or not (url.startswith(_WEB) or url == base):
         return None
     uploaded = None
     with contextlib.suppress(ValueError, TypeError):

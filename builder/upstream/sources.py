@@ -1,24 +1,29 @@
 """Fetches the files and commits that builds would download."""
 
-import contextlib
 import fnmatch
 import threading
 from pathlib import Path
 
 import httpx
 
-from builder import files
 from builder.config import Settings
-from builder.errors import HashMismatch, NotFound
+from builder.errors import HashMismatch, NotFound, UpstreamError
 from builder.keys import key_of
 from builder.model.download import DEBIAN, Download
 from builder.text import redact
 from builder.upstream import git
-from builder.upstream.apt import default_mirror
 from builder.upstream.cache import Cache
-from builder.upstream.http import Http, LeftOrigin
+from builder.upstream.http import Http, LeftOrigin, Transient, netrc_login
+from builder.upstream.mirrors import default_mirror
 
 MAX_REDIRECTS = 10
+
+
+def has_login(source: Download) -> bool:
+    """Whether this user has a login that a fetch of the source may have used."""
+    if source.from_sdist or source.address.startswith(DEBIAN):
+        return False
+    return bool(netrc_login(source.address)) or bool(source.git and git.has_login(source.git))
 
 
 class Sources:
@@ -49,6 +54,29 @@ class Sources:
             return self._http.download(mirror + url.removeprefix(DEBIAN), hashes)
         return self._guarded_file(url, hashes) if guarded else self._http.download(url, hashes)
 
+    def needs_login(self, source: Download) -> bool:
+        """Whether a source is refused to those with no login, even if the cache has it."""
+        if source.from_sdist or source.address.startswith(DEBIAN):
+            return False
+        key = key_of("login", source.address, source.sha256 or source.commit)
+        known = self._cache.recall(key)
+        try:
+            needed = known != b"no" and not self._is_open(source)
+        except Transient:
+            return known == b"yes" or has_login(source)
+        self._cache.remember(key, b"yes" if needed else b"no")
+        return needed
+
+    def _is_open(self, source: Download) -> bool:
+        if source.git:
+            return git.is_open(source.git, self._settings, self._cache)
+        try:  # with no hash, so that it is really fetched
+            return self._anonymous.download(source.address, {}).name == source.sha256
+        except Transient:
+            raise
+        except UpstreamError:
+            return False
+
     def _require_allowed(self, address: str) -> None:
         if not self.allows(address):
             raise NotFound(f"source_hosts does not allow {redact(address)}.", "Add its host there.")
@@ -66,12 +94,11 @@ class Sources:
         url, commit = source.address, source.commit or ""
         if guarded:
             self._require_allowed(url)
-        note, path = self._cache.note(key_of(url, commit, guarded)), None
-        with contextlib.suppress(OSError, ValueError):
-            path = self._cache.find(note.read_text())
+        key = key_of(url, commit, guarded)
+        path = self._cache.find_by_key(key)
         if path is None:
             path = git.fetch_commit(url, commit, self._settings, self._cache, guarded=guarded)
-            files.write(note, path.name)
+            self._cache.remember(key, path.name.encode())
         if source.sha256 not in (None, path.name):
             raise HashMismatch(f"The commit {commit} has the hash {path.name}, not the lock's.")
         return path

@@ -13,26 +13,27 @@ from builder.errors import UsageError
 from builder.keys import key_of
 from builder.resolve.sdist import MAX_MEMBERS
 from builder.text import size
-from builder.upstream.git import GitFailed, git_environment, run_git
-from builder.wheelhouse.folder import MANIFEST
+from builder.wheelhouse.project_files import Git, ProjectFiles
 
 TOP = "checkout"  # the same for every folder, so that its name cannot reach a wheel
-# A folder with one of these was made by a tool, whether or not git is told to ignore it.
-_GENERATED = ("pyvenv.cfg", "CACHEDIR.TAG", MANIFEST)
 
 
 class Checkout:
     """A project's folder. In a git repository, it is the whole repository that is packed."""
 
     def __init__(self, folder: Path, scratch: Path, settings: Settings) -> None:
+        """Raises UsageError for a file of the project that the sandbox could not use."""
         self._folder, self._scratch, self._settings = folder, scratch, settings
-        self._environment = git_environment(settings)
+        self._run_git = Git(settings)
         self.root = folder
         self.commit: str | None = None
-        if self._is_committed():
-            self.root = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel")[:-1]))
+        if (top := self._run_git.top_of(folder)) and self._is_committed():
+            self.root = top
             self.commit = self._git("rev-parse", "HEAD").decode().strip()
-        self._names = self._list_files()
+        listing = ProjectFiles(self.root, scratch, settings)
+        self._names = sorted(str(path.relative_to(self.root)) for path in listing.paths)
+        self._check_size(self._names)
+        self.left_out = self._check_unusable(listing)  # a sentence for each, outside the project
 
     @property
     def inner(self) -> str:
@@ -54,11 +55,16 @@ class Checkout:
         path = self.root / os.fsdecode(self._git("rev-parse", "--git-path", "shallow")[:-1])
         return path.read_bytes() if path.is_file() else b""
 
+    @property
+    def lacks_tags(self) -> bool:
+        """Whether this is a shallow clone whose history ends before any tag."""
+        return bool(self.shallow) and not self._tags()
+
     @functools.cached_property
     def key(self) -> str:
         """Name all that `pack` would write. git's own files differ from one packing to the next."""
         digests = [
-            os.readlink(path) if path.is_symlink() else (_mode(path), files.sha256(path))
+            self._link_target(path) if path.is_symlink() else (_mode(path), files.sha256(path))
             for path in (self.root / name for name in self._names)
         ]
         history = [self._tags(), self._staged(), self.shallow] if self.commit else []
@@ -76,7 +82,7 @@ class Checkout:
                 member = tarfile.TarInfo(f"{TOP}/{name}")
                 member.mtime, member.mode = self.epoch, _mode(source)
                 if source.is_symlink():
-                    member.type, member.linkname = tarfile.SYMTYPE, os.readlink(source)
+                    member.type, member.linkname = tarfile.SYMTYPE, self._link_target(source)
                     tar.addfile(member)
                 else:
                     member.size = source.stat().st_size
@@ -84,51 +90,33 @@ class Checkout:
                         tar.addfile(member, file)
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
-        try:
-            return run_git(["-C", str(self.root), *arguments], self._environment, given)
-        except GitFailed as error:
-            raise UsageError(f"git cannot read {self.root}: {error}", "Mend that.") from None
+        return self._run_git(self.root, *arguments, given=given)
 
     def _is_committed(self) -> bool:
         """Whether the folder is part of a commit. A repository above it may only happen to be."""
-        if not any((place / ".git").exists() for place in (self.root, *self.root.parents)):
-            return False
         has_commit = self._git("rev-list", "-1", "--ignore-missing", "HEAD", "--")
         return bool(has_commit and self._git("ls-files", "--", "."))
 
-    def _list_files(self) -> list[str]:
-        """List what git tracks, and what it would if it were added, apart from tools' output."""
-        tracked, options = b"", []
-        if self.commit:
-            tracked = self._git("ls-files", "-z", "--recurse-submodules")
-        else:  # an empty repository, so that git applies the folder's .gitignore files
-            self._git("init", "--quiet", "--bare", "--template=", str(self._scratch / "empty"))
-            options = [f"--git-dir={self._scratch / 'empty'}", "--work-tree=."]
-        others = self._git(*options, "ls-files", "-z", "--others", "--exclude-standard")
-        ours = (self._settings.data_dir.resolve(), self._settings.cache_dir.resolve())
+    def _check_unusable(self, listing: ProjectFiles) -> list[str]:
+        """Refuse what is in the project's own folder. The rest it may well not need."""
+        elsewhere = []
+        for path, problem in sorted(listing.unusable.items()):
+            if not path.is_relative_to(self._folder):
+                elsewhere.append(f"{path} {problem}, if {self._folder.name} needs it.")
+            elif not listing.is_dispensable(path):
+                raise UsageError(
+                    f"{path} {problem}.",
+                    "If the build does not need it, have git ignore it, "
+                    "or mark it export-ignore in .gitattributes.",
+                )
+        return elsewhere[:5]
 
-        @functools.cache
-        def is_generated(place: Path) -> bool:
-            return place != self.root and (
-                place.name.endswith(("__pycache__", ".egg-info"))
-                or place in ours
-                or any((place / name).exists() for name in _GENERATED)
-                or is_generated(place.parent)
-            )
+    def _link_target(self, link: Path) -> str:
+        """Say where a link leads. An absolute one would lead nowhere in the sandbox."""
+        target = os.readlink(link)
+        return os.path.relpath(link.resolve(), link.parent) if os.path.isabs(target) else target
 
-        names = {name for name in _split(others) if not is_generated((self.root / name).parent)}
-        names = {name for name in (*names, *_split(tracked)) if self._can_pack(self.root / name)}
-        self._check_size(names)
-        return sorted(names)
-
-    def _can_pack(self, path: Path) -> bool:
-        """Leave out what is deleted or special, and links to elsewhere on this machine."""
-        if path.is_symlink():
-            inside = Path(os.path.realpath(path)).is_relative_to(self.root)
-            return inside and not os.path.isabs(os.readlink(path))
-        return path.is_file()
-
-    def _check_size(self, names: set[str]) -> None:
+    def _check_size(self, names: Sequence[str]) -> None:
         limit = self._settings.limits.disk
         total = sum((self.root / name).lstat().st_size for name in names)
         if not names:
@@ -171,10 +159,6 @@ class Checkout:
         if self.shallow:
             files.write(repository / "shallow", self.shallow)
         return repository
-
-
-def _split(listing: bytes) -> Sequence[str]:
-    return [os.fsdecode(name) for name in listing.split(b"\0") if name]
 
 
 def _mode(path: Path) -> int:

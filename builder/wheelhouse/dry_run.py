@@ -1,10 +1,8 @@
 """Says what `builder build` would do, without building a wheel."""
 
-import contextlib
 import time
 from collections.abc import Sequence
 
-from builder import files
 from builder.errors import Refusal
 from builder.jobs.request import BuildRequest
 from builder.jobs.services import Services
@@ -17,7 +15,7 @@ from builder.pipeline.context import BuildContext
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.job import Workspace, run_job
 from builder.pipeline.runtime import Action
-from builder.pipeline.source import find_source, job_for
+from builder.pipeline.source import find_source
 from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
 from builder.store.built import BuiltSoFar
@@ -35,9 +33,10 @@ class PlannedStep(Model):
 
 
 def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) -> list[PlannedStep]:
-    context, wanted = services.context, build.wanted
+    wanted = build.wanted
+    context = services.context.following(wanted.listed.indexes)
     built = BuiltSoFar(services.store, since=time.time(), attended=True)
-    build.resolve(lambda file: _sandbox_metadata(services, built, file, build.target))
+    build.resolve(lambda file: _sandbox_metadata(services, built, file, build.job_for(file)))
     steps = []
 
     def add(
@@ -66,7 +65,9 @@ def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) ->
             obstacle = _obstacle(context, job)
             add(Action.IMPOSSIBLE if obstacle else Action.BUILD, job.name, job.version, obstacle)
     for one in build.dependencies:
-        action = Action.BUILD if one.action == Action.REUSE and request.force else one.action
+        action = one.action
+        if action == Action.REUSE and not request.reusable(build.job_for(one.file)):
+            action = Action.BUILD
         unknown = wanted.with_deps and not one.known
         detail = "Its own requirements will be known once it is built." if unknown else None
         add(action, one.file.name, one.file.version, detail, one.chain)
@@ -87,12 +88,13 @@ def _obstacle(context: BuildContext, job: Job) -> str | None:
     return None
 
 
-def _sandbox_metadata(services: Services, built: Built, file: File, target: str) -> Metadata | None:
+def _sandbox_metadata(services: Services, built: Built, file: File, job: Job) -> Metadata | None:
     """Ask an sdist's backend for its metadata. None if even that needs a build first."""
-    context, job = services.context, job_for(file, target)
+    context = services.context
     recipe, _ = context.recipes.for_job(job)
-    saved = context.cache.note(key_of(file.hashes, context.targets.get(target).key, recipe.key))
-    if not (file.hashes and saved.exists()):
+    key = key_of(file.hashes, context.targets.get(job.target).key, recipe.key)
+    data = context.cache.recall(key) if file.hashes else None
+    if data is None:
         with services.coordinator.reporting(job) as progress, context.process.scratch() as scratch:
             workspace = Workspace(
                 scratch / "log", scratch / "METADATA", progress, product="metadata"
@@ -100,7 +102,7 @@ def _sandbox_metadata(services: Services, built: Built, file: File, target: str)
             result = run_job(job, context, built, workspace)
             if not isinstance(result, Outcome) or result.verdict.status != Status.BUILT:
                 return None
-            files.link(workspace.output, saved)
-    with contextlib.suppress(FileNotFoundError), saved.open("rb") as stream:
-        return metadata.parse(stream.read(metadata.MAX_METADATA))
-    return None
+            with workspace.output.open("rb") as stream:
+                data = stream.read(metadata.MAX_METADATA)
+        context.cache.remember(key, data)
+    return metadata.parse(data)

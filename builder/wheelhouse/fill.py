@@ -22,7 +22,7 @@ from builder.wheelhouse.folder import (
     Wheelhouse,
     apt_packages,
     install_command,
-    names_addresses,
+    meets_requirements,
 )
 from builder.wheelhouse.install_test import InstallTest, SmokeTest
 from builder.wheelhouse.target_build import TargetBuild
@@ -41,9 +41,14 @@ class Filled:
 def fill_wheelhouse(
     context: BuildContext, house: Wheelhouse, build: TargetBuild, progress: Callable[[str], None]
 ) -> Filled:
-    """Write the wheelhouse, unless its test command fails: the folder then stays as it was."""
-    results, wheels = build.results(), _wheels_of(context, build)
+    """Write the wheelhouse, unless that would make it worse: the folder then stays as it was."""
+    results = build.results()
     missing = sorted({result.name for result in results if not result.succeeded})
+    is_outage = any(result.status == Status.ERROR for result in results)
+    if is_outage or not house.pinned.isdisjoint(missing):
+        lack = f"{house.path} was left as it was, since {', '.join(missing)} could not be had."
+        return Filled(results, BuilderError(lack))
+    wheels = _wheels_of(context, build)
     if problem := _unfit(house, wheels, missing):
         return Filled(results, problem)
     if missing:
@@ -52,28 +57,29 @@ def fill_wheelhouse(
         return Filled(_placed(results, wheels, house), problem)
 
     target, command = context.targets.get(build.target), build.wanted.tests.command
-    test, passed = InstallTest(context, target, progress, whole=build.wanted.with_deps), None
+    # Otherwise pip is left to judge whether the requirements of the wheels are there.
+    is_settled = bool(build.wanted.locked) and not meets_requirements(wheels, [target])
+    whole = build.wanted.with_deps and not is_settled
+    test = InstallTest(context, target, progress, whole=whole)
+    passed, verdict = None, Verdict(status=Status.BUILT)
     try:
         smoke = _smoke_test(context, build, wheels, command) if command else None
         passed = test.run(wheels, house.tested, smoke)
     except (Refusal, MachineError) as error:
-        if command:
-            problem = BuilderError(f"{house.path} was left as it was, since its test did not pass.")
-            return Filled([_failed(one, error, test.log_path) for one in results], problem)
-        problem = error
+        problem, verdict = error, Verdict.of(error)
+    own = [_own_result(house, build.target, verdict, test.log_path)] if command else []
+    if command and problem:
+        left = BuilderError(f"{house.path} was left as it was, since its test did not pass.")
+        return Filled([*results, *own], left)
+
     unmet = build.resolution.unmet_elsewhere
-    no_deps = bool(unmet) or names_addresses(wheels)
-    house.write(wheels, missing, no_deps=no_deps)
+    no_deps = bool(unmet) or not meets_requirements(wheels, [target, *target.on_other_kernels])
+    house.write(wheels, missing, no_deps=no_deps, tested=passed)
     if unmet:
         log.warning("warning: under a 64-bit kernel it installs only with --no-deps: %s", unmet)
-    if passed:
-        house.mark_tested(passed)
-    if command:
-        results = [one.replace(tested=Tested.TESTS) if one.tested else one for one in results]
     commands = [f"xargs -r sudo apt-get install -y < {APT_LIST}"] if apt_packages(wheels) else []
-    return Filled(
-        _placed(results, wheels, house), problem, [*commands, install_command(no_deps=no_deps)]
-    )
+    commands.append(install_command(no_deps=no_deps))
+    return Filled([*_placed(results, wheels, house), *own], problem, commands)
 
 
 def _unfit(
@@ -130,12 +136,13 @@ def _smoke_test(
     return SmokeTest(command, extra, source)
 
 
-def _failed(result: Result, error: BuilderError, log_path: Path) -> Result:
-    """Give the wheelhouse's failure to each thing that was asked for by name."""
-    if len(result.needed_by or ()) > 1:
-        return result
-    failure = Result.without_build(result.name, result.version, result.target, Verdict.of(error))
-    return failure.replace(log=log_path if log_path.exists() else None, needed_by=result.needed_by)
+def _own_result(house: Wheelhouse, target: str, verdict: Verdict, log_path: Path) -> Result:
+    """Say how the test command went. That is the whole wheelhouse's result, and no one wheel's."""
+    return Result.without_build("wheelhouse", None, target, verdict).replace(
+        wheelhouse=house.path,
+        tested=None if verdict.cause else Tested.TESTS,
+        log=log_path if log_path.exists() else None,
+    )
 
 
 def _placed(

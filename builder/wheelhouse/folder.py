@@ -1,14 +1,20 @@
 """A folder that installs offline: wheels, their pins and hashes, and the apt list."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from builder import files
 from builder.errors import DamagedData, UsageError
+from builder.model.target import Target
 from builder.resolve import metadata
 
 FORMAT = 1
@@ -33,10 +39,22 @@ def apt_packages(wheels: Iterable[HouseWheel]) -> list[str]:
     return sorted({name for wheel in wheels for name in wheel.apt})
 
 
-def names_addresses(wheels: Iterable[HouseWheel]) -> bool:
-    """Whether a wheel requires another by its address, which pip would follow even offline."""
-    stated = (metadata.parse(metadata.wheel_metadata(wheel.path)) for wheel in wheels)
-    return any(requirement.url for one in stated for requirement in one.requires)
+def meets_requirements(wheels: Sequence[HouseWheel], systems: Sequence[Target]) -> bool:
+    """Whether pip would find all that the wheels require among them, on each of these systems.
+
+    A lock can exclude or override a requirement. One by address pip would follow even offline.
+    """
+    versions = {wheel.name: wheel.version for wheel in wheels}
+    stated = {w.name: metadata.parse(metadata.wheel_metadata(w.path)).requires for w in wheels}
+    pending = [(name, "") for name in stated]
+    for name, extra in pending:  # which grows by the extras that the wheels ask of each other
+        for one in stated[name]:
+            if any(system.applies(one.marker, extra) for system in systems):
+                version = versions.get(needed := canonicalize_name(one.name))
+                if one.url or not (version and one.specifier.contains(version, prereleases=True)):
+                    return False
+                pending += [(needed, more) for more in one.extras if (needed, more) not in pending]
+    return True
 
 
 def install_command(*, no_deps: bool) -> str:
@@ -58,30 +76,64 @@ class Wheelhouse:
     def __init__(self, path: Path) -> None:
         """Raises UsageError at once if a file of the user's is in the way."""
         self.path = path.absolute()
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"{path} is not a folder.", "Give --wheelhouse a folder.")
+        with self._only_user() if self.path.exists() else contextlib.nullcontext():
+            self._read()
+
+    def _read(self) -> None:
         self._ours: dict[str, str] = {}  # file name to the hash that we wrote
         self._replaced: dict[str, str] = {}  # the hashes from before a write that was cut short
         self.tested: str | None = None
-        if self.path.exists() and not self.path.is_dir():
-            raise UsageError(f"{path} is not a folder.", "Give --wheelhouse a folder.")
         with contextlib.suppress(
             FileNotFoundError, ValueError, KeyError, TypeError, AttributeError
         ):
             manifest = json.loads((self.path / MANIFEST).read_bytes())
             if manifest["format"] > FORMAT:
-                raise UsageError(f"{path} was written by a newer builder.", "Upgrade builder.")
+                raise UsageError(f"{self.path} was written by a newer builder.", "Upgrade builder.")
             self._ours = {k: v for k, v in manifest["files"].items() if Path(k).name == k}
             self._replaced = dict(manifest.get("replaced", {}))
             self.tested = manifest["tested"]
         self._refuse_foreign([PINS, APT_LIST])
+
+    @contextlib.contextmanager
+    def _only_user(self) -> Iterator[None]:
+        """Lock the folder itself, since another fill may have another data directory."""
+        descriptor = os.open(files.make_dirs(self.path), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    @property
+    def pinned(self) -> set[str]:
+        """Name the projects that the folder installs now."""
+        text = files.read_text(self.path / PINS) if (self.path / PINS).is_file() else ""
+        return set(re.findall(r"^([a-z0-9-]+)==", text, re.M))
 
     @property
     def has_wheels(self) -> bool:
         return any(self.path.glob("*.whl"))
 
     def write(
-        self, wheels: Sequence[HouseWheel], missing: Sequence[str], *, no_deps: bool = False
+        self,
+        wheels: Sequence[HouseWheel],
+        missing: Sequence[str],
+        *,
+        no_deps: bool = False,
+        tested: str | None = None,
     ) -> None:
-        """Bring the folder up to date. If any project is `missing`, no old wheel is removed."""
+        """Bring the folder up to date. `tested` names the set of wheels, if that has passed."""
+        with self._only_user():
+            self._read()  # another fill may have come between
+            for leftover in self.path.glob(files.PARTIAL):  # of one that was killed
+                leftover.unlink()
+            self.tested = tested or self.tested
+            self._write(wheels, missing, no_deps)
+
+    def _write(self, wheels: Sequence[HouseWheel], missing: Sequence[str], no_deps: bool) -> None:
+        """If any project is `missing`, no old wheel is removed."""
         texts = {
             PINS: pins_text(wheels, missing, no_deps=no_deps),
             APT_LIST: "".join(f"{name}\n" for name in apt_packages(wheels)),
@@ -101,11 +153,6 @@ class Wheelhouse:
         self._replaced = {}
         if not missing:
             self._remove_obsolete({*texts, *(wheel.filename for wheel in wheels)})
-        self._save()
-
-    def mark_tested(self, key: str) -> None:
-        """Note in the manifest which set of wheels has passed the install test."""
-        self.tested = key
         self._save()
 
     def _refuse_foreign(self, names: Iterable[str]) -> None:

@@ -15,11 +15,12 @@ from builder.pipeline.inputs import Inputs
 from builder.pipeline.log import BuildLog
 from builder.pipeline.source import Source
 from builder.pipeline.verdicts import command_failure
+from builder.resolve import metadata
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.plans import CommandPlan, OfflinePlan, SourcePlan
 from builder.sandbox.scripts import Reply
 from builder.text import one_line
-from builder.wheelhouse.folder import HouseWheel, apt_packages, names_addresses, pins_text
+from builder.wheelhouse.folder import HouseWheel, apt_packages, pins_text
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,13 @@ class InstallTest:
         """
         hashes = sorted(wheel.sha256 for wheel in wheels)
         key = key_of(self._target.key, self._whole, apt_packages(wheels), hashes)
-        note = self._context.cache.note(f"installs-{key}")
-        if smoke or (wheels and passed != key and not note.exists()):
+        cache = self._context.cache
+        if smoke or (wheels and passed != key and not cache.recall(f"installs-{key}")):
             self._progress("installing the wheelhouse offline in a clean container")
             files.remove(self.log_path)
             with contextlib.closing(BuildLog(self.log_path)) as log:
                 self._judge(self._install(wheels, smoke, log))
-            files.write(note, "")
+            cache.remember(f"installs-{key}", b"yes")
         return key
 
     def _install(
@@ -78,7 +79,7 @@ class InstallTest:
                 files.link(wheel.path, staged / wheel.filename)
             for wheel in extra:
                 files.link(wheel.path, staged / "for-tests" / wheel.filename)
-            limits, no_deps = context.settings.limits, not self._whole or names_addresses(wheels)
+            limits, no_deps = context.settings.limits, not self._whole or _names_addresses(wheels)
             return context.scripts.run(
                 "offline",
                 target,
@@ -97,3 +98,9 @@ class InstallTest:
             raise command_failure(reply.exit, self._context.settings.limits, tail)
         said = one_line(" ".join(tail[-4:]), 800)
         raise Refusal(Cause.INSTALL_FAILED, f"The wheelhouse does not install offline: {said}")
+
+
+def _names_addresses(wheels: Sequence[HouseWheel]) -> bool:
+    """Whether a wheel requires another by its address, which pip would follow even offline."""
+    stated = (metadata.parse(metadata.wheel_metadata(wheel.path)) for wheel in wheels)
+    return any(requirement.url for one in stated for requirement in one.requires)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,16 @@ from builder.jobs.request import BuildRequest
 from builder.jobs.services import Services
 from builder.keys import key_of
 from builder.model.causes import Cause, Status
+from builder.model.indexes import NOWHERE
 from builder.model.inputs import Artifact
 from builder.model.job import Job, Needs, Verdict
 from builder.model.result import Result
 from builder.model.target import Target
 from builder.pipeline.job import Workspace, run_job
 from builder.pipeline.source import Source
-from builder.resolve import own_projects, sdist
-from builder.resolve.lines import GitRevision, Line, OwnProject
+from builder.resolve import metadata, own_projects, sdist
+from builder.resolve.formats import tool_sources
+from builder.resolve.lines import GitRevision, Line, OwnProject, Requirements
 from builder.store.built import BuiltSoFar
 from builder.text import redact
 from builder.upstream.clone import clone
@@ -44,22 +46,51 @@ class NoSdist(BuilderError):
 
 class SdistMaker:
     def __init__(
-        self, services: Services, request: BuildRequest, warn: Callable[[str], None]
+        self,
+        services: Services,
+        request: BuildRequest,
+        listed: Requirements,
+        warn: Callable[[str], None],
     ) -> None:
         self._services, self._context = services, services.context
-        self._request, self._warn = request, warn
+        self._request, self._listed, self._warn = request, listed, warn
         self._made: dict[Path | GitRevision, File] = {}
 
-    def lines(self, projects: Sequence[OwnProject]) -> list[Line]:
+    def lines(self) -> list[Line]:
         """Give the index the sdist of each project that a target wants, and a line to build it."""
         context, lines = self._context, []
-        for project in projects:
+        # One that another needs comes first, since it may be that one's build backend.
+        projects = self._listed.projects
+        supplied = [project for project in reversed(projects) if project.only_if_needed]
+        for project in (*supplied, *(one for one in projects if not one.only_if_needed)):
             targets = map(context.targets.get, context.settings.targets)
             if target := next(filter(project.condition, targets), None):
                 file = self._sdist(project, target)
-                spec = f"{file.name}[{','.join(project.extras)}]=={file.version}"
-                lines.append(Line(Requirement(spec), project.origin, condition=project.condition))
+                self._check_lock(project, file, target)
+                spec = Requirement(f"{file.name}[{','.join(project.extras)}]=={file.version}")
+                line = Line(spec, project.origin, condition=project.condition)
+                if not project.only_if_needed:
+                    lines.append(dataclasses.replace(line, locked=project.lock is not None))
+        self._bar_namesakes()
         return lines
+
+    def _check_lock(self, project: OwnProject, file: File, target: Target) -> None:
+        """Hold a folder's lock against its sdist, which also has what only its backend knows."""
+        if project.lock and isinstance(project.place, Path):
+            with contextlib.suppress(Refusal):  # its build will say what is wrong with it
+                stated = metadata.of_file(file, self._context.index, self._context.cache).requires
+                required = (one.name for one in stated if target.applies(one.marker))
+                project.lock.check_requirements(file.name, required)
+
+    def _bar_namesakes(self) -> None:
+        """Keep from upstream what an sdist or a git revision wants from a source of its own."""
+        context, listed = self._context, self._listed
+        for file in context.index.local:
+            with contextlib.suppress(Refusal):
+                whole = sdist.inspect(context.index.download(file), context.settings.limits.disk)
+                pins = dict.fromkeys(tool_sources.unfollowed(whole.tables), NOWHERE)
+                pins |= listed.indexes.pinned
+                listed.indexes = listed.indexes.replace(pinned=pins)
 
     def _sdist(self, project: OwnProject, target: Target) -> File:
         context, place = self._context, project.place
@@ -109,35 +140,35 @@ class SdistMaker:
             detail = f"{project.origin}: {folder} has neither a pyproject.toml nor a setup.py."
             raise UsageError(detail, "Check the path.")
         checkout = Checkout(folder, scratch, self._context.settings)
+        for line in checkout.left_out:
+            self._warn(line)
         described = folder / "pyproject.toml"
         tables = files.read_toml(described) if described.is_file() else {}
         history = checkout.commit is not None and _may_ask_git(tables)
-        if history and checkout.shallow:
-            self._warn(
-                f"{checkout.root} is a shallow clone, so a version from git may be wrong; "
-                "run `git fetch --unshallow --tags`."
-            )
         job = self._job(_name_of(project, tables, folder), target, history)
 
         def make() -> Path:
             checkout.pack(scratch / "checkout.tar", history=history)
             return self._run(job, checkout, scratch)
 
-        return self._remembered(key_of(checkout.key, target.key, job.key), make)
+        path = self._remembered(key_of(checkout.key, target.key, job.key), make)
+        if history and checkout.lacks_tags:
+            _refuse_guessed_version(checkout, tables, path, self._context.settings.limits.disk)
+        return path
 
     def _remembered(self, key: str, make: Callable[[], Path]) -> Path:
         """Find the sdist that was made for this key, so that a repeat run needs no Docker."""
-        cache, note = self._context.cache, self._context.cache.note(f"sdist-{key}")
-        with contextlib.suppress(OSError, ValueError):
-            if path := cache.find(note.read_text()):
-                return path
-        path = make()
-        files.write(note, path.name)
+        cache = self._context.cache
+        path = cache.find_by_key(f"sdist-{key}")
+        if path is None:
+            path = make()
+            cache.remember(f"sdist-{key}", path.name.encode())
         return path
 
     def _job(self, name: str, target: Target, history: bool) -> Job:
         """Take from the recipe what the backend needs to run. The wheel's job changes the files."""
-        job = Job(name=name, version="0", target=target.name)
+        indexes = self._context.index.following(self._listed.indexes).indexes
+        job = Job(name=name, version="0", target=target.name, private=True, indexes=indexes)
         recipe, limits = self._context.recipes.for_job(job)
         apt = (*recipe.apt, "git") if history else recipe.apt
         recipe = recipe.replace(apt=apt, patches=(), sources=(), before_build=(), cythonize=False)
@@ -185,7 +216,25 @@ def _may_ask_git(tables: dict[str, Any]) -> bool:
     """Whether a backend may want git, which costs an image layer, for the version or the files."""
     project = tables.get("project")
     is_stated = isinstance(project, dict) and "version" in project
-    return not is_stated or bool(re.search("scm|vcs|git", str(tables.get("build-system")), re.I))
+    return not is_stated or _has_git_plugin(tables)
+
+
+def _has_git_plugin(tables: dict[str, Any]) -> bool:
+    return bool(re.search("scm|vcs|git", str(tables.get("build-system")), re.I))
+
+
+def _refuse_guessed_version(
+    checkout: Checkout, tables: dict[str, Any], path: Path, max_size: int
+) -> None:
+    """Refuse the version that a backend makes up when the history ends before any tag."""
+    name, version = sdist.identify(path, max_size)
+    is_stated = "version" in tables.get("project", {})
+    names_commit = (checkout.commit or "")[:7] in (version.local or "")
+    if names_commit or (version.is_devrelease and _has_git_plugin(tables) and not is_stated):
+        raise UsageError(
+            f"{checkout.root} is a shallow clone with no tag, so {name} would be {version}.",
+            "Run `git fetch --unshallow --tags`; in GitHub Actions, set `fetch-depth: 0`.",
+        )
 
 
 def _name_of(project: OwnProject, tables: dict[str, Any], folder: Path) -> str:

@@ -1,6 +1,7 @@
 """All that one `builder build` asks for on one target: specs, files and their dependencies."""
 
 import contextlib
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -36,6 +37,12 @@ class Wanted:
     tests: WheelTests
     for_wheelhouse: bool = False  # then the test command is for the whole, not for each wheel
 
+    @functools.cached_property
+    def locked(self) -> frozenset[str]:
+        """The projects whose requirements a lock file has settled."""
+        lines = (*self.named, *self.listed.lines)
+        return frozenset(line.requirement.name for line in lines if line.locked)
+
     @property
     def with_deps(self) -> bool:
         return self.tests.with_deps
@@ -50,7 +57,7 @@ class TargetBuild:
         wanted: Wanted,
         target: str,
     ) -> None:
-        """Chooses the releases that the named specs mean."""
+        """Chooses the releases that the named specs mean. `context` follows the user's sources."""
         self._context, self._store, self._request = context, store, request
         self._built = BuiltSoFar(store, since=time.time(), attended=True)
         self.wanted, self.target = wanted, target
@@ -80,8 +87,11 @@ class TargetBuild:
         )
         if isinstance(job, Result):
             self.unbuildable.append(job)
-        elif job not in self.jobs:
+        elif (job := job.replace(indexes=self._context.index.indexes)) not in self.jobs:
             self.jobs.append(job)
+
+    def job_for(self, file: File) -> Job:
+        return job_for(file, self.target).replace(indexes=self._context.index.indexes)
 
     def _applying(self, lines: Sequence[Line]) -> list[Dependency]:
         return [
@@ -104,23 +114,23 @@ class TargetBuild:
             self._built,
             context.targets.get(self.target),
             with_deps=wanted.with_deps,
+            locked=wanted.locked,
             ask_sandbox=ask_sandbox,
             prereleases=wanted.listed.prereleases,
         )
         roots, constraints = self._applying(lines), self._applying(wanted.listed.constraints)
         self.resolution = resolver.resolve(roots, constraints)
         if wanted.for_wheelhouse and wanted.with_deps and not self.resolution.problems:
-            limits = [*constraints, *self._applying_elsewhere()]
+            listed, chosen = wanted.listed, {need.name for need in roots}
+            limits = [*constraints, *self._applying_elsewhere([*listed.lines, *listed.constraints])]
+            locked = self._applying_elsewhere([line for line in listed.lines if line.locked])
+            roots += [need for need in locked if need.name not in chosen]
             self.resolution = resolver.for_other_kernels(self.resolution, roots, limits)
 
-    def _applying_elsewhere(self) -> list[Dependency]:
-        """List the lines for 64-bit kernels, since a lock may pin what only those need."""
-        systems, listed = (
-            self._context.targets.get(self.target).on_other_kernels,
-            self.wanted.listed,
-        )
-        found = []
-        for line in (*listed.lines, *listed.constraints):
+    def _applying_elsewhere(self, lines: Sequence[Line]) -> list[Dependency]:
+        """List the lines for 64-bit kernels, since a file may pin what only those need."""
+        systems, found = self._context.targets.get(self.target).on_other_kernels, []
+        for line in lines:
             with contextlib.suppress(UsageError):  # it is locked to something that cannot be used
                 if any(map(line.applies_to, systems)):
                     found.append(line.as_dependency())
@@ -134,7 +144,7 @@ class TargetBuild:
     def all_jobs(self) -> list[Job]:
         """List the jobs of the named releases and of the last resolution, each with its tests."""
         jobs = self.jobs + [
-            job_for(self._context.index.identified(one.file), self.target)
+            self.job_for(self._context.index.identified(one.file))
             for one in self.dependencies
             if one.action in (Action.BUILD, Action.REUSE)
         ]
@@ -153,7 +163,8 @@ class TargetBuild:
                 if job.name in asked
                 else tests.for_dependency()
             )
-            jobs[number] = job.replace(tests=own)
+            is_locked = tests.may_build and job.name in self.wanted.locked
+            jobs[number] = job.replace(tests=own.replace(locked=is_locked))
         return jobs
 
     def test_requirements(self, versions: Mapping[str, str]) -> "TargetBuild":

@@ -45,5 +45,6 @@ def test_the_action_fills_a_wheelhouse(builder, index):
     inputs = {"projects": " app >= 1\r\n\n", "requirements": "my lock.txt", "python": "3.11"}
     inputs["test-command"] = "python -c 'import app, lib'\ntest $(uname -m) = armv7l"
     results = json.loads(Path(run_step(builder, "build", **inputs)["results"]).read_text())
-    assert [(one["name"], one["tested"]) for one in results] == [("app", "tests"), ("lib", None)]
+    tested = {one["name"]: one["tested"] for one in results}
+    assert tested == {"app": "import", "lib": None, "wheelhouse": "tests"}
     assert len(list((builder.home / "wheels").glob("*.whl"))) == 2

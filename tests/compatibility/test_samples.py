@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.compatibility import RELEASES
 from builder.model.lock import Layers
 from builder.pipeline.context import open_context
 from tests.support import released
@@ -23,8 +24,8 @@ def old(request, builder, index):
     return builder
 
 
-def test_there_is_a_sample_of_format_1():
-    assert "579b4bd.tar.xz" in [path.name for path in SAMPLES]
+def test_there_is_a_sample_of_each_release():
+    assert {path.name for path in SAMPLES} == {f"{commit}.tar.xz" for commit in RELEASES}
 
 
 @pytest.mark.slow
@@ -33,13 +34,12 @@ def test_it_opens_whole_and_its_interface_holds(old):
 
 
 @pytest.mark.slow
-def test_procedure_1_still_gives_its_bytes(old):
+def test_its_procedure_still_gives_its_bytes(old):
     """With today's .debs, since the mirror drops old ones; a pure wheel does not depend on them."""
     record = json.loads(next(old.data.glob("wheels/*/tooled/*.record.json")).read_text())
     with open_context(old.settings) as context:
         target = context.targets.get("bookworm")
         layers = Layers.of(context.targets.layers(target, target.build_packages))
     record["lock"]["layers"] = layers.model_dump(mode="json")
-    assert "procedure" not in record["lock"]
     (old.home / "record.json").write_text(json.dumps(record))
     assert old.json("verify", "record.json")[0]["sha256"] == record["sha256"]

@@ -4,6 +4,7 @@ import time
 import httpx
 import pytest
 
+from builder import __version__
 from builder.farm import protocol
 from builder.farm.executor import RemoteExecutor
 from builder.farm.routes import WorkerRoutes
@@ -37,6 +38,7 @@ def client(services):
         context.settings, services.store, context.index, WorkerRoutes(services).routes()
     )
     headers = {"Authorization": f"Bearer {TOKEN}", protocol.LEASE_HEADER: "mine"}
+    headers[protocol.VERSION_HEADER] = __version__
     with listener.serving(app, "127.0.0.1", 0) as url:
         yield httpx.Client(base_url=f"{url}worker/", headers=headers, timeout=60)
 

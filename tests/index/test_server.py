@@ -1,7 +1,9 @@
 import contextlib
+import functools
 import hashlib
 import http.client
 import io
+import os
 import resource
 import shutil
 import socket
@@ -16,7 +18,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from builder import files
 from builder.index.server import HTML, JSON, negotiate
-from tests.support.packages import wheel
+from tests.support import tools
+from tests.support.packages import sdist, wheel
 from tests.support.published import damage, publish
 from tests.support.running import CACHE, PROJECT, eventually, free_port, listening, on_board
 
@@ -112,29 +115,7 @@ def test_no_route_reads_outside_the_index(url, builder):
 def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp_path):
     index.add(wheel("helper"))
     index.add(wheel("my-app", "0.5"))
-    tools = CACHE / "installers"
-    if not (tools / "bin/poetry").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", tools], check=True)
-        subprocess.run([tools / "bin/pip", "install", "-qU", "pip", "uv", "poetry"], check=True)
-    simple = f"{url}bookworm/simple/"
-
-    def run(tool, *arguments, **options):
-        env = {
-            "PATH": f"{tools}/bin:/usr/bin",
-            "HOME": str(tmp_path),
-            "POETRY_KEYRING_ENABLED": "false",
-        }
-        done = subprocess.run(
-            [tools / "bin" / tool, *arguments],
-            cwd=tmp_path,
-            env=env,
-            capture_output=True,
-            text=True,
-            **options,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
+    simple, run = f"{url}bookworm/simple/", functools.partial(tools.run, cwd=tmp_path)
     assert "helper-1.0 my-app-1.0" in run("pip", "install", "--dry-run", "-i", simple, "my-app")
     compiled = run("uv", "pip", "compile", "-", "--index-url", simple, input="my-app")
     assert "my-app==1.0" in compiled and "helper==1.0" in compiled
@@ -156,6 +137,7 @@ def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp
 
 def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
     publish(services, "a")
+    publish(services, "ours", source=sdist("ours"), private=True)
     services.site.refresh_overview()
     port = free_port()
     hashed = subprocess.check_output(["openssl", "passwd", "-apr1", "secret"], text=True)
@@ -186,13 +168,18 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
         base_url=f"https://127.0.0.1:{port}",
         verify=ssl.create_default_context(cafile=certificate[0]),
     )
-    assert client.get("/bookworm/simple/a/").status_code == 401
-    client.auth = ("pi", "secret")
+    for path, status in (("/", 404), ("/private/", 401), ("/x/../private/", 401)):
+        assert client.get(f"{path}bookworm/simple/ours/").status_code == status
+    assert client.get("/private/project/ours/json/").status_code == 401
     assert (
         client.get("/bookworm/simple/a/", headers={"Accept": JSON}).headers["Content-Type"] == JSON
     )
     assert client.get("/project/a/json/").json()["package"] == "a"
     assert "Recent builds" in client.get("/").text
+    client.auth = ("pi", "secret")
+    page = client.get("/private/bookworm/simple/ours/", headers={"Accept": JSON})
+    assert (page.headers["Content-Type"], page.json()["name"]) == (JSON, "ours")
+    assert "ours" in client.get("/private/").text
     command = [
         sys.executable,
         "-m",
@@ -206,11 +193,11 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
     ]
     env = {"PATH": "/usr/bin"}
     subprocess.run(
-        [*command, "-i", f"https://pi:secret@127.0.0.1:{port}/bookworm/simple/", "a"],
+        [*command, "-i", f"https://pi:secret@127.0.0.1:{port}/private/bookworm/simple/", "ours"],
         check=True,
         env=env,
     )
-    assert (tmp_path / "got/a-1.0-py3-none-any.whl").exists()
+    assert (tmp_path / "got/ours-1.0-py3-none-any.whl").exists()
 
 
 def test_a_damaged_wheel_is_not_served(url, services, builder):
@@ -224,30 +211,19 @@ def test_a_damaged_wheel_is_not_served(url, services, builder):
     assert f"{stored.path} is damaged" in builder.output
 
 
-def test_private_inputs_can_be_withheld(services, builder, tmp_path):
-    kept = [
-        services.context.cache.put([data], {}, "")
-        for data in (b"our code", b"!<arch>\ndebian-binary ")
-    ]
-    services.store.inputs.keep({path.name: lambda path=path: path for path in kept})
-
-    def answers(*arguments):
-        url = builder.serve("serve", *arguments)
-        return [httpx.get(f"{url}inputs/{path.name[:2]}/{path.name}").status_code for path in kept]
-
-    assert answers() == [200, 200]
-    assert "warning" not in builder.output
-    builder.configure(serve={"private_inputs": False})
-    assert answers() == [404, 200]
-    assert [path.name for path in builder.data.glob("index/inputs/*/*")] == [kept[1].name]
-
-
-@pytest.mark.parametrize(("offered", "warned"), [(True, True), (False, False)])
-def test_serving_private_inputs_beyond_loopback_warns(builder, offered, warned):
-    builder.configure(serve={"private_inputs": offered})
-    builder.serve("serve", "--host", "0.0.0.0")
-    eventually(lambda: "serving" in builder.output)
-    assert ("private_inputs" in builder.output) == warned
+def test_the_addresses_that_are_shown_have_wheels(services, builder):
+    publish(services, "a")
+    builder.configure(targets=["trixie"], public_url="https://wheels.example.org/arm")
+    url = builder.serve("serve")
+    eventually(lambda: "for pip" in builder.output)
+    simple = "https://wheels.example.org/arm/bookworm/simple/"
+    assert simple in builder.output and "trixie" not in builder.output
+    # A command that does not know the address must not take it off the pages.
+    builder("yank", "a", "--config", os.devnull, env={"BUILDER_DATA_DIR": str(builder.data)})
+    builder("unyank", "a", "--config", os.devnull, env={"BUILDER_DATA_DIR": str(builder.data)})
+    assert f"--extra-index-url {simple} a==1.0" in httpx.get(f"{url}project/a/").text
+    home = httpx.get(url).text
+    assert simple in home and "reproducible" not in home  # none has been verified
 
 
 def test_half_sent_requests_are_timed_out_and_the_server_keeps_answering(builder):

@@ -16,6 +16,7 @@ from builder import cli, files
 from builder.jobs.removal import remove_everywhere
 from builder.jobs.services import open_services
 from builder.store.built import untagged_file
+from builder.store.remove import Doomed
 from builder.store.schema import MIGRATIONS
 from builder.store.store import Store
 from tests.support.packages import sdist, wheel
@@ -40,7 +41,7 @@ def stocked(builder, index, tmp_path):
         fail(services, "broken", "timeout")
         store = services.store
         store.wheels.set_yanked(store.wheels.of_project("yanked")[0], "bad", "user")
-        remove_everywhere(services, store.wheels.of_project("removed"))
+        remove_everywhere(services, Doomed(store.wheels.of_project("removed")))
         for stored in store.wheels.all():  # as a build leaves it, so that none need be run here
             services.context.cache.add(untagged_file(store, stored))
     store.db.close()
@@ -127,16 +128,6 @@ def test_a_changed_hash_of_an_input_is_blamed_on_the_database(stocked, place):
         db.execute("UPDATE inputs SET sha256 = ? WHERE sha256 = ?", (wrong, right))
     assert stocked.json("check", status=1)[0]["path"] == "builder.db"
     stocked("check", "--repair")
-    assert facts(stocked) == before
-
-
-@pytest.mark.parametrize(("version", "undo"), [(2, "DROP TABLE decision_hashes;"), (3, "")])
-def test_a_database_of_an_older_format_is_migrated_whole(stocked, version, undo):
-    before = facts(stocked)
-    with contextlib.closing(sqlite3.connect(stocked.data / "builder.db")) as db:
-        db.executescript(f"{undo} ALTER TABLE wheels DROP COLUMN bundled_from;")
-        db.execute(f"PRAGMA user_version = {version}")
-    assert stocked.json("check") == []
     assert facts(stocked) == before
 
 

@@ -1,12 +1,18 @@
 import json
+import lzma
+import re
 import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
 
+from builder.model.record import Record
 from builder.model.target import shipped_targets
+from builder.upstream.mirrors import default_mirror
 from tests.support.packages import c_sdist, extension, sdist
 from tests.support.running import no_docker, on_board, record_of
+from tests.support.upstream import Server
 
 pytestmark = pytest.mark.slow
 SOURCE = extension(
@@ -41,7 +47,7 @@ def test_a_self_contained_wheel_stands_beside_the_plain_one(bundling):
     plain = bundling.build(*things, env=no_docker() | {"BUILDER_SELF_CONTAINED": "false"}, status=3)
     assert plain["fast"]["apt_runtime"] == ["libmd0", "libyaml-0-2"]
     assert record_of(result).lock.bundling.plain_sha256 == plain["fast"]["sha256"]
-    page = (bundling.data / "index/trixie/simple/fast/index.html").read_text()
+    page = (bundling.data / "private/trixie/simple/fast/index.html").read_text()
     assert name in page
     assert "fast-1.0-py3-none-linux_armv7l.whl" in page
     assert bundling.build(*things, "--self-contained", env=no_docker())["fast"]["reused"]
@@ -73,3 +79,64 @@ def test_a_sweep_makes_its_new_wheels_self_contained(bundling):
     plain, twin = bundling.store.wheels.of_project("fast")
     assert twin.bundled_from == plain.sha256
     assert (plain.build_tag, twin.build_tag) == (None, None)
+
+
+OPENSSL = extension(
+    "tls", "return PyUnicode_FromString(OpenSSL_version(0));", "#include <openssl/crypto.h>"
+)
+
+
+def carried_openssl(builder, result):
+    """The version that a wheel's own copy reports, and that of the security suite's package."""
+    target, mirror = result["target"], default_mirror().removesuffix("/") + "-security"
+    script = "cd /tmp; python3 -m zipfile -e /w .; python3 -c 'import tls; print(tls.answer())'"
+    carried = on_board(builder.image(target), script, {"/w": result["wheel"]}).split()[1]
+    assert any(re.search(r"\.libs/libcrypto-", path) for path in record_of(result).files)
+    url = f"{mirror}/dists/{target}-security/main/binary-armhf/Packages.xz"
+    listed = lzma.decompress(httpx.get(url).content).decode()
+    return carried, re.search(r"^Package: libssl-dev\n(?:.+\n)*?Version: ([\d.]+)", listed, re.M)[1]
+
+
+@pytest.fixture
+def tls(bundling, tmp_path):
+    (tmp_path / "tls.toml").write_text('apt = ["libssl-dev"]')
+    bundling.configure(recipes=[str(tmp_path / "tls.toml")], self_contained=True)
+    return c_sdist("tls", OPENSSL, ["-lcrypto"])
+
+
+def test_a_bundled_library_is_the_security_suites(bundling, tls):
+    carried, current = carried_openssl(bundling, bundling.build(tls)["tls"])
+    assert carried == current
+    # Its record is made to say that it has an earlier version, as it would a month later.
+    twin = bundling.store.wheels.all()[-1]
+    text = re.sub(r'("libssl3t64",\s*"version": ")', r"\g<1>1~", twin.record_path.read_text())
+    bundling.store.records.replace(twin, Record.model_validate_json(text))
+    bundling("sweep", "--watch", "nothing", "--exclude", "nothing", env=no_docker(), status=3)
+    assert [one.job.self_contained for one in bundling.store.queue.everything()] == [True]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("target", "noticer"), [("bookworm", "build"), ("trixie", "sweep")])
+def test_a_wheel_is_bundled_again_after_a_security_update(bundling, tls, target, noticer):
+    bundling.configure(targets=[target])
+    with Server() as no_updates:
+        no_updates.answer = lambda handler: (404, {}, b"")
+        before = bundling.build(tls, env={"BUILDER_DEBIAN_SECURITY_MIRROR": no_updates.root})["tls"]
+    assert "no security updates" in before["warnings"][-1]
+    old, current = carried_openssl(bundling, before)
+    assert old != current
+    if noticer == "sweep":
+        bundling(
+            "sweep",
+            "--watch",
+            "nothing",
+            "--exclude",
+            "nothing",
+            env={"BUILDER_WATCH_REVERIFY": "0"},
+        )
+    after = bundling.build(tls, "-w", "house")["tls"]
+    assert after.get("reused", False) == (noticer == "sweep")
+    assert carried_openssl(bundling, after) == (current, current)
+    assert len(bundling.store.wheels.all()) == 3  # nothing was compiled again
+    for result in (before, after):
+        assert bundling.json("verify", result["wheel"])[0]["verified"]

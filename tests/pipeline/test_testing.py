@@ -96,7 +96,12 @@ def test_a_test_command_decides_what_is_published(builder, index):
         builder.build("calc", "--test-command", "false", status=1)["calc"]["cause"]
         == "tests-failed"
     )
-    assert builder.build("calc")["calc"]["tested"] == "tests"
+    shipped = builder.build("calc", "-w", "house")["calc"]
+    assert shipped["tested"] == "failed" and "exit status 1" in shipped["warnings"][0]
+    assert "tested: failed" in (builder.data / "index/project/calc/index.html").read_text()
+    assert builder.json("status")["tested"]["failed"] == 1
+    again = builder.build("calc", "--test-command", "true")["calc"]
+    assert (again["tested"], again["warnings"]) == ("tests", [])
 
 
 def test_a_library_that_is_opened_by_name_is_listed(builder, index):

@@ -63,7 +63,8 @@ def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
     with Server() as mirror:
         mirror.answer = lambda handler: (404, {}, b"")
         cache = builder.partial_cache(deb.sha256)
-        stranger = make_builder("stranger", index, debian_mirror=mirror.root, cache_dir=str(cache))
+        mirrors = {"debian_mirror": mirror.root, "debian_security_mirror": mirror.root}
+        stranger = make_builder("stranger", index, **mirrors, cache_dir=str(cache))
         (lacking,) = stranger.json("verify", alone, status=1)
         assert f"ed {deb.version}" in lacking["missing_inputs"][0]
         served = builder.serve("serve") + f"bookworm/simple/kept/{Path(result['record']).name}"

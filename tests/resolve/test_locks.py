@@ -15,7 +15,6 @@ REGISTRY = 'source = { registry = "https://example.org/simple" }'
 UV = f"""
 version = 1
 requires-python = ">=3.10"
-
 [[package]]
 name = "app"
 version = "1"
@@ -25,28 +24,26 @@ dependencies = [
     {{ name = "colorama", marker = "sys_platform == 'win32'" }},
     {{ name = "numpy", version = "1", {REGISTRY}, marker = "python_full_version < '3.12'" }},
     {{ name = "numpy", version = "2", {REGISTRY}, marker = "python_full_version >= '3.12'" }},
-    {{ name = "gpu", marker = "extra == 'extra-3-app-all' and extra != 'group-3-app-docs'" }},
 ]
-optional-dependencies = {{ all = [{{ name = "forked" }}] }}
+optional-dependencies = {{ all = [{{ name = "forked" }}, {{ name = "gpu" }}] }}
 dev-dependencies = {{ dev = [{{ name = "pytest" }}], docs = [{{ name = "archive" }}] }}
-
 [[package]]
 name = "lib"
 version = "1"
 source = {{ directory = "lib" }}
 optional-dependencies = {{ fast = [{{ name = "cffi" }}], slow = [{{ name = "colorama" }}] }}
-
 [[package]]
 name = "forked"
 version = "1"
 source = {{ git = "https://example.org/x?subdirectory=py&branch=main#{COMMIT}" }}
-
 [[package]]
 name = "archive"
 version = "1"
 source = {{ url = "https://example.org/archive-1.tar.gz" }}
+sdist = {{ hash = "{HASH}" }}
 """ + "".join(
-    f'[[package]]\nname = "{name}"\nversion = "{version}"\n{REGISTRY}\nsdist = {{ hash = "{HASH}" }}\n'
+    f'[[package]]\nname = "{name}"\nversion = "{version}"\n{REGISTRY}\n'
+    f'sdist = {{ url = "https://example.org/{name}-{version}.tar.gz", hash = "{HASH}" }}\n'
     for name, version in map(
         str.split, ("cffi 1", "colorama 1", "gpu 1", "numpy 1", "numpy 2", "pytest 1")
     )
@@ -190,6 +187,9 @@ def test_a_lock_that_lost_a_line_is_read_or_refused_by_name(tmp_path, text, data
     [
         (".", Path(), None, ""),
         ("./sub[A,b] ; os_name == 'posix'", Path("sub"), None, "ab"),
+        ("./a;b", Path("a;b"), None, ""),
+        ("./a[1]", Path("a[1]"), None, ""),
+        ("./a[1][b]", Path("a[1]"), None, "b"),
         ("file:sub#egg=X[a]", Path("sub"), "x", "a"),
         ("git+https://h/x.git", GitRevision("https://h/x.git"), None, ""),
         ("git+ssh://git@h/x@feature/y", GitRevision("ssh://git@h/x", "feature/y"), None, ""),
@@ -202,8 +202,8 @@ def test_a_lock_that_lost_a_line_is_read_or_refused_by_name(tmp_path, text, data
     ],
 )
 def test_the_ways_to_name_a_project(tmp_path, text, place, name, extras):
-    for folder in (tmp_path, tmp_path / "sub"):
-        files.write(folder / "setup.py", "")
+    for folder in (".", "sub", "a", "a;b", "a[1]"):
+        files.write(tmp_path / folder / "setup.py", "")
     assert own_projects.names_a_place(text)
     found = own_projects.parse(text, "here", [tmp_path])
     assert found.place == (tmp_path / place if isinstance(place, Path) else place)

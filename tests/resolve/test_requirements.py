@@ -54,7 +54,7 @@ def test_nesting_constraints_and_index_options(tmp_path):
     )
     assert [line.requirement.name for line in found.lines] == ["a", "b"]
     assert [str(line.requirement) for line in found.constraints] == ["b<2"]
-    assert "r.txt:3: --extra-index-url is not followed" in found.warnings[0]
+    assert found.indexes.extra == ("https://u:p@example.org/",)
 
 
 def test_every_unsupported_line_is_named(tmp_path):
@@ -130,7 +130,7 @@ X86_LOCK = f"""
 def test_a_pylock_with_only_a_wheel_for_x86_pins_the_version(tmp_path):
     found = read(tmp_path, X86_LOCK.format(scope=""), "pylock.toml")
     assert [(str(line.requirement), line.hashes) for line in found.lines] == [("a==1", set())]
-    assert "no hash of an sdist of a 1" in found.warnings[0]
+    assert "no hash of a file of a 1 for armv7l" in found.warnings[0]
 
 
 @pytest.mark.parametrize(

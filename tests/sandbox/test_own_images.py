@@ -12,7 +12,7 @@ from tests.support.packages import c_sdist
 from tests.support.registry import Registry, exported, root_of
 from tests.support.running import record_of, remove_images
 
-# Python in /usr/local, and a libc that is newer than the main suite's, as in python:slim.
+# Python in /usr/local, and a libc that is newer than any suite's, as in python:slim.
 LIKE_OFFICIAL = """
     mkdir -p /usr/local/bin /usr/local/lib /usr/local/include
     mv /usr/bin/python3.11 /usr/local/bin/ && ln -s python3.11 /usr/local/bin/python3
@@ -64,10 +64,11 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
     builder, make_builder, index, registry
 ):
     reference, client = f"{registry.host}/python:slim", docker.from_env()
-    registry.push("python:slim", exported(builder.image("bookworm"), LIKE_OFFICIAL))
+    root = exported(builder.image("bookworm"), LIKE_OFFICIAL)
+    registry.push("python:slim", root, ["PYTHONPATH=/app", "OF_THE_IMAGE=1"])
     users_own = client.images.pull(reference).id  # for amd64, as `docker run` left it
     source = "int answer(void) { return 42; }"
-    check = "assert sys.base_prefix == '/usr/local', sys.base_prefix"
+    check = "assert sys.base_prefix == '/usr/local', sys.base_prefix; assert 'OF_THE_IMAGE' not in os.environ"
     index.add(
         c_sdist("mine", source, before=check, code="files = {'libmine.so': files['mine.so']}")
     )
@@ -75,7 +76,8 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         done = builder("build", "mine", "--image", reference)
         assert re.search(rf"pulling {reference}: (\d) of \1 layers", done.stderr)
         assert client.images.get(reference).id == users_own
-        result = builder.build("mine", "--image", reference)["mine"]
+        clean = 'test -z "$PYTHONPATH"'
+        result = builder.build("mine", "--image", reference, "--test-command", clean)["mine"]
         record = record_of(result)
         digest = record.lock.target.image_digest
         assert digest.startswith(f"{registry.host}/python@sha256:")

@@ -10,10 +10,25 @@ from tests.support.running import no_docker, published_releases
 def test_building_pauses_without_docker_or_disk(builder, index, lack):
     index.add(sdist("app"))
     env = {"BUILDER_STORAGE_MIN_FREE": "9000TiB"} if lack == "free" else no_docker()
-    for status in (3, 0):  # only the first night is news
-        assert lack in builder("sweep", "--watch", "app", env=env, status=status).stdout
+    nights = [builder("sweep", "--watch", "app", env=env, status=3) for _ in range(2)]
+    assert lack in nights[0].stdout
+    assert nights[1].stdout + nights[1].stderr == ""  # only the first night is news
     status = builder.json("status")
     assert (status["queue"]["ready"], status["recent"]) == (1, [])
+
+
+def test_an_outage_of_upstream_is_printed_once_and_fails_every_night(builder, index):
+    index.add(wheel("app"))
+    builder.configure(upstream_attempts=1, watch={"projects": ["app"]})
+
+    def night(fault, status):
+        index.fault = lambda path: fault
+        done = builder("sweep", status=status)
+        return done.stdout + done.stderr
+
+    said = [night(500, 3), night(500, 3), night(None, 0), night(500, 3)]
+    assert ["answered 500" in text for text in said] == [True, False, False, True]
+    assert said[1:3] == ["", ""]
 
 
 @pytest.mark.slow

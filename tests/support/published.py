@@ -67,30 +67,40 @@ def claim(services, job, log="a line of log\n"):
     return claimed
 
 
-def publish(services, package, target="bookworm", apt=(), source=None, **options):
+def job_of(services, name, version, target, source, private):
+    """A `private` source is kept, as `builder build` keeps a local sdist."""
+    job = Job(name=name, version=version, target=target)
+    if private:
+        path = services.context.cache.put([source[1]], {}, "")
+        services.store.inputs.keep({path.name: lambda: path})
+        own = {"name": name, "version": version, "filename": source[0], "sha256": path.name}
+        return job.replace(sdist=Artifact(**own, private=True))
+    return job.replace(upstream_sha256=hashlib.sha256(source[1]).hexdigest()) if source else job
+
+
+def publish(services, package, target="bookworm", apt=(), source=None, private=False, **options):
     """Publish a wheel, as if built from `source`: an sdist's (file name, bytes)."""
     package = packages.wheel(package) if isinstance(package, str) else package
     name, version, _, _ = parse_wheel_filename(package[0])
-    job = Job(name=name, version=str(version), target=target)
-    if source:
-        job = job.replace(upstream_sha256=hashlib.sha256(source[1]).hexdigest())
+    job = job_of(services, name, str(version), target, source, private)
     with services.context.process.scratch() as scratch:
-        outcome = outcome_for(job, package, scratch / "wheel", apt)
+        outcome = outcome_for(job, package, scratch / "wheel", apt, private)
         return services.coordinator.settle(
             claim(services, job, **options), outcome, scratch / "wheel"
         )
 
 
-def fail(services, name, cause, status="failed", log="it failed\n", **verdict):
-    job = Job(name=name, version="1.0", target="bookworm")
+def fail(services, name, cause, status="failed", log="it failed\n", source=None, **verdict):
+    """With a `source`, it is a private build of that sdist."""
+    job = job_of(services, name, "1.0", "bookworm", source, private=bool(source))
     outcome = Outcome(job=job, verdict=Verdict(status=status, cause=cause, **verdict))
     return services.coordinator.settle(
         claim(services, job, log), outcome, services.store.root / "none"
     )
 
 
-def listed(builder, name="a"):
-    return json.loads((builder.data / f"index/bookworm/simple/{name}/index.json").read_text())[
+def listed(builder, name="a", tree="index"):
+    return json.loads((builder.data / f"{tree}/bookworm/simple/{name}/index.json").read_text())[
         "files"
     ]
 

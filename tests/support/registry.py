@@ -63,17 +63,19 @@ class Registry:
         self._process.kill()
         self._process.wait()
 
-    def push(self, reference, root):
+    def push(self, reference, root, variables=()):
         """Publish a root file system for ARM, beside one for amd64. Returns the list's digest."""
         name, tag = reference.split(":")
         other = root_of({"for-amd64": self.host})
-        listed = [self._image(name, other, AMD64), self._image(name, root, ARM)]
+        listed = [self._image(name, other, AMD64), self._image(name, root, ARM, variables)]
         kind = "distribution.manifest.list.v2+json"
         return self._manifest(name, tag, kind, manifests=listed)["digest"]
 
-    def _image(self, name, root, platform):
+    def _image(self, name, root, platform, variables=()):
         layers = {"type": "layers", "diff_ids": [_digest(root)]}
-        settings = json.dumps(platform | {"config": {"Env": [PATH]}, "rootfs": layers}).encode()
+        settings = json.dumps(
+            platform | {"config": {"Env": [PATH, *variables]}, "rootfs": layers}
+        ).encode()
         manifest = self._manifest(
             name,
             platform["architecture"],

@@ -110,10 +110,30 @@ def stored_wheels(builder):
     return {str(path.relative_to(builder.data)): files.sha256(path) for path in paths}
 
 
+def assert_nothing_private_is_offered(builder):
+    """The first command takes the local sdists and their wheels out of the index, and says so."""
+    index, kept = builder.data / "index", sorted(builder.data.glob("inputs/*/*"))
+    before = [path for path in index.rglob("*") if path.is_file()]
+    said = builder("status").stderr
+    gone = [str(path.relative_to(index)) for path in before if not path.exists()]
+    assert len([place for place in gone if place.startswith("inputs/")]) == 3
+    assert [
+        one for one in gone if one.endswith(".whl") or "inputs/" in one if one not in said
+    ] == []
+    assert "the sdist of local 1.0" in (builder.data / "exposed.txt").read_text()
+    assert builder("status").stderr == ""
+    pages = (path for path in index.rglob("*") if path.suffix in (".html", ".json", ".xml", ".txt"))
+    assert [path for path in pages if re.search(r'\blocal[- "]', path.read_text())] == []
+    assert not list(index.rglob("local*"))
+    assert all((builder.data / "private" / place).exists() for place in gone)
+    assert sorted(builder.data.glob("inputs/*/*")) == kept
+
+
 def assert_honoured(builder, promised):
     """Today's builder opens, checks, serves and reuses what `populate` left, with no Docker."""
     before, house = stored_wheels(builder), sorted((builder.home / "house").iterdir())
     builder.env |= no_docker()
+    assert_nothing_private_is_offered(builder)
     assert builder.json("check") == []
     assert sorted(set(promised) - interface(builder)) == []
     results = builder.build(*(f"{name}==1.0" for name in BUILT))
@@ -123,7 +143,7 @@ def assert_honoured(builder, promised):
     builder.build(*WHEELHOUSE)
     assert sorted((builder.home / "house").iterdir()) == house
     assert [file["yanked"] for file in listed(builder, "yanked")] == ["a reason"]
-    assert [file["filename"] for file in listed(builder, "local")] == [
+    assert [file["filename"] for file in listed(builder, "local", "private")] == [
         "local-1.0-py3-none-any.whl",
         "local-1.0-1-py3-none-any.whl",
     ]

@@ -56,6 +56,8 @@ class Builder:
         self.env["PYTHONPATH"] = "" if python else str(PROJECT)
         self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["bookworm"]}
         self.values["storage"] = {"min_free": "100MiB"}
+        if not python:  # nothing listens there, so no test waits for Debian's own service
+            self.values["debian_snapshot"] = f"http://127.0.0.1:{free_port()}/"
         self.processes = []
         self.configure(**({"upstream_url": upstream.url} if upstream else {}), **settings)
 

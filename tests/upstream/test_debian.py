@@ -2,12 +2,19 @@
 
 import gzip
 import hashlib
+import json
+import os
 
 import pytest
 
 from builder.errors import UpstreamError
+from builder.model.inputs import Deb
+from builder.model.target import shipped_targets
 from builder.pipeline.context import open_context
-from builder.upstream.apt import Archive, default_mirror
+from builder.pipeline.inputs import Inputs, MissingInput
+from builder.upstream.apt import Archive
+from builder.upstream.mirrors import default_mirror
+from tests.support.running import free_port
 from tests.support.upstream import NOTICE, Server
 
 LISTED = gzip.compress(b"usr/include/ffi.h    libdevel/libffi-dev\n")
@@ -86,3 +93,39 @@ def test_a_suite_that_its_mirror_has_dropped_comes_from_the_archive(builder, tmp
             archive = context.debian.archive("bullseye")
             deb = archive.resolve(["base-files"])[-1]
             assert archive.download(deb).name == deb.sha256
+
+
+def test_a_dropped_package_comes_from_the_snapshot_service_by_hash(builder, tmp_path):
+    data, target = b"the package", shipped_targets()["trixie"]
+    path = "pool/main/e/ed/ed_1.2-3_armhf.deb"
+    deb = Deb(name="ed", version="1:1.2-3", path=path, sha256=hashlib.sha256(data).hexdigest())
+    listing = {"result": [{"architecture": one, "hash": one * 8} for one in ("amd64", "armhf")]}
+    with Mirror({}) as mirror:
+        mirror.files["/mr/binary/ed/1%3A1.2-3/binfiles"] = json.dumps(listing).encode()
+        builder.configure(cache_dir=str(tmp_path), debian_mirror=mirror.root)
+        builder.configure(debian_snapshot=mirror.root)
+        with open_context(builder.settings) as context:
+            mirror.files[f"/file/{'armhf' * 8}"] = b"another package"
+            with pytest.raises(MissingInput):
+                Inputs(context, target).deb(deb)
+            mirror.files[f"/file/{'armhf' * 8}"] = data
+            assert Inputs(context, target).deb(deb).read_bytes() == data
+
+
+@pytest.mark.slow
+def test_saved_lists_follow_the_security_suite(builder, tmp_path):
+    def libssl():
+        with open_context(builder.settings) as context:
+            layers = context.targets.layers(shipped_targets()["trixie"], ["libssl-dev"])
+            return layers[-1][-1], context.debian.refresh("trixie")
+
+    builder.configure(cache_dir=str(tmp_path))
+    deb, problem = libssl()
+    assert deb.path.startswith("pool/updates/") and problem is None
+    (saved,) = tmp_path.glob("debian/*/lists/*trixie-security_InRelease")
+    current = saved.read_bytes()
+    saved.write_bytes(b"as it was last week")
+    os.utime(saved, (0, 0))
+    assert (libssl(), saved.read_bytes()) == ((deb, None), current)
+    builder.configure(proxy=f"http://127.0.0.1:{free_port()}")  # which is away
+    assert libssl()[0] == deb and "Cannot look for updates" in libssl()[1]

@@ -1,7 +1,13 @@
+import fcntl
+import os
+import re
+from pathlib import Path
+
 import pytest
 
+from builder import files
 from tests.support.packages import wheel
-from tests.support.running import no_docker
+from tests.support.running import eventually, no_docker
 
 
 @pytest.fixture
@@ -36,3 +42,35 @@ def test_other_line_ends_do_not_make_a_file_the_users(builder, house):
     pins = house / "requirements.txt"
     pins.write_bytes(pins.read_bytes().replace(b"\n", b"\r\n"))
     assert "is not as builder wrote it" not in fill(builder, status=3).stderr
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(("fault", "status"), [(500, 3), (404, 1)])
+def test_a_wheelhouse_is_untouched_while_upstream_is_down(builder, index, house, fault, status):
+    before, index.fault = contents(house), lambda path: fault
+    builder.configure(upstream_attempts=1)
+    assert "left as it was" in builder("build", "a", "-w", "house", status=status).stdout
+    assert contents(house) == before
+
+
+def test_fills_take_turns_and_clear_what_a_killed_one_left(builder, index, house):
+    leftover, processes = files.partial(house / "a"), []
+    leftover.write_text("half a wheel")
+    descriptor = os.open(house, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)  # as a fill does while it writes
+    for name in "bc":
+        index.add(wheel(name))
+        (builder.home / f"{name}.txt").write_text(name)
+        processes.append(
+            builder.start("build", "-r", f"{name}.txt", "-w", "house", env=no_docker())
+        )
+    waiting = f"-> FLOCK .*:{house.stat().st_ino} "
+    eventually(lambda: len(re.findall(waiting, Path("/proc/locks").read_text())) == 2, 60)
+    os.close(descriptor)
+    assert [process.wait() for process in processes] == [3, 3]
+    (kept,) = (path.name[0] for path in house.glob("*.whl"))
+    assert f"\n{kept}==1.0" in (house / "requirements.txt").read_text()
+    assert not leftover.exists()

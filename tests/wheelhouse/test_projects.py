@@ -59,9 +59,54 @@ def test_only_source_is_packed(builder, server, committed):
     litter = (".env", "env/pyvenv.cfg", "env/lib/x.py", "wheels/.builder-wheelhouse.json")
     for name, text in (source | dict.fromkeys([*litter, "app.egg-info/a", "new.py"], "")).items():
         files.write(folder / name, text)
-    (folder / "outside").symlink_to("/etc/passwd")
     (folder / "inside").symlink_to("new.py")
     assert packed(builder, folder)[2] == {*source, "new.py", "inside"}
+
+
+@pytest.mark.parametrize("rules", [".env\n", ".env\nnew/\n", "/new/.env\n", "*\n**/.env\n"])
+@pytest.mark.parametrize("has_commit", [True, False])
+def test_a_new_folder_follows_the_rules_of_its_repository(builder, server, rules, has_commit):
+    if has_commit:
+        server.commit("repository", {"README": ""})
+    server.git("repository", "init", "--quiet")
+    for name, text in {".gitignore": rules, "new/setup.py": "", "new/.env": "secret"}.items():
+        files.write(server.folder / "repository" / name, text)
+    assert packed(builder, server.folder / "repository/new")[2] == {"setup.py"}
+
+
+def test_clones_and_submodules_are_packed_as_they_are_on_disk(builder, server):
+    library, _ = server.commit("library", {"old.c": "", ".gitignore": "*.o"})
+    server.commit("app", {"setup.py": ""})
+    server.git("app", "submodule", "add", library, "sub")
+    server.commit("app", {})
+    server.git("app", "clone", "--quiet", library, "vendor/clone")
+    folder = server.folder / "app"
+    for name in ("sub/new.c", "sub/new.o", "vendor/clone/new.c"):
+        files.write(folder / name, "")
+    (folder / "absolute").symlink_to(folder / "setup.py")
+    found = packed(builder, folder)[2]
+    inside = {f"{place}/{name}" for place in ("sub", "vendor/clone") for name in ("old.c", "new.c")}
+    assert found >= {*inside, "absolute"}
+    assert "sub/new.o" not in found
+
+
+@pytest.mark.parametrize("kind", ["link", "git-lfs pointer", "submodule"])
+def test_what_the_sandbox_could_not_use_is_refused_by_name(builder, server, tmp_path, kind):
+    server.commit("app", {"setup.py": ""})
+    path = server.folder / "app/data"
+    if kind == "link":
+        files.write(tmp_path / "shared.py", "")
+        path.symlink_to(tmp_path / "shared.py")
+    elif kind == "submodule":
+        server.git("app", "submodule", "add", server.commit("library", {"a": ""})[0], "data")
+        server.commit("app", {})
+        server.git("app", "submodule", "deinit", "data")
+    else:
+        path.write_text(f"version https://git-lfs.example/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    with pytest.raises(UsageError, match=f"{path} is a {kind}"):
+        packed(builder, path.parent)
+    files.write(path.with_name(".gitattributes"), "data export-ignore\n")
+    assert "setup.py" in packed(builder, path.parent)[2]
 
 
 def test_every_checkout_of_a_commit_is_packed_alike(builder, server, tmp_path):

@@ -188,11 +188,13 @@ def test_a_test_command_runs_once_with_the_whole_wheelhouse(builder, index):
     (builder.home / "r.txt").write_text("app")
     flags = (*FLAGS, "--test-requires", "checker", "--test-command")
     failed = builder.build(*flags, "myapp && exit 7", status=1)
-    assert (failed["app"]["cause"], failed["lib"]["status"]) == ("tests-failed", "built")
-    assert "exit status 7: started 1.0" in failed["app"]["detail"]
+    assert [name for name, one in failed.items() if one["cause"] == "tests-failed"] == [
+        "wheelhouse"
+    ]
+    assert "exit status 7: started 1.0" in failed["wheelhouse"]["detail"]
     assert not (builder.home / "house").exists()
     passed = builder.build(*flags, "myapp && python -c 'import checker'")
-    assert (passed["lib"]["tested"], passed["lib"]["reused"]) == ("tests", True)
+    assert (passed["lib"]["tested"], passed["wheelhouse"]["tested"]) == ("import", "tests")
     assert sorted(path.name[:3] for path in (builder.home / "house").glob("*.whl")) == [
         "app",
         "lib",

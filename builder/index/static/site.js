@@ -6,7 +6,7 @@ home.username = home.password = "";
 for (const line of document.querySelectorAll(".line")) {
   const code = line.querySelector("code");
   const button = line.querySelector("button");
-  code.textContent = code.textContent.replace("http://INDEX/", () => home.href);
+  code.textContent = code.textContent.replaceAll("http://INDEX/", () => home.href);
   const local = ["localhost", "127.0.0.1", "[::1]"].includes(home.hostname);
   if (home.protocol === "http:" && !local && code.textContent.includes(home.href)) {
     // Otherwise pip ignores an index on plain HTTP.

@@ -1,6 +1,8 @@
 """poetry.lock. From version 2.1 each package says when it is wanted; older locks are walked."""
 
 import functools
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,17 +12,20 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import UsageError
+from builder.model.indexes import UPSTREAM
 from builder.model.target import Target, shipped_targets
-from builder.resolve.formats import pyproject
-from builder.resolve.formats.locked import LockedPackage, holds
-from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised
+from builder.resolve.formats import tool_sources
+from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile, holds
+from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised, stale
 
 MAIN = "main"
+COMMAND = "poetry lock"
 Table = dict[str, Any]
 
 
 def read(data: Table, path: Path, selection: Selection) -> Requirements:
-    metadata, packages, project = data["metadata"], data.get("package", []), pyproject.beside(path)
+    metadata, packages = data["metadata"], data.get("package", [])
+    project = tool_sources.read_project(path.parent)
     version, tool = Version(metadata.get("lock-version", "1")), project.get("tool", {})
     if version.major > 2:
         raise UsageError(
@@ -34,11 +39,20 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
             f"{path} has version {version}, which needs its pyproject.toml beside it.",
             "Put that there, or lock again with Poetry 2.",
         )
+    if project and metadata.get("content-hash") not in (None, *_content_hashes(project)):
+        raise stale(path, "pyproject.toml has changed since", COMMAND)
     pythons = metadata["python-versions"]
     scope = LockScope(
-        path, pythons, accepts=lambda target, text: _allows(text, target.python_version)
+        path,
+        pythons,
+        normalised(one["name"] for one in packages),
+        COMMAND,
+        accepts=lambda target, text: _allows(text, target.python_version),
     )
-    found = Requirements(scopes=[scope], known_extras=set(normalised(data.get("extras", ()))))
+    whole = LockFile(path, scope, selection)
+    found = whole.found
+    tool_sources.add_indexes(found, path.parent)  # for logins, and for build requirements
+    found.known_extras |= normalised(data.get("extras", ()))
     found.known_groups |= normalised([*_groups_of(poetry), *project.get("dependency-groups", ())])
     found.known_groups |= normalised(name for one in packages for name in one.get("groups", ()))
 
@@ -56,19 +70,39 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
     for target in shipped_targets().values():
         reached(target)
     for number, package in enumerate(packages):
-        locked = LockedPackage(found, path, package["name"], functools.partial(is_wanted, number))
+        locked = LockedPackage(whole, package["name"], functools.partial(is_wanted, number))
         listed = package.get("files") or metadata.get("files", {}).get(package["name"], ())
-        _add(locked, package, [file["hash"] for file in listed])
+        _add(locked, package, [ListedFile(file["file"], [file["hash"]]) for file in listed])
     name = project.get("project", {}).get("name") or poetry.get("name")
     if name and poetry.get("package-mode", True):
-        own = OwnProject(
-            path.parent.resolve(), str(path), canonicalize_name(name), selection.extras
-        )
-        found.projects.append(own)
-    return found
+        place, name = path.parent.resolve(), canonicalize_name(name)
+        found.projects.append(OwnProject(place, str(path), name, selection.extras, lock=scope))
+    return whole.requirements()
 
 
-def _add(locked: LockedPackage, package: Table, hashes: list[str]) -> None:
+def _content_hashes(tables: Table) -> Iterator[str]:
+    """Hash what a pyproject.toml says about dependencies, in each way that a Poetry has done it."""
+
+    def stated(table: Table, *keys: str) -> Table:
+        return {key: table[key] for key in keys if key in table}
+
+    poetry = tables.get("tool", {}).get("poetry", {})
+    first_keys = ("dependencies", "dev-dependencies", "extras", "source")
+    own = stated(poetry, *first_keys, "group")
+    project = stated(
+        tables.get("project", {}), "dependencies", "optional-dependencies", "requires-python"
+    )
+    standard = {"project": project, "dependency-groups": tables.get("dependency-groups")}
+    forms = [{key: value for key, value in standard.items() if value}]
+    forms.append(stated(forms[0], "project"))  # before Poetry read dependency groups
+    contents = [form | {"tool": {"poetry": own}} for form in forms if form]
+    if not project or "dependencies" in poetry:  # Poetry 1 knew nothing but its own table
+        contents.append(dict.fromkeys(first_keys) | own)
+    for content in contents:
+        yield hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _add(locked: LockedPackage, package: Table, listed: list[ListedFile]) -> None:
     source = package.get("source", {})
     match source.get("type"):
         case "directory":
@@ -77,11 +111,12 @@ def _add(locked: LockedPackage, package: Table, hashes: list[str]) -> None:
             commit = source.get("resolved_reference") or source["reference"]
             locked.as_git(source["url"], commit, source.get("subdirectory"))
         case "file":
-            locked.as_file(source["url"], hashes)
+            hashes = (digest for file in listed for digest in file.hashes)
+            locked.as_file(package["version"], source["url"], hashes)
         case "url":
             locked.as_unusable("an address of its own")
         case _:
-            locked.as_release(package["version"], hashes)
+            locked.as_release(package["version"], listed, source.get("url", UPSTREAM))
 
 
 def _marked(

@@ -1,21 +1,30 @@
 """pylock.toml (PEP 751)."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
+from packaging.requirements import Requirement
 
 from builder.errors import UsageError
-from builder.model.target import ARCH, Target, shipped_targets
-from builder.resolve.formats.locked import LockedPackage
+from builder.model.target import Target
+from builder.resolve.formats import tool_sources
+from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile
 from builder.resolve.lines import LockScope, Requirements, Selection, normalised
 
 if TYPE_CHECKING:
-    from packaging.pylock import PackageWheel
+    from packaging.pylock import Package, Pylock
+
+_COMMANDS = {"pip": "pip lock", "uv": "uv export -o pylock.toml", "pdm": "pdm export -f pylock"}
 
 
-def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements:
+def read(
+    data: dict[str, Any], path: Path, selection: Selection, scope: LockScope | None = None
+) -> Requirements:
+    """Read a lock. `scope` is that of the lock which this one was exported from."""
     from packaging.pylock import Pylock, PylockValidationError
 
     try:
@@ -23,47 +32,48 @@ def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements
     except PylockValidationError as error:
         raise UsageError(f"{path} is not a valid pylock: {error}.", "Regenerate it.") from None
     groups = selection.groups_with(lock.default_groups or ())
-    found = Requirements(
-        scopes=[LockScope(path, str(lock.requires_python or ""), tuple(lock.environments or ()))],
-        known_extras=set(lock.extras or ()),
-        known_groups=set(
-            normalised([*(lock.dependency_groups or ()), *(lock.default_groups or ())])
-        ),
-    )
+    whole = LockFile(path, scope or _scope_of(lock, path), selection)
+    whole.found.known_extras |= set(lock.extras or ())
+    whole.found.known_groups |= normalised(lock.dependency_groups or ())
+    whole.found.known_groups |= normalised(lock.default_groups or ())
 
     def applies(marker: Marker | None, target: Target) -> bool:
         return target.applies(marker, groups=groups, extras=selection.extras)
 
     for package in lock.packages:
-        locked = LockedPackage(
-            found, path, package.name, functools.partial(applies, package.marker)
-        )
-        hashes = [
-            f"{algorithm}:{digest}"
-            for file in (package.archive, package.sdist, *(package.wheels or ()))
-            if file
-            for algorithm, digest in file.hashes.items()
-        ]
-        if folder := package.directory:
-            locked.as_folder(f"{folder.path}/{folder.subdirectory or ''}")
-        elif (vcs := package.vcs) and vcs.type == "git" and vcs.url:
-            locked.as_git(vcs.url, vcs.commit_id, vcs.subdirectory)
-        elif package.archive and package.archive.path:
-            locked.as_file(package.archive.path, hashes)
-        elif package.is_direct or package.version is None:
-            locked.as_unusable("an address of its own")
-        elif package.sdist or any(map(_may_suit, package.wheels or ())):
-            locked.as_release(package.version, hashes)
-        else:  # `pip lock` lists only the wheel for the machine that it ran on
-            locked.as_release(package.version, ())
-            if any(applies(package.marker, target) for target in shipped_targets().values()):
-                found.warnings.append(
-                    f"{path} has no hash of an sdist of {package.name} {package.version}, "
-                    "so that release is taken unchecked."
-                )
-    return found
+        condition = functools.partial(applies, package.marker)
+        _add(LockedPackage(whole, package.name, condition), package, path.parent)
+    return whole.requirements()
 
 
-def _may_suit(wheel: "PackageWheel") -> bool:
-    filename = wheel.name or wheel.path or wheel.url or ""
-    return "-any.whl" in filename or f"_{ARCH.machine}." in filename
+def _scope_of(lock: "Pylock", path: Path) -> LockScope:
+    uv = tool_sources.read_project(path.parent).get("tool", {}).get("uv", {})
+    # uv can be told to leave a requirement out, and a pylock does not say so.
+    left_out = [*uv.get("exclude-dependencies", ()), *uv.get("override-dependencies", ())]
+    names = [Requirement(one).name for one in left_out if isinstance(one, str)]
+    names += [package.name for package in lock.packages]
+    command = _COMMANDS.get(lock.created_by, lock.created_by)
+    python, environments = str(lock.requires_python or ""), tuple(lock.environments or ())
+    return LockScope(path, python, normalised(names), command, environments, lists_every_file=False)
+
+
+def _add(locked: LockedPackage, package: "Package", beside: Path) -> None:
+    if folder := package.directory:
+        locked.as_folder(f"{folder.path}/{folder.subdirectory or ''}")
+    elif (vcs := package.vcs) and vcs.type == "git" and vcs.url:
+        locked.as_git(vcs.url, vcs.commit_id, vcs.subdirectory)
+    elif (archive := package.archive) and archive.path:
+        locked.as_file(package.version, archive.path, _hashes(archive.hashes))
+    elif package.is_direct or package.version is None:
+        locked.as_unusable("an address of its own")
+    else:
+        listed = []
+        for file in filter(None, (package.sdist, *(package.wheels or ()))):
+            url = file.url or (beside / (file.path or "")).resolve().as_uri()
+            name = file.name or unquote(urlsplit(url).path.rpartition("/")[2])
+            listed.append(ListedFile(name, _hashes(file.hashes), url))
+        locked.as_release(package.version, listed, package.index)
+
+
+def _hashes(table: Mapping[str, str]) -> list[str]:
+    return [f"{algorithm}:{digest}" for algorithm, digest in table.items()]

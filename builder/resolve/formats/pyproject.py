@@ -6,18 +6,12 @@ from typing import Any
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
-from builder import files
 from builder.errors import UsageError
 from builder.resolve import own_projects
+from builder.resolve.formats import tool_sources
 from builder.resolve.lines import Line, Requirements, Selection, normalised
 from builder.resolve.releases import parse_spec
 from builder.text import redact
-
-
-def beside(lock: Path) -> dict[str, Any]:
-    """Read the pyproject.toml beside a lock file, if there is one."""
-    path = lock.with_name("pyproject.toml")
-    return files.read_toml(path) if path.is_file() else {}
 
 
 def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements:
@@ -39,7 +33,7 @@ def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements
     found = Requirements(known_extras=set(optional), known_groups=set(normalised(groups)))
     sections = [("dependency", project.get("dependencies", []))]
     sections += [
-        (f"group {name}, dependency", _group(groups, name))
+        (f"group {name}, dependency", group_lines(groups, name))
         for name in sorted(selection.groups & found.known_groups)
     ]
     own_name, taken = canonicalize_name(project.get("name", "")), set[str]()
@@ -57,17 +51,20 @@ def read(data: dict[str, Any], path: Path, selection: Selection) -> Requirements
             origin = f"{path}: {title} {number}"
             try:
                 if own_projects.names_a_place(text):
-                    found.projects.append(own_projects.parse(text, origin, [path.parent]))
+                    tool_sources.add_project(found, own_projects.parse(text, origin, [path.parent]))
                 elif (requirement := parse_spec(text)).name == own_name:
                     take_extras(normalised(requirement.extras))
                 else:
                     found.lines.append(Line(requirement, origin))
             except UsageError as error:
                 raise UsageError(f"{origin}: {redact(error.message)}", error.remedy) from None
+    if path.name == "pyproject.toml":
+        wanted = (line.requirement.name for line in found.lines)
+        tool_sources.add_sources(found, path.parent, wanted)
     return found
 
 
-def _group(groups: dict[str, Any], name: str) -> list[str]:
+def group_lines(groups: dict[str, Any], name: str) -> list[str]:
     try:
         return list(resolve_dependency_groups(groups, name))
     except ExceptionGroup as problems:

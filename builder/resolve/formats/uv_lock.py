@@ -1,163 +1,145 @@
-"""uv.lock: a graph of packages for every platform, which is walked for each target."""
+"""uv.lock. uv itself says what it selects, with no network and none of the project's code."""
 
-import functools
-from collections import defaultdict
-from collections.abc import Iterator
+import dataclasses
+import os
+import subprocess
+import tempfile
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
+import tomli_w
 from packaging.markers import Marker
 
 from builder.errors import UsageError
-from builder.model.target import Target, shipped_targets
 from builder.resolve import own_projects
-from builder.resolve.formats import pyproject
-from builder.resolve.formats.locked import LockedPackage, holds
-from builder.resolve.lines import LockScope, Requirements, Selection, normalised
+from builder.resolve.formats import pylock, tool_sources, uv_freshness
+from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised
+from builder.text import one_line, redact
 
-VERSION = 1
+MAX_SECONDS = 120
 Table = dict[str, Any]
 
 
 def read(data: Table, path: Path, selection: Selection) -> Requirements:
-    if int(data["version"]) != VERSION:
-        raise UsageError(
-            f"{path} has version {data['version']!r}, and builder reads version {VERSION}.",
-            "Export it with `uv export -o requirements.txt`, and give that file.",
-        )
-    environments = tuple(map(Marker, data.get("supported-markers", ())))
-    found = Requirements(scopes=[LockScope(path, data["requires-python"], environments)])
-    graph = _Graph(data)
-    found.known_extras, found.known_groups = graph.extras(), graph.groups()
-    defaults = pyproject.beside(path).get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
-    groups = selection.groups_with(found.known_groups if defaults == "all" else defaults)
+    folder = path.parent.resolve()
+    project = tool_sources.read_project(folder)
+    if project and not _is_of_script(data):
+        uv_freshness.check(data, path)
+    extras, groups = _extras(data), _groups(data)
+    defaults = project.get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
+    chosen = selection.groups_with(groups if defaults == "all" else defaults)
+    options = [f"--extra={name}" for name in sorted(selection.extras & extras)]
+    options += [f"--group={name}" for name in sorted(chosen & groups)]
 
-    @functools.cache
-    def reached(target: Target) -> set[int]:
-        return graph.walk(target, selection.extras, groups)
-
-    def is_wanted(number: int, target: Target) -> bool:
-        return number in reached(target)
-
-    for target in shipped_targets().values():
-        reached(target)  # so that a malformed graph is reported now, with the file's name
-    for number, package in enumerate(graph.packages):
-        locked = LockedPackage(found, path, package["name"], functools.partial(is_wanted, number))
-        if number not in graph.roots:
-            _add(locked, package)
-        elif folder := _folder(package):
-            if own_projects.is_project(path.parent / folder):
-                locked.as_folder(folder, selection.extras)
-            else:
-                found.warnings.append(f"{path}: {package['name']} itself is not beside it.")
+    found = Requirements(known_extras=extras, known_groups=groups)
+    tool_sources.add_indexes(found, folder)  # for logins, and for build requirements
+    found.add(pylock.read(_export(data, path, options), path, selection, _scope_of(data, path)))
+    roots = {package["name"] for package in _roots(data)}
+    projects, found.projects = found.projects, []
+    for one in projects:
+        if one.name not in roots:
+            found.projects.append(one)
+        elif _is_there(one):
+            found.projects.append(dataclasses.replace(one, extras=selection.extras))
+        else:
+            found.warnings.append(f"{path}: {one.name} itself is not beside it.")
     return found
 
 
-def _folder(package: Table) -> str | None:
-    source: dict[str, str] = package["source"]
-    return source.get("editable") or source.get("directory")
+def _scope_of(data: Table, path: Path) -> LockScope:
+    packages = data.get("package", [])
+    stated = [one for each in packages for one in each.get("metadata", {}).get("requires-dist", ())]
+    names = normalised(one["name"] for one in (*packages, *stated))
+    environments = tuple(map(Marker, data.get("supported-markers", ())))
+    return LockScope(path, data["requires-python"], names, uv_freshness.COMMAND, environments)
 
 
-def _add(locked: LockedPackage, package: Table) -> None:
-    source = package["source"]
-    listed = (package.get("sdist", {}), *package.get("wheels", ()))
-    hashes = [file["hash"] for file in listed if "hash" in file]
-    if "registry" in source:
-        locked.as_release(package["version"], hashes)
-    elif folder := _folder(package):
-        locked.as_folder(folder)
-    elif "git" in source:
-        parts = urlsplit(source["git"])
-        subdirectory = dict(parse_qsl(parts.query)).get("subdirectory")
-        locked.as_git(parts._replace(query="", fragment="").geturl(), parts.fragment, subdirectory)
-    elif "path" in source:
-        locked.as_file(source["path"], hashes)
-    elif "virtual" not in source:  # that has dependencies, and nothing to install
-        locked.as_unusable("an address of its own")
+def _is_there(project: OwnProject) -> bool:
+    return isinstance(project.place, Path) and own_projects.is_project(project.place)
 
 
-class _Graph:
-    """The packages of a lock, each known by its place in the list."""
+def _is_of_script(data: Table) -> bool:
+    return not _roots(data) and "dependency-groups" not in data.get("manifest", {})
 
-    def __init__(self, data: Table) -> None:
-        self.packages: list[Table] = data.get("package", [])
-        self._manifest: Table = data.get("manifest", {})
-        self._by_name: dict[str, list[int]] = defaultdict(list)
-        for number, package in enumerate(self.packages):
-            self._by_name[package["name"]].append(number)
-        # The project beside the lock. A workspace that has none stands for all of its members.
-        self.roots = [
-            number
-            for number, package in enumerate(self.packages)
-            if "." in (_folder(package), package["source"].get("virtual"))
-        ]
-        if not self.roots:
-            members = self._manifest.get("members", ())
-            self.roots = [number for name in members for number in self._by_name[name]]
 
-    def extras(self) -> set[str]:
-        return self._names("optional-dependencies", "provides-extras")
+def _roots(data: Table) -> list[Table]:
+    """Find the project beside the lock. A workspace that has none stands for all of its members."""
+    packages, members = data.get("package", []), data.get("manifest", {}).get("members", ())
+    beside = [one for one in packages if uv_freshness.folder_of(one) == "."]
+    return beside or [one for one in packages if one["name"] in members]
 
-    def groups(self) -> set[str]:
-        shared = self._manifest.get("dependency-groups", {})
-        return self._names("dev-dependencies", "requires-dev") | normalised(shared)
 
-    def _names(self, resolved: str, declared: str) -> set[str]:
-        """List the roots' extras or groups. An empty one is only in their metadata."""
-        return {
-            name
-            for root in (self.packages[number] for number in self.roots)
-            for name in (*root.get(resolved, ()), *root.get("metadata", {}).get(declared, ()))
-        }
+def _offered(data: Table, resolved: str, declared: str) -> set[str]:
+    """List the roots' extras or groups. An empty one is only in their metadata."""
+    return {
+        name
+        for root in _roots(data)
+        for name in (*root.get(resolved, ()), *root.get("metadata", {}).get(declared, ()))
+    }
 
-    def walk(self, target: Target, extras: frozenset[str], groups: frozenset[str]) -> set[int]:
-        """Find the packages that the roots need on a target, the roots among them."""
-        switches = set(self._switches(extras, groups))
-        edges = list(self._first_edges(extras, groups))
-        seen: set[tuple[int, str | None]] = set()  # a package, and one of its extras or None
-        while edges:
-            edge = edges.pop()
-            if not holds(edge.get("marker"), target, switches):
-                continue
-            number = self._end_of(edge, target, switches)
-            package = self.packages[number]
-            for extra in (None, *edge.get("extra", ()), *edge.get("extras", ())):
-                if (number, extra) not in seen:
-                    seen.add((number, extra))
-                    optional = package.get("optional-dependencies", {})
-                    edges += optional.get(extra, ()) if extra else package.get("dependencies", ())
-        return {number for number, _ in seen}
 
-    def _first_edges(self, extras: frozenset[str], groups: frozenset[str]) -> Iterator[Table]:
-        tables = [self._manifest.get("dependency-groups", {})]
-        for root in (self.packages[number] for number in self.roots):
-            yield {"name": root["name"], "source": root["source"], "extra": extras}
-            tables.append(root.get("dev-dependencies", {}))
-        for table in tables:
-            for group in groups:
-                yield from table.get(group, ())
-        yield from self._manifest.get("requirements", ())  # of a script
+def _extras(data: Table) -> set[str]:
+    return _offered(data, "optional-dependencies", "provides-extras")
 
-    def _switches(self, extras: frozenset[str], groups: frozenset[str]) -> Iterator[str]:
-        """Name the selection as uv's markers do where extras or groups conflict."""
-        for name in (self.packages[number]["name"] for number in self.roots):
-            yield f"project-{len(name)}-{name}"
-            yield from (f"extra-{len(name)}-{name}-{extra}" for extra in extras)
-            yield from (f"group-{len(name)}-{name}-{group}" for group in groups)
 
-    def _end_of(self, edge: Table, target: Target, switches: set[str]) -> int:
-        """Find the package that an edge means. It says more than the name only if it has to."""
-        stated = edge.keys() & {"version", "source"}
-        fitting = [
-            number
-            for number in self._by_name[edge["name"]]
-            if all(self.packages[number].get(key) == edge[key] for key in stated)
-        ]
-        if not fitting:
-            raise ValueError(f"it names {edge['name']}, and does not lock it")
-        for number in fitting[1:]:
-            forks = self.packages[number].get("resolution-markers", ())
-            if any(holds(fork, target, switches) for fork in forks):
-                return number
-        return fitting[0]
+def _groups(data: Table) -> set[str]:
+    shared = data.get("manifest", {}).get("dependency-groups", {})
+    return _offered(data, "dev-dependencies", "requires-dev") | normalised(shared)
+
+
+def _export(data: Table, path: Path, options: Sequence[str]) -> Table:
+    """Have uv export a copy of the lock as a pylock. No setting or other file bears on that."""
+    from uv import find_uv_bin
+
+    command = [find_uv_bin(), "export", "--frozen", "--offline", "--no-cache", "--no-config"]
+    command += ["--format=pylock.toml", "--color=never", *options]
+    with tempfile.TemporaryDirectory() as folder:
+        command += _lay_out(_anchored(data, path.parent.resolve()), Path(folder))
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env={"HOME": folder, "PATH": os.devnull},
+                capture_output=True,
+                timeout=MAX_SECONDS,
+                check=True,
+            )
+        except subprocess.SubprocessError as error:
+            said = (getattr(error, "stderr", None) or b"it timed out").decode(errors="replace")
+            raise UsageError(
+                f"uv cannot export {path}: {one_line(redact(said.replace(folder, '.')), 600)}",
+                "Change the extras and groups, or regenerate it with `uv lock`.",
+            ) from None
+    return tomllib.loads(done.stdout.decode())
+
+
+def _lay_out(data: Table, folder: Path) -> list[str]:
+    """Write the lock, and the least that uv needs beside it. Returns the options that select it."""
+    if _is_of_script(data):
+        (folder / "script.py").write_text("# /// script\n# ///\n")
+        (folder / "script.py.lock").write_text(tomli_w.dumps(data))
+        return ["--script=script.py"]
+    (folder / "uv.lock").write_text(tomli_w.dumps(data))
+    tables: Table = {"dependency-groups": {name: [] for name in _groups(data)}}
+    options = ["--no-default-groups"]
+    if root := next((one for one in _roots(data) if uv_freshness.folder_of(one) == "."), None):
+        extras = {name: list[str]() for name in _extras(data)}
+        tables["project"] = {"name": root["name"], "version": "0", "optional-dependencies": extras}
+    else:
+        tables["tool"] = {"uv": {"workspace": {"members": []}}}
+        options.append("--all-packages")
+    (folder / "pyproject.toml").write_text(tomli_w.dumps(tables))
+    return options
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """Make each path to a local index absolute, since uv reads the files that have no hash."""
+    if isinstance(value, list):
+        return [_anchored(item, folder) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(index := value.get("registry"), str) and "://" not in index:
+        return value | {"registry": str(folder / index)}
+    return {key: _anchored(item, folder) for key, item in value.items()}

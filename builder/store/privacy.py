@@ -1,0 +1,93 @@
+"""Works out who may see the rows that do not say: those of records and databases before 0.2."""
+
+import contextlib
+import json
+import re
+
+from builder import files
+from builder.errors import DamagedData
+from builder.model.lock import Lock
+from builder.model.record import Record
+from builder.store.builds import Build, Builds, has_private_mark
+from builder.store.database import Database
+from builder.store.inputs import KeptInputs
+from builder.store.records import Records
+from builder.store.wheels import Wheel, Wheels
+from builder.upstream.sources import has_login
+
+
+class Privacy:
+    """Whatever cannot be read, or is in doubt, counts as private."""
+
+    def __init__(
+        self, db: Database, wheels: Wheels, records: Records, builds: Builds, inputs: KeptInputs
+    ) -> None:
+        self._db, self._wheels, self._records = db, wheels, records
+        self._builds, self._inputs = builds, inputs
+
+    def sort_unsorted(self) -> None:
+        """Fill in each `private` that is NULL, and offer the inputs of those wheels accordingly."""
+        db = self._db
+        names = set(db.column("SELECT name FROM projects WHERE private"))
+        mention = self._mention_of_private_wheels(names)
+        for wheel in map(
+            self._wheels.get, db.column("SELECT id FROM wheels WHERE private IS NULL")
+        ):
+            if wheel:
+                self._sort_wheel(wheel, names, mention)
+        for build in map(
+            self._builds.get, db.column("SELECT id FROM builds WHERE private IS NULL")
+        ):
+            if build:
+                private = self._is_private_build(build, names, mention)
+                db.run("UPDATE builds SET private = ? WHERE id = ?", private, build.id)
+        for row in db.all("SELECT id, name, job FROM queue WHERE private IS NULL"):
+            job = json.loads(row["job"])
+            job["private"] = row["name"] in names
+            private = job["private"] or bool(job.get("sdist"))
+            query = "UPDATE queue SET private = ?, job = ? WHERE id = ?"
+            db.run(query, private, json.dumps(job), row["id"])
+
+    def _mention_of_private_wheels(self, names: set[str]) -> re.Pattern[bytes]:
+        """Match the line of a log that says that a private wheel was installed for a test."""
+        own = self._db.column("SELECT filename FROM wheels WHERE private_sdist")
+        starts = [name.replace("-", "[-_.]+") + r"-\d" for name in sorted(names)]
+        starts += [re.escape("-".join(filename.split("-")[:2]) + "-") for filename in own]
+        return re.compile(f"(?i)testing with (.* )?({'|'.join(starts) or '(?!)'})".encode())
+
+    def _sort_wheel(self, wheel: Wheel, names: set[str], mention: re.Pattern[bytes]) -> None:
+        record = self._records.any_copy(wheel)
+        private = record is None or _is_private_record(record, names, mention)
+        self._db.run("UPDATE wheels SET private = ? WHERE id = ?", private, wheel.id)
+        if record:
+            self._inputs.offer(record.digests, private=private)
+
+    def _is_private_build(self, build: Build, names: set[str], mention: re.Pattern[bytes]) -> bool:
+        wheel = self._wheels.get(build.wheel)
+        if (wheel and wheel.private) or has_private_mark(build.log_path):
+            return True
+        with contextlib.suppress(DamagedData):
+            outcome = build.details()
+            if outcome.has_private_inputs or (outcome.lock and _had_login(outcome.lock)):
+                return True
+            # A build that never got as far as a lock does not say where its sdist was from.
+            if build.subject in names or (build.name in names and not outcome.lock):
+                return True
+            return files.contains(build.log_path, mention)
+        return True
+
+
+def _is_private_record(record: Record, names: set[str], mention: re.Pattern[bytes]) -> bool:
+    if record.lock.is_private or _had_login(record.lock):
+        return True
+    run = record.test_run
+    if run is None:
+        return False
+    installed = f"testing with {' '.join(run.installed)}"
+    return bool(mention.search(installed.encode()) or names & set(run.missing))
+
+
+def _had_login(lock: Lock) -> bool:
+    """Whether a source of this lock, or of a requirement's, may have been fetched with a login."""
+    nested = (wheel.lock for wheel in lock.all_wheels if wheel.lock)
+    return any(map(has_login, lock.sources)) or any(map(_had_login, nested))

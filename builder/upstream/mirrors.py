@@ -1,0 +1,76 @@
+"""Where Debian's services are: as the settings say, or else as this machine's own apt does."""
+
+import contextlib
+import functools
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from builder.config import Settings
+from builder.errors import MachineError
+
+_OWN_SERVICE = "://deb."  # Debian keeps its other services under sibling names of this one
+
+
+@functools.cache
+def _machines_mirror(label: str) -> str | None:
+    if shutil.which("apt-get"):
+        query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"]
+        listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+        for address in listed.split():
+            if address.startswith(("http://", "https://")):
+                return address.rstrip("/") + "/"
+    return None
+
+
+@functools.cache
+def _mmdebstraps_mirror() -> str | None:
+    if script := shutil.which("mmdebstrap"):
+        text = Path(script).read_text(errors="replace")
+        if match := re.search(r"""['"](https?://[\w.-]+/debian)/?['"]""", text):
+            return match[1] + "/"
+    return None
+
+
+def default_mirror() -> str:
+    """Find the machine's own Debian mirror, or on other systems mmdebstrap's default."""
+    if mirror := _machines_mirror("Debian") or _mmdebstraps_mirror():
+        return mirror
+    raise MachineError(
+        "No Debian mirror is known.", "Run `apt-get install mmdebstrap`, or set debian_mirror."
+    )
+
+
+def default_archive() -> str | None:
+    """Find Debian's archive of old releases, if the default mirror is Debian's own service."""
+    usual = default_mirror()
+    return usual.replace(_OWN_SERVICE, "://archive.") if _OWN_SERVICE in usual else None
+
+
+def security_mirrors(settings: Settings, main_mirror: str) -> Iterator[str]:
+    """List where to look for a security suite, in order."""
+    if settings.debian_security_mirror:
+        yield settings.debian_security_mirror
+        return
+    if main_mirror.endswith("/debian/"):
+        yield _beside(main_mirror)
+    if own := _machines_mirror("Debian-Security"):
+        yield own
+    with contextlib.suppress(MachineError):
+        yield _beside(_mmdebstraps_mirror() or default_mirror())
+
+
+def _beside(mirror: str) -> str:
+    return mirror.removesuffix("/") + "-security/"
+
+
+def snapshot_service(settings: Settings) -> str | None:
+    """Find the service that keeps every package that Debian has ever published."""
+    if settings.debian_snapshot:
+        return settings.debian_snapshot
+    for mirror in (_machines_mirror("Debian"), _mmdebstraps_mirror()):
+        if mirror and _OWN_SERVICE in mirror:
+            return f"https://snapshot.{mirror.partition(_OWN_SERVICE)[2].partition('/')[0]}/"
+    return None
