@@ -14,6 +14,7 @@ from builder.model.job import Job, Outcome, Verdict
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.resolve.metadata import wheel_metadata
 from builder.store import reports
+from builder.store.builds import has_private_mark
 from builder.store.database import DATABASE, decoding
 from builder.store.records import COMPLETE, record_files
 from builder.store.store import Store
