@@ -33,7 +33,7 @@ def test_verify_names_the_files_and_sections_that_differ(builder):
         ("noise.bin", []),
     ]
     assert "trying again with emulated compilers" in Path(result["log"]).read_text()
-    assert "a rebuild differed" in (builder.data / "index/project/dice/index.html").read_text()
+    assert "a rebuild differed" in (builder.data / "private/project/dice/index.html").read_text()
     forced = builder.build((name, data), "--force")["dice"]
     assert Path(forced["wheel"]).name == "dice-1.0-1-py3-none-linux_armv7l.whl"
     assert Path(first["wheel"]).exists()

@@ -199,4 +199,5 @@ def _allows(constraint: str, version: str) -> bool:
     """Apply a constraint in Poetry's own syntax, such as `^3.9 || ~2.7`."""
     from poetry.core.constraints import version as poetry
 
-    return poetry.parse_constraint(constraint).allows(poetry.Version.parse(version))
+    plain = constraint.replace("(", "").replace(")", "")  # Poetry 1.1 wrote some in brackets
+    return poetry.parse_constraint(plain).allows(poetry.Version.parse(version))

@@ -7,7 +7,7 @@ project's code. A lock states what each project required, which is enough.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from packaging.markers import Marker
@@ -26,6 +26,13 @@ Table = dict[str, Any]
 _PLACES = {"directory", "editable", "git", "path", "url", "virtual"}
 
 
+class _Terms(NamedTuple):
+    """How the requirements of one lock are compared."""
+
+    systems: Sequence[Target]  # on which their markers must agree
+    placed: set[str]  # the projects that are from no index, of which uv keeps no specifier
+
+
 def folder_of(package: Table) -> str | None:
     """The folder of a locked package that is a project, whether or not it is to be installed."""
     source: dict[str, str] = package["source"]
@@ -35,16 +42,19 @@ def folder_of(package: Table) -> str | None:
 def check(data: Table, path: Path) -> None:
     """Raise UsageError if the lock is not that of the projects as they are now."""
     root, python = path.parent, data["requires-python"]
-    systems = [system for system in every_system() if system.accepts(python)]
-    if change := _workspace_change(data, root, systems):
+    terms = _Terms(
+        systems=[system for system in every_system() if system.accepts(python)],
+        placed={one["name"] for one in data.get("package", []) if "registry" not in one["source"]},
+    )
+    if change := _workspace_change(data, root, terms):
         raise stale(path, f"{root / 'pyproject.toml'} has changed {change}", COMMAND)
     for package in data.get("package", []):
         folder = folder_of(package)
-        if folder and (change := _project_change(package, root / folder, systems)):
+        if folder and (change := _project_change(package, root / folder, terms)):
             raise stale(path, f"{root / folder / 'pyproject.toml'} has changed {change}", COMMAND)
 
 
-def _workspace_change(data: Table, root: Path, systems: Sequence[Target]) -> str | None:
+def _workspace_change(data: Table, root: Path, terms: _Terms) -> str | None:
     tables, manifest = tool_sources.read_project(root), data.get("manifest", {})
     locked = {
         (root / folder).resolve() for one in data.get("package", ()) if (folder := folder_of(one))
@@ -55,18 +65,18 @@ def _workspace_change(data: Table, root: Path, systems: Sequence[Target]) -> str
     for setting, key in (("override", "overrides"), ("constraint", "constraints")):
         stated = uv.get(f"{setting}-dependencies", [])
         is_plain = all(isinstance(one, str) for one in stated)  # else it is for one package only
-        if is_plain and _difference({"": stated}, {"": manifest.get(key, [])}, systems):
+        if is_plain and _difference({"": stated}, {"": manifest.get(key, [])}, terms):
             return f"its {key}"
     stated, excludes = uv.get("exclude-dependencies", []), manifest.get("excludes", [])
     is_plain = all(isinstance(one, str) for one in (*stated, *excludes))
     if is_plain and normalised(stated) != normalised(excludes):
         return "what it excludes"
     if "project" not in tables:
-        return _difference(_groups_of(tables), manifest.get("dependency-groups", {}), systems)
+        return _difference(_groups_of(tables), manifest.get("dependency-groups", {}), terms)
     return None
 
 
-def _project_change(package: Table, folder: Path, systems: Sequence[Target]) -> str | None:
+def _project_change(package: Table, folder: Path, terms: _Terms) -> str | None:
     tables, metadata = tool_sources.read_project(folder), package.get("metadata", {})
     project = tables.get("project")
     if project is None or ("metadata" not in package and "dependencies" in package):
@@ -80,7 +90,7 @@ def _project_change(package: Table, folder: Path, systems: Sequence[Target]) -> 
         stated[""] = [*project.get("dependencies", ())]
         locked[""] = metadata.get("requires-dist", [])
         stated[""] += [_under_extra(text, name) for name in optional for text in optional[name]]
-    return _difference(stated, locked, systems, package["name"]) or _source_change(folder, locked)
+    return _difference(stated, locked, terms, package["name"]) or _source_change(folder, locked)
 
 
 def _groups_of(tables: Table) -> dict[str, list[str]]:
@@ -101,11 +111,10 @@ def _under_extra(text: str, extra: str) -> str:
 def _difference(
     stated: Mapping[str, Sequence[str]],
     locked: Mapping[str, Sequence[Table]],
-    systems: Sequence[Target],
+    terms: _Terms,
     own_name: str = "",
 ) -> str | None:
     """Name a requirement that differs. Each side has a list for each group, and one for none."""
-    placed = {one["name"] for listed in locked.values() for one in listed if one.keys() & _PLACES}
     for group in stated.keys() | locked.keys():
         sides = (
             [Requirement(text) for text in stated.get(group, ())],
@@ -118,7 +127,7 @@ def _difference(
                 meaning
                 for one in side
                 if canonicalize_name(one.name) != own_name
-                for meaning in _meanings(one, systems, placed, by_extra)
+                for meaning in _meanings(one, terms, by_extra)
             }
             for side in sides
         )
@@ -134,15 +143,14 @@ def _as_requirement(entry: Table) -> Requirement:
 
 
 def _meanings(
-    requirement: Requirement, systems: Sequence[Target], placed: set[str], by_extra: bool
+    requirement: Requirement, terms: _Terms, by_extra: bool
 ) -> Iterator[tuple[object, ...]]:
     """Spell out what a requirement asks for on each system, since uv rewrites its marker."""
     name, marker = canonicalize_name(requirement.name), requirement.marker
-    # Of a project from a folder or a repository, uv keeps no specifier.
-    specifier = SpecifierSet() if name in placed else requirement.specifier
+    specifier = SpecifierSet() if name in terms.placed else requirement.specifier
     yield (name,)
     for extra in re.findall(r"""extra == ["']([^"']+)""", str(marker)) or [""]:
-        for number, system in enumerate(systems):
+        for number, system in enumerate(terms.systems):
             if system.applies(marker, extra):
                 under = canonicalize_name(extra) if by_extra else bool(extra)
                 yield name, normalised(requirement.extras), specifier, under, number
@@ -160,6 +168,8 @@ def _source_change(folder: Path, locked: Mapping[str, Sequence[Table]]) -> str |
 
 
 def _is_from(entry: Table, source: Table) -> bool:
+    if source.get("workspace"):  # a newer uv does not say so, and the members have been compared
+        return True
     if "git" in source:
         revision = source.get("rev") or source.get("tag") or source.get("branch") or ""
         return "git" in entry and revision in unquote(entry["git"])
