@@ -262,6 +262,7 @@ def parser() -> argparse.ArgumentParser:
         "remove", "delete a release or a wheel for good, with its logs and inputs", "target"
     )
     one.add_argument("spec", metavar="SPEC|WHEEL")
+    one.add_argument("--private", action="store_true", help="leave what is public alone")
     one.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     one = command("private", "list the names that are marked private")
     one.add_argument(

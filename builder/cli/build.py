@@ -19,11 +19,13 @@ from builder.jobs.services import Services, open_services
 from builder.model.causes import Status
 from builder.model.job import WheelTests
 from builder.model.result import Result
+from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action
 from builder.pipeline.verdicts import SOURCE
 from builder.resolve import own_projects, releases, requirements
 from builder.resolve.formats import tool_sources
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements, Selection, normalised
+from builder.resolve.sources import indexes_for
 from builder.wheelhouse.dry_run import PlannedStep, plan_steps
 from builder.wheelhouse.fill import Filled, fill_wheelhouse
 from builder.wheelhouse.folder import Wheelhouse
@@ -65,9 +67,9 @@ def _build(arguments: argparse.Namespace) -> int:
         request = BuildRequest(services, force=arguments.force)
         named = _named(services, request, specs, listed)
         wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
-        context = context.following(listed.indexes)
         builds = [
-            TargetBuild(context, services.store, request, wanted, name) for name in settings.targets
+            TargetBuild(_following(context, listed, name), services.store, request, wanted, name)
+            for name in settings.targets
         ]
         if arguments.dry_run:
             steps = [one for b in builds for one in plan_steps(services, request, b)]
@@ -82,7 +84,7 @@ def _build(arguments: argparse.Namespace) -> int:
         for build in builds:
             if house := houses.get(build.target):
                 show = functools.partial(progress.show, build.target)
-                filled[house.path] = fill_wheelhouse(context, house, build, show)
+                filled[house.path] = fill_wheelhouse(build.context, house, build, show)
                 asked += filled[house.path].results
             else:
                 asked += build.results()
@@ -152,7 +154,12 @@ def _named(
         for file in context.index.local[: len(listed.sdists)]
     ]
     projects = SdistMaker(services, request, listed, _warn).lines()
+    listed.barred -= {line.requirement.name for line in specs}
     return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
+
+
+def _following(context: BuildContext, listed: Requirements, target: str) -> BuildContext:
+    return context.following(indexes_for(listed, context.index, map(context.targets.get, [target])))
 
 
 def _tests(arguments: argparse.Namespace, named: int) -> WheelTests:

@@ -7,14 +7,22 @@ from builder.cli import console
 from builder.errors import UsageError
 from builder.jobs.removal import find_doomed, remove_everywhere
 from builder.jobs.services import open_services
+from builder.store.builds import Build
 from builder.store.remove import Doomed
+from builder.store.wheels import Wheel
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
     targets = console.named_targets(arguments, settings)
     with open_services(settings) as services:
-        doomed = find_doomed(services.store, arguments.spec, targets, settings.limits.disk)
+        doomed = find_doomed(
+            services.store,
+            arguments.spec,
+            targets,
+            settings.limits.disk,
+            only_private=arguments.private,
+        )
         if not (arguments.yes or _confirmed(doomed)):
             console.tell("Nothing was removed.")
             return 1
@@ -30,10 +38,14 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _where(thing: Wheel | Build) -> str:
+    return f"({thing.target}, private)" if thing.private else f"({thing.target})"
+
+
 def _described(doomed: Doomed) -> list[str]:
-    lines = [f"{wheel.filename} ({wheel.target})" for wheel in doomed.wheels]
+    lines = [f"{wheel.filename} {_where(wheel)}" for wheel in doomed.wheels]
     lines += [
-        f"the builds of {b.name} {b.version} ({b.target}) with no wheel" for b in doomed.builds
+        f"the builds of {b.name} {b.version} {_where(b)} with no wheel" for b in doomed.builds
     ]
     lines += [f"the kept sdist {digest[:12]}" for digest in doomed.sdists]
     return list(dict.fromkeys([*lines, *map(str, doomed.logs)]))

@@ -1,9 +1,11 @@
 """Takes what is private out of an `index/` that was written before 0.2, and says what was there."""
 
+import contextlib
 from pathlib import Path
 
 from builder import files
 from builder.config import Settings
+from builder.errors import DamagedData
 from builder.index.site import Site
 from builder.index.tree import place_of
 from builder.sandbox.debs import is_deb
@@ -47,8 +49,9 @@ def _exposed(store: Store, index: Path) -> list[str]:
         if any(offered):
             lines.append(f"{place_of(wheel, wheel.path)}: a wheel, and its record with the recipe")
     for build in store.builds.private_ones():
-        if sdist := build.details().job.sdist:
-            sources[sdist.sha256] = f"the sdist of {build.name} {build.version}"
+        with contextlib.suppress(DamagedData):
+            if sdist := build.details().job.sdist:
+                sources[sdist.sha256] = f"the sdist of {build.name} {build.version}"
         place = f"logs/{build.id}.txt"
         if was_offered(place, build.log_path) or (index / f"builds/{build.id}.html").exists():
             lines.append(f"{place}: the log and the page of {build.name} {build.version}")

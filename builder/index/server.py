@@ -109,7 +109,7 @@ class Handlers:
         return simple.project_json(name, entries, versions)
 
     def _upstreams_files(self, name: str, wheels: Sequence[Wheel]) -> list[File]:
-        if self._store.builds.had_private_sdist(name):
+        if any(wheel.private_sdist for wheel in wheels) or self._store.builds.is_own_project(name):
             return []  # no stranger's project may take its place, even for a board with no login
         try:
             files = self._index.project(name).files

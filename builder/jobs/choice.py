@@ -60,7 +60,9 @@ def job_for_spec(
 def _job_of(wheels: Sequence[Wheel]) -> Job:
     wheel = max(wheels, key=lambda one: (one.yanked is None, one.last_wanted))
     return Job(
-        **wheel.release._asdict(), upstream_sha256=wheel.sdist_sha256, private=wheel.private_sdist
+        **wheel.release._asdict(),
+        upstream_sha256=wheel.sdist_sha256,
+        from_private_index=wheel.private_sdist,
     )
 
 

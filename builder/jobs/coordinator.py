@@ -118,7 +118,7 @@ class Coordinator:
         ours = verdict.status == Status.ERROR and verdict.cause != Cause.WORKER_LOST
         circumstances = retries.circumstances(context, job.release, verdict.cause)
         if record and not outcome.rebuilt:
-            circumstances = "only tested"  # which does not show that the recipe gives this wheel
+            circumstances = retries.ONLY_TESTED
         build = publish.finish(
             store,
             claim,

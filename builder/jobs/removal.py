@@ -14,23 +14,24 @@ from builder.store.search import find_unbuilt, find_wheels
 from builder.store.store import Store
 
 
-def find_doomed(store: Store, text: str, targets: Collection[str] | None, limit: int) -> Doomed:
+def find_doomed(
+    store: Store, text: str, targets: Collection[str] | None, limit: int, *, only_private: bool
+) -> Doomed:
     """Find a wheel by its file name, or all that a spec matches. `limit` bounds an sdist."""
-    if text.endswith(".whl"):
-        return Doomed(find_wheels(store, text, targets))
-    spec, wheels = parse_spec(text), []
+    wheels, builds, sdists, logs = [], [], [], []
     with contextlib.suppress(UsageError):
         wheels = find_wheels(store, text, targets)
-    doomed = Doomed(
-        wheels,
-        find_unbuilt(store, text, targets),
-        # These two belong to no one target.
-        sdists=() if targets else _kept_sdists(store, spec, limit),
-        logs=() if targets else list(store.root.glob(f"logs/*/{spec.name}/sdist.log")),
-    )
-    if not (doomed.wheels or doomed.builds or doomed.sdists or doomed.logs):
+    if not text.endswith(".whl"):
+        spec, builds = parse_spec(text), find_unbuilt(store, text, targets)
+        if not targets:  # these two belong to no one target
+            sdists = _kept_sdists(store, spec, limit)
+            if wheels or builds or sdists or not spec.specifier:
+                logs = list(store.root.glob(f"logs/*/{spec.name}/sdist.log"))
+    wheels = [wheel for wheel in wheels if wheel.private or not only_private]
+    builds = [build for build in builds if build.private or not only_private]
+    if not (wheels or builds or sdists or logs):
         raise UsageError(f"Nothing here matches {text}.", "See `builder status`.")
-    return doomed
+    return Doomed(wheels, builds, sdists, logs)
 
 
 def _kept_sdists(store: Store, spec: Requirement, limit: int) -> list[str]:

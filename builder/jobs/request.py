@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from builder.errors import BuilderError, Interrupted
-from builder.jobs import retries
+from builder.jobs import reuse
 from builder.jobs.local import LocalExecutor
 from builder.jobs.restore import restore_from_record
 from builder.jobs.services import Services
@@ -46,9 +46,9 @@ class BuildRequest:
         """Find the wheel that was built earlier from this job's sdist, with its recipe."""
         if self.force and job.release not in self.results:
             return None
-        plain = self._store.wheels.for_job(job)
+        plain = reuse.stored_wheel(self._context, self._store, job)
         is_fresh = job.release in self.results or job.self_contained
-        if plain and not (is_fresh or retries.follows_recipe(self._context, self._store, plain)):
+        if plain and not (is_fresh or reuse.follows_recipe(self._context, self._store, plain)):
             return None
         if plain and job.self_contained:
             twin = self._store.wheels.self_contained(job.release, plain.untagged_sha256)
@@ -88,6 +88,22 @@ class BuildRequest:
             self._services.site.refresh()
         for job in jobs:
             self._answered[job.release].append(job)
+            self._warn_if_too_late(job)
+
+    def _warn_if_too_late(self, job: Job) -> None:
+        """A recipe cannot take back what was published before it said `private = true`."""
+        result = self.results.get(job.release)
+        if (
+            result
+            and result.wheel
+            and not result.private
+            and self._context.recipes.for_job(job)[0].private
+        ):
+            log.warning(
+                "warning: %s was published before its recipe made it private. "
+                "Run `builder remove` on it, and build it again.",
+                result.wheel.name,
+            )
 
     def make_self_contained(self, jobs: Sequence[Job]) -> None:
         """Replace the result of each job that gave a compiled wheel with that of its twin."""

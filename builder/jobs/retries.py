@@ -19,9 +19,9 @@ from builder.store.builds import Build
 from builder.store.queue import NOTICED, REQUESTED
 from builder.store.search import find_builds
 from builder.store.store import Store
-from builder.store.wheels import Wheel
 
 BLOCKERS_ASKED, BLOCKER_INTERVAL = 20, 3600
+ONLY_TESTED = "only tested"  # the circumstances of a build that says nothing about any recipe
 _NEVER_CHANGES = (Cause.REQUIRES_PYTHON, Cause.NO_SDIST, Cause.UPSTREAM_WHEEL)
 
 
@@ -46,23 +46,6 @@ def circumstances(context: BuildContext, release: Release, cause: Cause | None) 
         lists = context.debian.archive(target.suite).lists_key()
         parts += [lists] if lists else []
     return key_of(parts)
-
-
-def follows_recipe(context: BuildContext, store: Store, wheel: Wheel) -> bool:
-    """Whether a build with the release's present recipe has given this wheel."""
-    known = store.builds.circumstances_of(wheel)
-    if circumstances(context, wheel.release, None) in known:
-        return True
-    record = store.records.any_copy(wheel)
-    if "" not in known or record is None:
-        return "" in known
-    # Its build did not note the recipe, and the lock's has the repairs too.
-    recipe, _ = context.recipes.for_job(Job(**wheel.release._asdict()))
-    then = record.lock.recipe
-    return (
-        then.merge(recipe).replace(jobs=then.jobs).key == then.key
-        and then.patches == recipe.patches
-    )
 
 
 def select(

@@ -85,6 +85,11 @@ class Download(Strict):
         return bool(self.commit if self.git else self.sha256)
 
     @property
+    def needs_no_login(self) -> bool:
+        """Whether it is fetched without one, or is a file of Debian's."""
+        return self.from_sdist or self.address.startswith(DEBIAN)
+
+    @property
     def is_served(self) -> bool:
         """Whether the build is to download it from the sandbox's proxy."""
         return bool(self.url) and not (self.folder or self.file)

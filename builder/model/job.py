@@ -89,6 +89,7 @@ class Attempt(Model):
     lock: Lock | None = None
     record: Record | None = None  # set if it made a wheel
     lost_extension: str | None = None  # why that wheel lacks an extension, if it does
+    failed_sha256: Sha256 | None = None  # of a wheel that it made, and that did not import
     repair: Repair | None = None  # the change that led to this attempt
     seconds: float = 0
 
@@ -173,7 +174,7 @@ class Job(Model):
     target: TargetName
     sdist: Artifact | None = None  # a local or private file; otherwise upstream's is used
     upstream_sha256: Sha256 | None = None  # which of upstream's sdists, where the index says
-    private: bool = False  # that sdist is on a private index
+    from_private_index: bool = False  # as that sdist is, and not from upstream
     indexes: Indexes = Field(default_factory=Indexes)  # where it and its requirements come from
     tests: WheelTests = Field(default_factory=WheelTests)
     accel: bool = True
@@ -194,7 +195,7 @@ class Job(Model):
 
     @property
     def has_private_sdist(self) -> bool:
-        return self.private or self.sdist is not None
+        return self.from_private_index or self.sdist is not None
 
     def has_same_sdist(self, other: "Job") -> bool:
         """Whether two jobs for one release build the same file, as far as is known."""
@@ -222,7 +223,7 @@ class Outcome(Model):
     seconds: float = 0
     timings: dict[str, float] = {}
     rebuilt: bool = True  # False if a wheel from before was only tested again
-    failed_sha256: Sha256 | None = None  # of the wheel, if it failed its final tests
+    failed_sha256: Sha256 | None = None  # of the wheel, if it failed a test
 
     @property
     def has_private_inputs(self) -> bool:

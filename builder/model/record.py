@@ -1,6 +1,6 @@
 """The record that is published beside each wheel. docs/formats.md describes each field."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -21,6 +21,9 @@ from builder.model.inputs import Deb
 from builder.model.lock import Lock
 
 RECORD_SUFFIX = ".record.json"
+# Beside the names of private projects, these can be why a wheel of a public sdist is private.
+ALWAYS = "(its recipe)"
+IN_DOUBT = "(its record is older than this field)"  # building it again settles that
 
 
 class ImportResult(Model):
@@ -97,6 +100,7 @@ class Record(Model):
     index_url: str | None = None
     log: Annotated[str, Field(pattern=r"^[\w.+!-]+\.log$")] | None = None  # its file's name
     private: bool | None = None  # None until it is published, and in a record that does not say
+    private_causes: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _derive_tested(self) -> Self:
@@ -104,6 +108,11 @@ class Record(Model):
         if "tested" not in self.model_fields_set and all_imported(self.imports):
             object.__setattr__(self, "tested", Tested.IMPORT)
         return self
+
+    @property
+    def all_private_causes(self) -> set[str]:
+        """Say why it is private, if it is: what its lock shows, and what its job has seen."""
+        return {*self.private_causes, *_private_causes(self.lock)} or {ALWAYS}
 
     @property
     def all_warnings(self) -> tuple[str, ...]:
@@ -118,3 +127,13 @@ class Record(Model):
     @property
     def release(self) -> Release:
         return Release(self.target, self.name, self.version)
+
+
+def _private_causes(lock: Lock) -> Iterator[str]:
+    if lock.recipe.private:
+        yield ALWAYS
+    for wheel in lock.all_wheels:
+        if wheel.private:
+            yield wheel.name
+        elif wheel.lock:
+            yield from _private_causes(wheel.lock)

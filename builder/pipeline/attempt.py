@@ -25,6 +25,7 @@ from builder.pipeline.plan import Planner, satisfies
 from builder.pipeline.session import Session
 from builder.pipeline.source import Source
 from builder.pipeline.testing import WheelTester
+from builder.pipeline.verdicts import WheelFailed
 from builder.sandbox.plans import Product
 
 MAX_ROUNDS = 6  # of a backend asking for more requirements
@@ -178,7 +179,9 @@ class WheelBuilder:
         except Refusal as refusal:
             findings = scan_log(self._log.path, test_start).findings
             linking = tuple(finding for finding in findings if finding.rule.after_import)
-            return Attempt(verdict=Verdict.of(refusal), lock=lock), linking + dropped
+            failed = refusal.sha256 if isinstance(refusal, WheelFailed) else None
+            attempt = Attempt(verdict=Verdict.of(refusal), lock=lock, failed_sha256=failed)
+            return attempt, linking + dropped
         with contextlib.suppress(UpstreamError):  # a failed look-up never loses a good wheel
             contents = self._context.debian.contents(lock.target.suite)
             omitted = omission_warnings(scan.omissions, lock, contents)

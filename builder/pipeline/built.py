@@ -6,7 +6,7 @@ from typing import Protocol
 
 from builder.model.base import Release
 from builder.model.job import Verdict
-from builder.model.record import Record
+from builder.model.record import ALWAYS, IN_DOUBT, Record
 from builder.model.target import Target
 from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
@@ -41,8 +41,17 @@ def built_from(
     found = built.lookup(release, file.hashes.get("sha256"))
     if isinstance(found, BuiltWheel) and "sha256" not in file.hashes:  # now worth a download
         found = built.lookup(release, index.identified(file).hashes["sha256"])
-    if isinstance(found, BuiltWheel) and found.record.lock.sdist.private and not file.private:
-        return None  # it has the bytes of upstream's sdist, but would make its users private
-    if found.record.private if isinstance(found, BuiltWheel) else found and found.private:
-        index.note_private(file.name)
+    if isinstance(found, BuiltWheel) and found.record.private:
+        if not (file.private or serves_public_sdist(found.record, index)):
+            return None
+        index.note_private(file.name, None if file.private else found.record.all_private_causes)
+    elif isinstance(found, Verdict) and found.private:
+        index.note_private(file.name, ())
     return found
+
+
+def serves_public_sdist(private: Record, index: PackageIndex) -> bool:
+    """Whether a private wheel stands for upstream's sdist, as a new one would be private too."""
+    causes = private.all_private_causes - {IN_DOUBT}
+    still_apply = (cause == ALWAYS or index.may_be_private(cause) for cause in causes)
+    return not private.lock.sdist.private and any(still_apply)

@@ -70,7 +70,8 @@ class Bundler:
         with session.log.phase("resolve"):
             lock = plain.record.lock.replace(bundling=self._bundling(plain.record))
         wheel = bundle(session, lock, plain.record, plain.path)
-        record = wheel.record.replace(failed_test=plain.record.failed_test)
+        inherited = {"failed_test", "private_causes"}
+        record = wheel.record.replace(**{key: getattr(plain.record, key) for key in inherited})
         if lack := session.context.debian.lacks_security_updates(session.target.suite):
             warning = f"{lack}, so any library that it carries may have known flaws."
             record = record.replace(warnings=(*record.warnings, warning))

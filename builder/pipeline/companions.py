@@ -186,7 +186,7 @@ class CompanionFinder:
         same_sdist = record and file.hashes.get("sha256") in (None, record.lock.sdist.sha256)
         path = self._cache.find(record.untagged_sha256) if record and same_sdist else None
         if record and path and record.private:
-            self._index.note_private(file.name)
+            self._index.note_private(file.name, record.private_causes)
         return BuiltWheel(record, path) if record and path else None
 
     def _fetch(

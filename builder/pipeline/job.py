@@ -56,7 +56,7 @@ def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace)
                 state = step
 
             best = best_attempt(state.attempts)
-            verdict, lock, record = best.verdict, best.lock, best.record
+            verdict, lock, record, failed = best.verdict, best.lock, best.record, best.failed_sha256
             if record:
                 if needs := tester.still_needs(record, state):
                     return _waiting(job, needs, log)

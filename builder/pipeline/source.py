@@ -31,7 +31,8 @@ def artifact_of(file: File, digest: str) -> Artifact:
 
 def job_for(file: File, target: str) -> Job:
     """Make the job that builds this file of an index."""
-    job = Job(name=file.name, version=str(file.version), target=target, private=file.private)
+    job = Job(name=file.name, version=str(file.version), target=target)
+    job = job.replace(from_private_index=file.private)
     digest = file.hashes.get("sha256", "")
     if not file.url:
         return job.replace(sdist=artifact_of(file, digest))

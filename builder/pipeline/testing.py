@@ -179,12 +179,14 @@ class WheelTester:
         except Refusal as refusal:
             raise WheelFailed(refusal, record.untagged_sha256) from None
         others = tuple(warning for warning in record.warnings if _IN_THE_TEST not in warning)
+        index = self._context.index
         tested = Tested.IMPORT if all_imported(results) else Tested.PARTIAL
         return record.replace(
             imports=results,
             tested=Tested.FAILED if record.failed_test else tested,
             test_run=self._test_run(companions),
             warnings=(*others, *_warnings(results, companions)),
+            private_causes=tuple(sorted({*record.private_causes, *index.private_causes})),
         )
 
     def _run_command(self, record: Record, companions: Companions, command: str) -> None:

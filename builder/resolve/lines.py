@@ -60,6 +60,18 @@ class OwnProject:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """The only index, or the only files, that a project may come from where a condition holds."""
+
+    name: str
+    origin: str
+    condition: Condition
+    index: str | None = None
+    links: tuple[str, ...] = ()
+    locked: bool = False  # a lock file says so
+
+
+@dataclass(frozen=True)
 class Selection:
     """The extras and dependency groups to take from a project's files."""
 
@@ -83,6 +95,7 @@ class LockScope:
     environments: tuple[Marker, ...] = ()
     lists_every_file: bool = True  # `pip lock` lists only the wheel for the machine that it ran on
     accepts: Callable[[Target, str], bool] = Target.accepts  # Poetry has a syntax of its own
+    required: tuple[Requirement, ...] = ()  # by its project, if the lock itself does not state that
 
     def check(self, target: Target) -> None:
         """Raise UsageError if the lock leaves this target out."""
@@ -98,6 +111,8 @@ class LockScope:
                 f"{self.path} is only for {listed}, which leaves out {target.name}.",
                 f"Lock again, for Linux on {ARCH.machine} and Python {target.python_short} too.",
             )
+        needed = (one.name for one in self.required if target.applies(one.marker))
+        self.check_requirements("the project beside it", needed)
 
     def check_requirements(self, project: str, required: Iterable[str]) -> None:
         """Raise UsageError if one of the user's projects needs what the lock has not heard of."""
@@ -117,7 +132,10 @@ class Requirements:
     supplied_sdists: list[Path] = field(default_factory=list)  # built only if a line asks
     projects: list[OwnProject] = field(default_factory=list)
     scopes: list[LockScope] = field(default_factory=list)
-    indexes: Indexes = field(default_factory=Indexes)
+    indexes: Indexes = field(default_factory=Indexes)  # for all projects; see sources.indexes_for
+    pins: list[Pin] = field(default_factory=list)
+    # Names that a project takes from a place of its own. Upstream's count only if a line asks.
+    barred: set[str] = field(default_factory=set)
     prereleases: Prereleases = field(default_factory=Prereleases)
     # All that the files have, whether or not it was selected.
     known_extras: set[str] = field(default_factory=set)
@@ -134,6 +152,8 @@ class Requirements:
             self.supplied_sdists += other.supplied_sdists
             self.projects += other.projects
         self.scopes += other.scopes
+        self.pins += other.pins
+        self.barred |= other.barred
         if other.indexes.model_fields_set:
             self.indexes = self.indexes.merge(other.indexes)
         self.known_extras |= other.known_extras

@@ -27,7 +27,8 @@ _WITH_VALUE = (
 
 
 def is_piwheels(address: str) -> bool:
-    return "piwheels" in (urlsplit(address).hostname or "").split(".")
+    """Whether an address is in piwheels' domain, and not merely on a host with that name."""
+    return (urlsplit(address).hostname or "").split(".")[-2:-1] == ["piwheels"]
 
 
 def address_of(text: str, base: Path) -> str:
@@ -36,8 +37,9 @@ def address_of(text: str, base: Path) -> str:
         variable = text.partition("${")[2].partition("}")[0]
         raise UsageError(f"The variable {one_line(variable, 60)} is not set.", "Set it.")
     if "://" not in text and not text.startswith("file:"):
-        path = os.path.expanduser(text.replace("\\", "/"))
-        return Path(os.path.abspath(base / path)).as_uri()
+        path = base / os.path.expanduser(text.replace("\\", "/"))
+        if "@" not in text or os.path.exists(path):  # else it is a mistyped address with a login
+            return Path(os.path.abspath(path)).as_uri()
     try:
         parts = urlsplit(text)
         is_whole = parts.scheme == "file" or (parts.scheme in ("http", "https") and parts.hostname)
@@ -47,7 +49,7 @@ def address_of(text: str, base: Path) -> str:
     if not is_whole:  # it is not shown, since a login with a slash in it would be
         raise UsageError(
             "That is not an http://, https:// or file: address.",
-            "Write any / @ or # in a login as %2F, %40 or %23.",
+            "Check how it starts, and write any / @ or # in a login as %2F, %40 or %23.",
         )
     return parts._replace(scheme=parts.scheme.lower()).geturl()
 
@@ -87,8 +89,7 @@ def _apply_one(option: str, value: str, origin: str, beside: Path, found: Requir
     match option:
         case "--index-url":
             address = index_address(value, Path(), origin, found)
-            if indexes.default != NOWHERE and not is_piwheels(value):
-                found.indexes = indexes.replace(default=address)
+            found.indexes = indexes.merge(Indexes(default=address))
         case "--extra-index-url":
             address = index_address(value, Path(), origin, found)
             if address != UPSTREAM:

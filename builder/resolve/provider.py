@@ -168,6 +168,8 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             if project.files:
                 near = releases.nearest({f.version for f in project.files}, need.specifier)
                 return f"no release matches (nearest: {', '.join(map(str, near))})"
+            if project.remark:
+                return f"no file of {need.name} is found"
             return f"there is no project named {need.name}"
         if not any(target.accepts(f.requires_python) for f in matching):
             return f"no matching release supports Python {target.python_short}"

@@ -11,6 +11,7 @@ from builder.model.job import Job
 from builder.pipeline.context import BuildContext
 from builder.pipeline.runtime import Action, RuntimeResolver
 from builder.resolve.dependency import Dependency
+from builder.resolve.sources import indexes_for
 from builder.schedule.wanted import watched_job
 from builder.schedule.watchlist import Watchlist
 from builder.store.built import BuiltSoFar
@@ -50,9 +51,10 @@ class WatchedDependencies:
                 del self._awaited[target, text]
 
     def _unbuilt(self, target: str, watched: Requirement, watchlist: Watchlist) -> list[Job]:
-        context = self._context.following(watchlist.indexes)
+        system = self._context.targets.get(target)
+        indexes = indexes_for(watchlist.listed, self._context.index, [system])
+        context = self._context.following(indexes)
         built = BuiltSoFar(self._store, since=0, attended=False)
-        system = context.targets.get(target)
         resolver = RuntimeResolver(
             context.index, context.cache, built, system, prereleases=watchlist.prereleases
         )

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 
 from builder.config import Settings
+from builder.jobs.reuse import stored_wheel
 from builder.model.causes import Cause, Status
 from builder.model.indexes import Indexes
 from builder.model.job import Job, WheelTests
 from builder.model.target import Target
+from builder.pipeline.context import BuildContext
 from builder.pipeline.source import job_for
 from builder.resolve import releases
 from builder.resolve.lines import Line
@@ -53,9 +55,9 @@ def wanted_files(
     return [*map(source, (usable or every)[:latest]), *new]
 
 
-def enqueue(store: Store, settings: Settings, job: Job, file: File, line: Line) -> None:
+def enqueue(context: BuildContext, store: Store, job: Job, file: File, line: Line) -> None:
     """Queue a release, unless it is queued, built, or has failed in a way that would repeat."""
-    watch, spec = settings.watch, line.requirement
+    watch, spec = context.settings.watch, line.requirement
     if line.locked:  # its lock lists all that it needs, and each of those is watched too
         job = job.replace(tests=WheelTests())
     elif watch.with_deps:
@@ -66,7 +68,11 @@ def enqueue(store: Store, settings: Settings, job: Job, file: File, line: Line) 
     job = job.replace(skip_upstream_wheel=watch.skip_upstream_wheels)
     with store.transaction():
         queued = store.queue.find(job.release)
-        if (queued and queued.durable) or store.removals.bars(job) or _has_wheel(store, job, file):
+        if (
+            (queued and queued.durable)
+            or store.removals.bars(job)
+            or _has_wheel(context, store, job)
+        ):
             return
         if _worth_trying(job, store.builds.latest(job.release)):
             store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
@@ -77,12 +83,12 @@ def watched_job(settings: Settings, file: File, target: str, indexes: Indexes) -
     return job_for(file, target).replace(accel=settings.accel, tests=tests, indexes=indexes)
 
 
-def _has_wheel(store: Store, job: Job, file: File) -> bool:
+def _has_wheel(context: BuildContext, store: Store, job: Job) -> bool:
     if job.sdist_sha256:
-        return store.wheels.for_job(job) is not None
+        return stored_wheel(context, store, job) is not None
     # The index gives no hash, and a poll downloads nothing: all but a local sdist's wheel counts.
     return any(
-        wheel.private_sdist == file.private or len(store.wheels.sdists_of(wheel)) > 1
+        wheel.private_sdist == job.has_private_sdist or len(store.wheels.sdists_of(wheel)) > 1
         for wheel in store.wheels.of_release(job.release)
     )
 

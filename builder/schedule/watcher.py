@@ -14,6 +14,7 @@ from builder.jobs import retries
 from builder.jobs.services import Services
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
+from builder.resolve.sources import indexes_for
 from builder.schedule.changes import IndexChanges
 from builder.schedule.security import requeue_outdated
 from builder.schedule.wanted import baseline_of, enqueue, wanted_files, watched_job
@@ -59,7 +60,8 @@ class Watcher:
 
     def _read_watchlist(self) -> None:
         self.watchlist = Watchlist(self._settings.watch, self._settings.same_as_upstream)
-        self._index = self._context.index.following(self.watchlist.indexes)
+        index, targets = self._context.index, map(self._context.targets.get, self._settings.targets)
+        self._index = index.following(indexes_for(self.watchlist.listed, index, targets))
 
     def poll(self) -> PollReport:
         """Look once at every project that may have changed."""
@@ -181,7 +183,7 @@ class Watcher:
                 prereleases = self.watchlist.prereleases.of(project.name)
                 for file in wanted_files(allowed, spec, target, count, baseline, prereleases):
                     job = watched_job(settings, file, target.name, self._index.indexes)
-                    enqueue(self._store, settings, job, file, line)
+                    enqueue(self._context, self._store, job, file, line)
 
     def _is_allowed(self, file: File, limits: Sequence[Dependency]) -> bool:
         # Versions first, since a hash that the index does not list costs a download.

@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 
 from builder.config import Watch
 from builder.errors import UsageError
-from builder.model.indexes import NOWHERE, Indexes
+from builder.model.indexes import NOWHERE
 from builder.model.target import Target
 from builder.resolve import releases, requirements
 from builder.resolve.dependency import Dependency
 from builder.resolve.exclusions import Exclusions, is_glob
-from builder.resolve.formats import tool_sources
-from builder.resolve.lines import Line, Requirements, Selection
+from builder.resolve.formats import project_tables
+from builder.resolve.lines import Line, Pin, Requirements, Selection
 from builder.upstream.index import matches
 
 WATCHED = "the watch list"
@@ -43,8 +43,10 @@ class Watchlist:
             self.named[line.requirement.name].append(line)
         self.constraints, self.prereleases = listed.constraints, listed.prereleases
         # What a file takes from a folder or a repository must not come from upstream instead.
-        barred = dict.fromkeys(filter(None, map(tool_sources.name_of, listed.projects)), NOWHERE)
-        self.indexes = Indexes(pinned=barred).merge(listed.indexes)
+        for project in listed.projects:
+            if name := project_tables.name_of(project):
+                listed.pins.append(Pin(name, project.origin, project.condition, NOWHERE))
+        self.listed = listed
         self.passed_over = [project.origin for project in listed.projects]  # they are no releases
         self.excludes = Exclusions(watch.exclude).excludes
 

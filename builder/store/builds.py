@@ -12,7 +12,7 @@ from builder.errors import DamagedData
 from builder.model.base import Model, Name, Release, TargetName, VersionText
 from builder.model.causes import Cause, Status
 from builder.model.job import PRIVATE_MARK, Outcome
-from builder.store.database import DATABASE, Database, Private, decoding, visible
+from builder.store.database import DATABASE, Database, Private, decoding, visible_rows
 from builder.store.stale import Page, StalePages
 from builder.store.wheels import Wheel
 
@@ -135,13 +135,17 @@ class Builds:
         return self._where("private IS NOT 0 ORDER BY id")
 
     def project_names(self, *, public: bool = False) -> list[str]:
-        query = f"SELECT DISTINCT name FROM builds WHERE {visible(public)} ORDER BY name"
+        query = f"SELECT DISTINCT name FROM builds WHERE {visible_rows(public)} ORDER BY name"
         return self._db.column(query)
 
-    def had_private_sdist(self, name: str) -> bool:
-        """Whether any build of a project was of a private sdist, with or without a wheel."""
-        private = self._where("name = ? AND private IS NOT 0 ORDER BY id DESC", name)
-        outcomes = (build.details() for build in private)
+    def is_own_project(self, name: str) -> bool:
+        """Whether a name was built from a private sdist, with or without a wheel.
+
+        If upstream's project has been built too, that sdist is only a patched copy of it.
+        """
+        if self._one("name = ? AND private = 0", name):
+            return False
+        outcomes = (build.details() for build in self._where("name = ? ORDER BY id DESC", name))
         return any(
             one.job.has_private_sdist or (one.lock and one.lock.sdist.private) for one in outcomes
         )
@@ -154,7 +158,7 @@ class Builds:
 
     def latest_of_project(self, name: str, *, public: bool = False) -> list[Build]:
         """List the latest build of each of a project's releases, the most recent last."""
-        latest = f"SELECT max(id) FROM builds WHERE name = ? AND {visible(public)}"
+        latest = f"SELECT max(id) FROM builds WHERE name = ? AND {visible_rows(public)}"
         return self._where(f"id IN ({latest} GROUP BY target, version) ORDER BY id", name)
 
     def latest_with_cause(self, cause: str) -> list[Build]:
@@ -202,7 +206,9 @@ class Builds:
 
     def for_feed(self, count: int, *, public: bool) -> list[Build]:
         """List the last builds, and the last failures that still stand, the newest first."""
-        newest = f"+{visible(public)} ORDER BY id DESC LIMIT ?"  # with +, no index lures SQLite
+        newest = (
+            f"+{visible_rows(public)} ORDER BY id DESC LIMIT ?"  # with +, no index lures SQLite
+        )
         recent = self._where(f"status != 'skipped' AND {newest}", count)
         last_failed = f"SELECT id FROM builds WHERE {_FAILED} AND {newest}"
         found = {

@@ -26,7 +26,7 @@ _OF_THE_MACHINE = ("BUSY", "LOCKED", "IOERR", "FULL", "READONLY", "CANTOPEN", "P
 Private = Annotated[bool, BeforeValidator(lambda value: value != 0)]
 
 
-def visible(public: bool) -> str:
+def visible_rows(public: bool) -> str:
     """The condition for the rows that a reader may see: the public ones, or all."""
     return "private = 0" if public else "1"
 

@@ -7,13 +7,12 @@ import re
 from builder import files
 from builder.errors import DamagedData
 from builder.model.lock import Lock
-from builder.model.record import Record
+from builder.model.record import IN_DOUBT, Record
 from builder.store.builds import Build, Builds, has_private_mark
 from builder.store.database import Database
 from builder.store.inputs import KeptInputs
 from builder.store.records import Records
 from builder.store.wheels import Wheel, Wheels
-from builder.upstream.sources import has_login
 
 
 class Privacy:
@@ -43,8 +42,8 @@ class Privacy:
                 db.run("UPDATE builds SET private = ? WHERE id = ?", private, build.id)
         for row in db.all("SELECT id, name, job FROM queue WHERE private IS NULL"):
             job = json.loads(row["job"])
-            job["private"] = row["name"] in names
-            private = job["private"] or bool(job.get("sdist"))
+            job["from_private_index"] = row["name"] in names
+            private = row["name"] in names or bool(job.get("sdist"))
             query = "UPDATE queue SET private = ?, job = ? WHERE id = ?"
             db.run(query, private, json.dumps(job), row["id"])
 
@@ -57,7 +56,11 @@ class Privacy:
 
     def _sort_wheel(self, wheel: Wheel, names: set[str], mention: re.Pattern[bytes]) -> None:
         record = self._records.any_copy(wheel)
-        private = record is None or _is_private_record(record, names, mention)
+        private = record is None or record.lock.is_private
+        if record and not private and _is_in_doubt(record, names, mention):
+            # Nothing else would say so if the database were lost.
+            self._records.replace(wheel, record.replace(private=True, private_causes=(IN_DOUBT,)))
+            private = True
         self._db.run("UPDATE wheels SET private = ? WHERE id = ?", private, wheel.id)
         if record:
             self._inputs.offer(record.digests, private=private)
@@ -68,7 +71,7 @@ class Privacy:
             return True
         with contextlib.suppress(DamagedData):
             outcome = build.details()
-            if outcome.has_private_inputs or (outcome.lock and _had_login(outcome.lock)):
+            if outcome.has_private_inputs or (outcome.lock and _may_have_had_login(outcome.lock)):
                 return True
             # A build that never got as far as a lock does not say where its sdist was from.
             if build.subject in names or (build.name in names and not outcome.lock):
@@ -77,8 +80,8 @@ class Privacy:
         return True
 
 
-def _is_private_record(record: Record, names: set[str], mention: re.Pattern[bytes]) -> bool:
-    if record.lock.is_private or _had_login(record.lock):
+def _is_in_doubt(record: Record, names: set[str], mention: re.Pattern[bytes]) -> bool:
+    if _may_have_had_login(record.lock):
         return True
     run = record.test_run
     if run is None:
@@ -87,7 +90,8 @@ def _is_private_record(record: Record, names: set[str], mention: re.Pattern[byte
     return bool(mention.search(installed.encode()) or names & set(run.missing))
 
 
-def _had_login(lock: Lock) -> bool:
-    """Whether a source of this lock, or of a requirement's, may have been fetched with a login."""
+def _may_have_had_login(lock: Lock) -> bool:
+    """Whether this lock, or a requirement's, has a source that a user's own recipe named."""
     nested = (wheel.lock for wheel in lock.all_wheels if wheel.lock)
-    return any(map(has_login, lock.sources)) or any(map(_had_login, nested))
+    is_open = (one.needs_no_login for one in lock.sources)
+    return not all(is_open) or any(map(_may_have_had_login, nested))

@@ -111,11 +111,15 @@ def _note_again(store: Store, wheel: Wheel, record: Record, rebuilt: bool) -> No
     if rebuilt:
         store.wheels.set_verified(wheel, True)
     with contextlib.suppress(DamagedData):  # `builder check` restores the old one
-        old = store.records.read(wheel)
+        new = old = store.records.read(wheel)
         # A public record must not tell of a test with something private.
         if _is_news(old, record) and (wheel.private or not record.private):
-            results = {name: getattr(record, name) for name in _TEST_RESULTS}
-            store.records.replace(wheel, old.replace(**results))
+            new = new.replace(**{name: getattr(record, name) for name in _TEST_RESULTS})
+        if rebuilt and wheel.private and not wheel.private_sdist:
+            causes = {*old.private_causes, *record.all_private_causes}
+            new = new.replace(private_causes=tuple(sorted(causes)))
+        if new != old:
+            store.records.replace(wheel, new)
 
 
 def _is_news(old: Record, new: Record) -> bool:

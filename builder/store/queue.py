@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from builder.model.base import Model, Release
 from builder.model.job import Job, Needs
-from builder.store.database import Database, Private, visible
+from builder.store.database import Database, Private, visible_rows
 
 REQUESTED, NEEDED, NOTICED = 0, 1, 2
 REMOTE = "remote"  # the owner of jobs that were handed to the broker
@@ -313,7 +313,7 @@ class Queue:
 
     def counts(self, *, public: bool = False) -> dict[str, int]:
         """Count the jobs in each state."""
-        query = f"SELECT state, count(*) FROM queue WHERE {visible(public)} GROUP BY state"
+        query = f"SELECT state, count(*) FROM queue WHERE {visible_rows(public)} GROUP BY state"
         found = self._db.pairs(query)
         return {state: found.get(state, 0) for state in ("running", "ready", "waiting", "delayed")}
 

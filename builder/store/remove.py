@@ -1,5 +1,6 @@
 """Removes wheels and builds for good, with their logs and the inputs that nothing else needs."""
 
+import contextlib
 import glob
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -55,16 +56,19 @@ def remove(store: Store, doomed: Doomed) -> Removed:
         logs = {path for path in logs if path.exists()}
         for path in (*(path for wheel in wheels for path in wheel.files), *logs, *inputs):
             path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # unless the project has other files
+                path.parent.rmdir()
         store.db.purge()
     return Removed(len(logs), len(inputs), (own | sdists) & unneeded, dependants)
 
 
 def _builds_of(store: Store, doomed: Doomed) -> list[Build]:
-    """Add the builds of the wheels, and the failures of their releases."""
+    """Add the builds of the wheels, and those failures of their releases that are as private."""
     found = {build.id: build for build in doomed.builds}
     for wheel in doomed.wheels:
         for build in store.builds.of_project(wheel.name):
-            if build.release == wheel.release and build.wheel in (None, wheel.id):
+            is_its_failure = build.wheel is None and build.private == wheel.private
+            if build.wheel == wheel.id or (is_its_failure and build.release == wheel.release):
                 found[build.id] = build
     return list(found.values())
 

@@ -10,7 +10,7 @@ from builder.model.causes import Cause, Status, Tested
 from builder.model.job import Verdict
 from builder.model.result import Result
 from builder.store.builds import Build
-from builder.store.database import visible
+from builder.store.database import visible_rows
 from builder.store.store import Store
 from builder.store.wheels import Wheel
 from builder.store.workers import WorkerStatus
@@ -120,7 +120,7 @@ def by_day(store: Store, days: int, *, public: bool) -> list[Tally]:
     return store.db.models(
         Tally,
         "SELECT date(finished, 'unixepoch') AS \"group\", status, cause, count(*) AS count"
-        f" FROM builds WHERE finished >= ? AND {visible(public)} GROUP BY 1, status, cause",
+        f" FROM builds WHERE finished >= ? AND {visible_rows(public)} GROUP BY 1, status, cause",
         (time.time() // 86400 - days + 1) * 86400,
     )
 
@@ -145,7 +145,7 @@ def overview(store: Store, *, public: bool = False) -> Overview:
         queue=store.queue.counts(public=public),
         jobs=store.db.models(
             JobLine,
-            f"SELECT name, version, target, state, worker FROM queue WHERE {visible(public)}"
+            f"SELECT name, version, target, state, worker FROM queue WHERE {visible_rows(public)}"
             " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
         ),
         workers=store.workers.present(public=public),
@@ -154,7 +154,7 @@ def overview(store: Store, *, public: bool = False) -> Overview:
             "SELECT id, name, version, target, status, cause, detail, finished, seconds,"
             " private IS NOT 0 AS private,"
             " (SELECT tested FROM wheels WHERE wheels.id = builds.wheel) AS tested"
-            f" FROM builds WHERE +{visible(public)} ORDER BY id DESC LIMIT 20",
+            f" FROM builds WHERE +{visible_rows(public)} ORDER BY id DESC LIMIT 20",
         ),
     )
 

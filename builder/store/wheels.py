@@ -15,10 +15,9 @@ from pydantic import Json
 from builder import files
 from builder.model.base import FileName, Model, Name, Release, Sha256, TargetName, VersionText
 from builder.model.causes import Tested
-from builder.model.job import Job
 from builder.model.record import RECORD_SUFFIX, Record
 from builder.resolve.metadata import wheel_metadata
-from builder.store.database import Database, Private, visible
+from builder.store.database import Database, Private, visible_rows
 from builder.store.decisions import Decisions
 from builder.store.stale import Page, StalePages
 from builder.text import one_line
@@ -166,7 +165,7 @@ class Wheels:
         self, name: str, target: str | None = None, *, public: bool = False
     ) -> list[Wheel]:
         """List a project's wheels, oldest first."""
-        found = self._where(f"name = ? AND +{visible(public)} ORDER BY id", name)
+        found = self._where(f"name = ? AND +{visible_rows(public)} ORDER BY id", name)
         return [wheel for wheel in found if target in (None, wheel.target)]
 
     def newest_of_target(self, target: str) -> Wheel | None:
@@ -192,11 +191,6 @@ class Wheels:
     def self_contained(self, release: Release, plain_sha256: str) -> Wheel | None:
         """Find the self-contained twin of a plain wheel."""
         return _preferred(w for w in self.of_release(release) if w.bundled_from == plain_sha256)
-
-    def for_job(self, job: Job) -> Wheel | None:
-        """Find the plain wheel of a job's sdist. One of a private source is not upstream's."""
-        wheel = self.best(job.release, job.sdist_sha256)
-        return wheel if wheel and (job.has_private_sdist or not wheel.private_sdist) else None
 
     def current_self_contained(self, target: str) -> list[Wheel]:
         """List the self-contained wheel of each plain one that a job would reuse, oldest first."""
@@ -244,12 +238,12 @@ class Wheels:
         return self._where(f"{due} ORDER BY verified_at, id LIMIT ?", published, verified, count)
 
     def count_by_target(self, *, public: bool = False) -> dict[str, int]:
-        query = f"SELECT target, count(*) FROM wheels WHERE {visible(public)} GROUP BY target"
+        query = f"SELECT target, count(*) FROM wheels WHERE {visible_rows(public)} GROUP BY target"
         return self._db.pairs(query)
 
     def offered_projects(self, target: str, *, public: bool) -> list[str]:
         return self._db.column(
-            f"SELECT DISTINCT name FROM wheels WHERE target = ? AND {visible(public)}"
+            f"SELECT DISTINCT name FROM wheels WHERE target = ? AND {visible_rows(public)}"
             f" AND NOT {_QUARANTINED} ORDER BY name",
             target,
         )

@@ -25,7 +25,11 @@ _OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 class GitFailed(Exception):
-    """Holds what git said."""
+    """Holds what git said, and its exit status unless it timed out."""
+
+    def __init__(self, said: str, status: int | None) -> None:
+        super().__init__(said)
+        self.status = status
 
 
 def git_environment(settings: Settings) -> dict[str, str]:
@@ -65,7 +69,8 @@ def run_git(
         )
     except subprocess.SubprocessError as error:
         said = getattr(error, "stderr", None) or b"it timed out"
-        raise GitFailed(one_line(redact(said.decode(errors="replace")))) from None
+        status = getattr(error, "returncode", None)
+        raise GitFailed(one_line(redact(said.decode(errors="replace"))), status) from None
     return done.stdout or b""
 
 
@@ -132,16 +137,6 @@ def is_open(url: str, settings: Settings, cache: Cache) -> bool:
         except UpstreamError:
             return False
     return True
-
-
-def has_login(url: str) -> bool:
-    """Whether git has an SSH key or a credential helper to try on an address."""
-    if url.startswith("ssh:"):
-        return True
-    try:
-        return bool(run_git(["config", "--get-urlmatch", "credential.helper", url], os.environ))
-    except (GitFailed, FileNotFoundError):
-        return False
 
 
 def _without_logins(home: str) -> dict[str, str]:

@@ -80,6 +80,7 @@ class PackageIndex:
         self.private_url = http.public(private) if private else None
         self.indexes = Indexes()
         self.private_names: set[str] = set()  # those that were looked up, and are private
+        self.private_causes: set[str] = set()  # why, as in a record
         self._on_private: Callable[[str], None] | None = None
         self._digests: dict[str, str] = {}  # by address, where the index gives none
 
@@ -96,8 +97,8 @@ class PackageIndex:
         `on_private` hears of each private name before anything about it is returned.
         """
         view = copy.copy(self)
-        view.private_names, view._on_private = set(), on_private
-        plain = indexes.with_addresses(self._plain_address)
+        view.private_names, view.private_causes, view._on_private = set(), set(), on_private
+        plain = indexes.normalised(self.plain_address)
         locked = {
             name: one.replace(links=tuple(map(self._http.public, one.links)))
             for name, one in plain.locked.items()
@@ -107,7 +108,10 @@ class PackageIndex:
         view.indexes = plain.replace(locked=locked, logins=())
         return view
 
-    def _plain_address(self, address: str) -> str:
+    def plain_address(self, address: str) -> str:
+        """Take the login out of an index's address, or give UPSTREAM if that is what it is."""
+        if address in (UPSTREAM, NOWHERE):
+            return address
         settings = self._settings
         ours = settings.public_url and is_among(address, [settings.public_url])
         if ours and not is_among(address, [f"{settings.public_url}private/"]):
@@ -123,8 +127,10 @@ class PackageIndex:
     def _upstreams(self) -> tuple[str, ...]:
         return self.url, default_index()
 
-    def note_private(self, name: str) -> None:
+    def note_private(self, name: str, causes: Iterable[str] | None = None) -> None:
+        """Note the use of a private project, or of a wheel that has `causes` to be private."""
         self.private_names.add(name)
+        self.private_causes.update([name] if causes is None else causes)
         if self._on_private:
             self._on_private(name)
 
@@ -167,13 +173,16 @@ class PackageIndex:
         index, locked = self.indexes.pinned.get(name), self.indexes.locked.get(name)
         if locked:
             listed = pages.of_links(name, locked.links)
-            if locked.may_be_upstreams and self._is_elsewhere(listed, fresh):
+            if locked.index_unknown and self._is_elsewhere(listed, fresh):
                 return None
             return dataclasses.replace(listed, remark="only the lock's own files count")
         if index in (None, UPSTREAM):
             return None
+        if index in self.indexes.flat:
+            listed = self._reader.from_links(index, name)
+            return Project(name, listed.files, private=True, remark=_only(index))
         if index == NOWHERE:
-            remark = "a project gives it a source of its own, which you must list yourself"
+            remark = "a project gives it a source of its own, so you must list it yourself"
             # The default index may only be a mirror of upstream.
             others = self.following(self.indexes.replace(default=UPSTREAM))
             found = self._from_private(name, (), fresh, False) or others._from_named(name, fresh)
@@ -213,7 +222,7 @@ class PackageIndex:
             others = (file for file in found.files if file.version not in ours)
             return dataclasses.replace(found, files=(*others, *ours.values()))
         if found.files or found.quarantined:
-            return found
+            return dataclasses.replace(found, remark="private.index_url has that name")
         if own is not None or matches(name, self._settings.private.names):
             return self._from_named(name, fresh) or found
         return None
@@ -243,9 +252,7 @@ class PackageIndex:
             folder, name, private=True, same_origin=same_origin, fresh=fresh
         )
         # Its serials say nothing about upstream's.
-        return dataclasses.replace(
-            found, serial=None, remark=f"only {redact(folder)} counts for it"
-        )
+        return dataclasses.replace(found, serial=None, remark=_only(folder))
 
     def _note_status(self, project: Project) -> None:
         if project.files or project.quarantined:
@@ -263,6 +270,11 @@ class PackageIndex:
         local = any(file.name == name for file in self.local)
         is_pinned = name in named.pinned or name in named.locked
         return local or is_pinned or bool(self._known.private_files(name))
+
+    def may_be_private(self, name: str) -> bool:
+        """Whether a name could come from elsewhere than upstream. No index is asked."""
+        is_marked = self._known.private_files(name) is not None
+        return is_marked or matches(name, self._settings.private.names) or self.has_own_files(name)
 
     def download(self, file: File) -> Path:
         """Fetch a file into the cache, where its name is its SHA-256."""
@@ -317,6 +329,10 @@ class PackageIndex:
             if file.filename == artifact.filename and file.url:
                 return self.download(dataclasses.replace(file, hashes={"sha256": artifact.sha256}))
         raise NotFound(f"Upstream does not list {artifact.filename}.", "Use an index that has it.")
+
+
+def _only(address: str) -> str:
+    return f"only {redact(address)} counts for it"
 
 
 def _one_of(projects: Sequence[Project]) -> Project:

@@ -19,13 +19,6 @@ from builder.upstream.mirrors import default_mirror
 MAX_REDIRECTS = 10
 
 
-def has_login(source: Download) -> bool:
-    """Whether this user has a login that a fetch of the source may have used."""
-    if source.from_sdist or source.address.startswith(DEBIAN):
-        return False
-    return bool(netrc_login(source.address)) or bool(source.git and git.has_login(source.git))
-
-
 class Sources:
     def __init__(
         self, settings: Settings, http: Http, cache: Cache, stopping: threading.Event
@@ -56,14 +49,14 @@ class Sources:
 
     def needs_login(self, source: Download) -> bool:
         """Whether a source is refused to those with no login, even if the cache has it."""
-        if source.from_sdist or source.address.startswith(DEBIAN):
+        if source.needs_no_login:
             return False
         key = key_of("login", source.address, source.sha256 or source.commit)
         known = self._cache.recall(key)
         try:
             needed = known != b"no" and not self._is_open(source)
-        except Transient:
-            return known == b"yes" or has_login(source)
+        except Transient:  # a kept copy may do, and then that is all there is to go by
+            return known == b"yes" or netrc_login(source.address) is not None
         self._cache.remember(key, b"yes" if needed else b"no")
         return needed
 

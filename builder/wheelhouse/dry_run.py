@@ -34,7 +34,7 @@ class PlannedStep(Model):
 
 def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) -> list[PlannedStep]:
     wanted = build.wanted
-    context = services.context.following(wanted.listed.indexes)
+    context = build.context
     built = BuiltSoFar(services.store, since=time.time(), attended=True)
     build.resolve(lambda file: _sandbox_metadata(services, built, file, build.job_for(file)))
     steps = []

@@ -23,10 +23,14 @@ class Git:
     def __init__(self, settings: Settings) -> None:
         self._environment = git_environment(settings)
 
-    def __call__(self, place: Path, *arguments: str, given: bytes = b"") -> bytes:
+    def __call__(
+        self, place: Path, *arguments: str, given: bytes = b"", may_find_nothing: bool = False
+    ) -> bytes:
         try:
             return run_git(["-C", str(place), *arguments], self._environment, given)
         except GitFailed as error:
+            if may_find_nothing and error.status == 1:
+                return b""
             raise UsageError(f"git cannot read {place}: {error}", "Mend that.") from None
 
     def top_of(self, folder: Path) -> Path | None:
@@ -44,8 +48,10 @@ class ProjectFiles:
         self._ours = (settings.data_dir.resolve(), settings.cache_dir.resolve())
         self._is_generated = functools.cache(self._is_generated_folder)
         self.unusable: dict[Path, str] = {}  # each with what it is, and what to do
-        listed = set(self._below(root, self._options()))
-        self.paths = sorted(path for path in listed if self._can_pack(path, listed))
+        self._root_options = self._options()
+        listed = set(self._below(root, self._root_options))
+        taken = listed | {folder for path in listed for folder in path.parents}
+        self.paths = sorted(path for path in listed if self._can_pack(path, taken))
 
     def _options(self) -> list[str]:
         """Say how git is to see the root, if not as a part of the repository that it is in."""
@@ -64,9 +70,9 @@ class ProjectFiles:
     def _rules_from_above(self, top: Path) -> list[str] | None:
         """List the repository's rules, but for the one that ignores the root. None if none does."""
         inner = self._root.relative_to(top)
-        try:
-            said = self._git(top, "check-ignore", "-z", "-v", "--stdin", given=bytes(inner) + b"\0")
-        except UsageError:  # that is how it says no
+        command = ("check-ignore", "-z", "-v", "--stdin")
+        said = self._git(top, *command, given=bytes(inner) + b"\0", may_find_nothing=True)
+        if not said:
             return None
         ignoring = os.fsdecode(said.split(b"\0")[2])
         if ignoring.startswith("!"):
@@ -92,10 +98,20 @@ class ProjectFiles:
                     "Run `git submodule update --init --recursive`"
                 )
         others = self._git(place, *options, "ls-files", "-z", "--others", "--exclude-standard")
-        for name in others.split(b"\0")[:-1]:
+        names = others.split(b"\0")[:-1]
+        ignored = self._ignored_by_root(place, names) if place != self._root else set()
+        for name in names:
             path = place / os.fsdecode(name)
-            if not self._is_generated(path if path.is_dir() else path.parent):
+            if not (path in ignored or self._is_generated(path if path.is_dir() else path.parent)):
                 yield from self._below(path) if name.endswith(b"/") else [path]
+
+    def _ignored_by_root(self, clone: Path, names: Sequence[bytes]) -> set[Path]:
+        """Apply the root's rules to a clone's untracked files, which git itself does not do."""
+        inner = b"./" + bytes(clone.relative_to(self._root))
+        given = b"".join(inner + b"/" + name + b"\0" for name in names)
+        command = (*self._root_options, "check-ignore", "--no-index", "-z", "--stdin")
+        said = self._git(self._root, *command, given=given, may_find_nothing=True)
+        return {self._root / os.fsdecode(name) for name in said.split(b"\0")[:-1]}
 
     def _is_generated_folder(self, place: Path) -> bool:
         return place != self._root and (
@@ -105,16 +121,14 @@ class ProjectFiles:
             or self._is_generated(place.parent)
         )
 
-    def _can_pack(self, path: Path, listed: set[Path]) -> bool:
+    def _can_pack(self, path: Path, taken: set[Path]) -> bool:
         """Leave out what is deleted or special, and note what would be of no use in the sandbox."""
-        if not path.exists():
-            return path.is_symlink() and Path(os.path.realpath(path)).is_relative_to(self._root)
         if path.is_symlink():
-            end = path.resolve()
-            if end in listed or (end.is_dir() and end.is_relative_to(self._root)):
+            end = Path(os.path.realpath(path))
+            if end.is_relative_to(self._root) and (not end.exists() or end in taken):
                 return True
             self.unusable[path] = (
-                "is a link to something that is ignored, or outside the project's repository. "
+                f"is a link to something that is ignored, or outside {self._root}. "
                 "Put a copy in its place"
             )
             return False
@@ -128,10 +142,11 @@ class ProjectFiles:
         """Whether the project marks a path, or a folder above it, as no part of its releases."""
         places = [one for one in (path, *path.parents) if one.is_relative_to(self._root)][:-1]
         for place in places:
-            if self._git.top_of(place.parent):
-                said = self._git(
-                    place.parent, "check-attr", "export-ignore", "--", f"./{place.name}"
-                )
-                if said.rstrip().endswith(b": set"):
-                    return True
+            # As a folder too, since a pattern with a final slash matches only that.
+            top = self._git.top_of(place.parent)
+            start, options = (place.parent, []) if top else (self._root, self._root_options)
+            name = f"./{place.relative_to(start)}"
+            said = self._git(start, *options, "check-attr", "export-ignore", "--", name, f"{name}/")
+            if any(line.endswith(b": set") for line in said.splitlines()):
+                return True
         return False

@@ -17,7 +17,6 @@ from builder.jobs.request import BuildRequest
 from builder.jobs.services import Services
 from builder.keys import key_of
 from builder.model.causes import Cause, Status
-from builder.model.indexes import NOWHERE
 from builder.model.inputs import Artifact
 from builder.model.job import Job, Needs, Verdict
 from builder.model.result import Result
@@ -25,8 +24,9 @@ from builder.model.target import Target
 from builder.pipeline.job import Workspace, run_job
 from builder.pipeline.source import Source
 from builder.resolve import metadata, own_projects, sdist
-from builder.resolve.formats import tool_sources
+from builder.resolve.formats import project_tables, tool_sources
 from builder.resolve.lines import GitRevision, Line, OwnProject, Requirements
+from builder.resolve.sources import indexes_for
 from builder.store.built import BuiltSoFar
 from builder.text import redact
 from builder.upstream.clone import clone
@@ -88,9 +88,7 @@ class SdistMaker:
         for file in context.index.local:
             with contextlib.suppress(Refusal):
                 whole = sdist.inspect(context.index.download(file), context.settings.limits.disk)
-                pins = dict.fromkeys(tool_sources.unfollowed(whole.tables), NOWHERE)
-                pins |= listed.indexes.pinned
-                listed.indexes = listed.indexes.replace(pinned=pins)
+                listed.barred.update(tool_sources.unfollowed(whole.tables))
 
     def _sdist(self, project: OwnProject, target: Target) -> File:
         context, place = self._context, project.place
@@ -167,8 +165,9 @@ class SdistMaker:
 
     def _job(self, name: str, target: Target, history: bool) -> Job:
         """Take from the recipe what the backend needs to run. The wheel's job changes the files."""
-        indexes = self._context.index.following(self._listed.indexes).indexes
-        job = Job(name=name, version="0", target=target.name, private=True, indexes=indexes)
+        index = self._context.index
+        indexes = index.following(indexes_for(self._listed, index, [target])).indexes
+        job = Job(name=name, version="0", target=target.name, indexes=indexes)
         recipe, limits = self._context.recipes.for_job(job)
         apt = (*recipe.apt, "git") if history else recipe.apt
         recipe = recipe.replace(apt=apt, patches=(), sources=(), before_build=(), cythonize=False)
@@ -239,9 +238,7 @@ def _refuse_guessed_version(
 
 def _name_of(project: OwnProject, tables: dict[str, Any], folder: Path) -> str:
     """Guess a project's name, for its recipe and its log. Only the sdist will tell for sure."""
-    name = project.name
-    with contextlib.suppress(KeyError, TypeError):
-        name = name or (tables.get("project") or tables["tool"]["poetry"])["name"]
+    name = project.name or project_tables.name_in(tables)
     if not name and isinstance(project.place, GitRevision):
         name = Path(project.place.subdirectory or project.place.url).stem
     words = re.findall(r"[a-z0-9]+", canonicalize_name(str(name or folder.name)))

@@ -58,7 +58,7 @@ class TargetBuild:
         target: str,
     ) -> None:
         """Chooses the releases that the named specs mean. `context` follows the user's sources."""
-        self._context, self._store, self._request = context, store, request
+        self.context, self._store, self._request = context, store, request
         self._built = BuiltSoFar(store, since=time.time(), attended=True)
         self.wanted, self.target = wanted, target
         self.jobs: list[Job] = []  # for the named specs
@@ -78,7 +78,7 @@ class TargetBuild:
             limited.specifier &= constraint.specifier
         hashes = {one.hashes for one in (*constraints, *lines) if one.hashes}
         job = job_for_spec(
-            self._context,
+            self.context,
             self._store,
             limited,
             self.target,
@@ -87,22 +87,22 @@ class TargetBuild:
         )
         if isinstance(job, Result):
             self.unbuildable.append(job)
-        elif (job := job.replace(indexes=self._context.index.indexes)) not in self.jobs:
+        elif (job := job.replace(indexes=self.context.index.indexes)) not in self.jobs:
             self.jobs.append(job)
 
     def job_for(self, file: File) -> Job:
-        return job_for(file, self.target).replace(indexes=self._context.index.indexes)
+        return job_for(file, self.target).replace(indexes=self.context.index.indexes)
 
     def _applying(self, lines: Sequence[Line]) -> list[Dependency]:
         return [
             line.as_dependency()
             for line in lines
-            if line.applies_to(self._context.targets.get(self.target))
+            if line.applies_to(self.context.targets.get(self.target))
         ]
 
     def resolve(self, ask_sandbox: Callable[[File], Metadata | None] = lambda file: None) -> None:
         """Resolve the listed requirements, from what is known so far."""
-        context, wanted = self._context, self.wanted
+        context, wanted = self.context, self.wanted
         lines = list(wanted.listed.lines)
         if wanted.with_deps:
             lines += [Line(self._pinned(job), COMMAND_LINE) for job in self.jobs]
@@ -129,7 +129,7 @@ class TargetBuild:
 
     def _applying_elsewhere(self, lines: Sequence[Line]) -> list[Dependency]:
         """List the lines for 64-bit kernels, since a file may pin what only those need."""
-        systems, found = self._context.targets.get(self.target).on_other_kernels, []
+        systems, found = self.context.targets.get(self.target).on_other_kernels, []
         for line in lines:
             with contextlib.suppress(UsageError):  # it is locked to something that cannot be used
                 if any(map(line.applies_to, systems)):
@@ -144,7 +144,7 @@ class TargetBuild:
     def all_jobs(self) -> list[Job]:
         """List the jobs of the named releases and of the last resolution, each with its tests."""
         jobs = self.jobs + [
-            self.job_for(self._context.index.identified(one.file))
+            self.job_for(self.context.index.identified(one.file))
             for one in self.dependencies
             if one.action in (Action.BUILD, Action.REUSE)
         ]
@@ -178,7 +178,7 @@ class TargetBuild:
             ],
         )
         wanted = Wanted([], listed, WheelTests(with_deps=True))
-        tools = TargetBuild(self._context, self._store, self._request, wanted, self.target)
+        tools = TargetBuild(self.context, self._store, self._request, wanted, self.target)
         build_all(self._request, [tools])
         return tools
 

@@ -13,6 +13,7 @@ from benchmarks.compatibility import RELEASES
 from builder.model.lock import Layers
 from builder.pipeline.context import open_context
 from tests.support import released
+from tests.support.running import no_docker
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -43,3 +44,16 @@ def test_its_procedure_still_gives_its_bytes(old):
     record["lock"]["layers"] = layers.model_dump(mode="json")
     (old.home / "record.json").write_text(json.dumps(record))
     assert old.json("verify", "record.json")[0]["sha256"] == record["sha256"]
+
+
+def test_an_old_wheel_whose_source_may_have_needed_a_login_stays_private(old):
+    (path,) = old.data.glob("wheels/*/pure/*.record.json")
+    record = json.loads(path.read_text())
+    record["lock"]["sources"] = [{"url": "https://example.org/x.tar.gz", "sha256": "0" * 64}]
+    path.write_text(json.dumps(record))
+    for _ in range(2):  # the second time, there is only what the first has written
+        for lost in old.data.glob("builder.db*"):
+            lost.unlink()
+        old("check", "--repair", env=no_docker())
+        assert not list(old.data.glob("index/**/pure*"))
+    assert old.json("build", "pure==1.0", "--dry-run")[0]["action"] == "build"

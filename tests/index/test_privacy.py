@@ -213,6 +213,13 @@ def test_remove_deletes_an_sdist_that_has_no_wheel(builder, services, interrupte
     assert builder.json("check") == []
 
 
+def test_a_patched_copy_can_be_removed_without_upstreams_wheel(builder, services):
+    publish(services, "a")
+    fail(services, "a", "unknown", source=archive("a", "1.0", {".env": SECRET}))
+    assert "(bookworm, private)" in builder("remove", "a==1.0", "--private", "--yes").stdout
+    assert (len(services.store.wheels.all()), services.store.inputs.digests()) == (1, [])
+
+
 @pytest.mark.slow
 def test_installers_can_send_the_login(builder, ours, tmp_path):
     builder.configure(serve={"login": LOGIN})
@@ -266,11 +273,18 @@ def test_private_builds_and_all_that_uses_them(builder, make_builder, index, tmp
     installed = sorted(path.stem for path in (tmp_path / "site").glob("*.dist-info"))
     assert installed == ["helper-1.0", f"{SECRET}_app-1.0", f"{SECRET}_lib-1.0"]
 
+    alone = builder("build", builder.save(sdist(f"{SECRET}-top", requires=[lib]))).stdout
+    assert results[lib]["wheel"] in alone  # though this command was not given its sdist
+
     digest = record_of(results[lib]).lock.sdist.sha256
     reader = make_builder("reader", index, cache_dir=str(builder.partial_cache(digest)))
     address = f"{url}private/bookworm/simple/{lib}/{Path(results[lib]['wheel']).name}"
     reader("verify", address, status=3)
     assert reader.json("verify", address.replace("//", f"//{LOGIN}@"))[0]["verified"]
+
+    index.add(wheel("tool", "2.0"))
+    assert not builder.build("tested")["tested"]["private"]  # now that nothing private is given
+    assert leaks(builder) == []
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
     assert "Aborted" in results["aborts"]["detail"]
     assert "No module named 'heavy'" in results["part"]["warnings"][0]
     assert record_of(results["part"]).tested == "partial"
-    assert "tested: partial" in (builder.data / "index/project/part/index.html").read_text()
+    assert "tested: partial" in (builder.data / "private/project/part/index.html").read_text()
     assert "1 import, 1 partial" in builder("status").stdout
 
     again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps", "--target", "trixie")

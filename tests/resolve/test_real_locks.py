@@ -22,12 +22,14 @@ requires-python = ">=3.11"
 dependencies = ["blinka", "ours", "member", "win; os_name == 'nt'", "late; python_version > '3.11'"]
 optional-dependencies = {{ old = ["fork<2"], new = ["fork>=2"] }}
 [dependency-groups]
-dev = ["app[old]", "checker"]
+dev = ["app[old]", {{ include-group = "tools" }}]
+tools = ["checker"]
 [tool.uv]
 exclude-dependencies = ["rpi-gpio"]
 override-dependencies = ["strict==2.0"]
 conflicts = [[{{ extra = "old" }}, {{ extra = "new" }}], [{{ group = "dev" }}, {{ extra = "new" }}]]
 workspace.members = ["members/*"]
+dependency-groups.tools.requires-python = ">=3.12"
 sources = {{ ours = {{ index = "own" }}, member = {{ workspace = true }} }}
 index = [{{ name = "own", url = "{own}", explicit = true }}, {{ url = "{upstream}", default = true }}]
 """
@@ -67,8 +69,10 @@ def lock(builder, index, tmp_path):
     with Index() as own:
         own.add(wheel("ours", requires=["leaf"]))
 
-        def make(tool):
-            text = {"uv": UV, "poetry": POETRY}[tool].format(own=own.url, upstream=index.url)
+        def make(tool, text=None):
+            text = (text or {"uv": UV, "poetry": POETRY}[tool]).format(
+                own=own.url, upstream=index.url
+            )
             files.write(builder.home / "pyproject.toml", text)
             files.write(builder.home / "members/member/pyproject.toml", MEMBER)
             tools.run(tool, "lock", cwd=builder.home)
@@ -106,6 +110,35 @@ def test_the_selection_is_the_tools_own_export(builder, index, lock, tool, ours,
     assert not [path for path in index.paths() if "ours" in path]
 
 
+BY_MACHINE = """
+[project]
+name = "app"
+version = "1"
+requires-python = ">=3.11"
+dependencies = ["ours"]
+[tool.uv]
+sources.ours = {{ index = "own", marker = "{marker}" }}
+index = [{{ name = "own", url = "{own}", explicit = true }}, {{ url = "{upstream}", default = true }}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("marker", "expected"),
+    [
+        ("platform_machine == 'armv7l'", ["bookworm", "trixie"]),
+        ("platform_machine != 'armv7l'", []),
+        ("python_version < '3.12'", ["bookworm"]),
+    ],
+)
+def test_a_lock_can_have_one_name_from_two_sources(builder, lock, marker, expected):
+    path = lock("uv", BY_MACHINE.replace("{marker}", marker))
+    steps = builder.json("build", "-r", path, "--dry-run", "--target=bookworm", "--target=trixie")
+    assert [one["action"] for one in steps if one["name"] == "ours"] == ["download"] * 2
+    assert [
+        one["target"] for one in steps if one["name"] == "leaf"
+    ] == expected  # only ours needs it
+
+
 def test_extras_that_conflict_are_refused(builder, lock):
     said = builder("build", "-r", lock("uv"), "--extra", "new", "--dry-run", status=2).stderr
     assert "are incompatible" in said
@@ -124,6 +157,9 @@ def test_extras_that_conflict_are_refused(builder, lock):
         ("pyproject.toml", "strict==2.0", "strict==1.0", True),
         ("pyproject.toml", '["rpi-gpio"]', "[]", True),
         ("pyproject.toml", "sources = {", 'sources = { blinka.index = "own",', True),
+        ("pyproject.toml", 'ours = { index = "own" },', "", True),
+        ("pyproject.toml", '/", explicit', '/moved/", explicit', True),
+        ("pyproject.toml", '= ">=3.11"', '= ">=3.12"', True),
         ("members/member/pyproject.toml", '["leaf"]', '["leaf", "late"]', True),
         ("pyproject.toml", '"blinka", "ours"', '"ours", "Blinka"', False),
         ("pyproject.toml", "python_version > '3.11'", "python_version>='3.12'", False),

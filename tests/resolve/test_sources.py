@@ -56,6 +56,7 @@ def refusal(builder, text, name="r.txt"):
         "--extra-index-url={own}",
         "--index-url {own}\n--extra-index-url {upstream}",
         "--extra-index-url {own} --trusted-host example.org\n--index-url {upstream}",
+        "--index-url {own}\n--index-url {upstream}",
         "--no-index --find-links vendor",
         "-f ./vendor",
         "--find-links {own}ours/",
@@ -159,6 +160,11 @@ def project(tool):
         '{"uv": {"sources": {"Ours": {"index": "i"}}, "index": [{"name": "i", "url": "URL", "explicit": true}]}}',
         '{"uv": {"index": [{"url": "URL"}]}}',
         '{"uv": {"find-links": ["vendor"]}}',
+        '{"uv": {"pip": {"extra-index-url": ["URL"]}}}',
+        '{"uv": {"sources": {"ours": {"index": "i"}}, "index": [{"name": "i", "url": "vendor", "format": "flat", "explicit": true}]}}',
+        '{"uv": {"index": [{"url": "URL"}], "no-sources": true, "sources": {"ours": {"path": "gone"}}}}',
+        '{"poetry": {"source": [{"name": "i", "url": "URL", "secondary": true}]}}',
+        '{"poetry": {"dependencies": {"ours": {"source": "i"}}, "group": {"dev": {"dependencies": {"ours": {"source": "PyPI"}}}}, "source": [{"name": "i", "url": "URL", "priority": "explicit"}]}}',
         '{"uv": {"sources": {"ours": {"path": "vendor/ours-1.0.tar.gz"}}}}',
         '{"poetry": {"source": [{"name": "i", "url": "URL", "priority": "supplemental"}]}}',
         '{"poetry": {"source": [{"name": "i", "url": "URL"}, {"name": "PyPI"}]}}',
@@ -173,6 +179,43 @@ def test_the_sources_of_a_pyproject(builder, index, own, tool):
         "ours": "build 1.0",
     }
     assert index.paths() == ["/simple/helper/"]
+
+
+def pinned_to(url, **more):
+    index = {"name": "i", "url": url, "explicit": True}
+    return project({"uv": {"sources": {"ours": {"index": "i", **more}}, "index": [index]}})
+
+
+def test_a_source_with_a_marker_holds_only_for_its_targets(builder, own):
+    files.write(builder.home / "pyproject.toml", pinned_to(own.url, marker="python_version<'3.12'"))
+    targets = ("--target", "bookworm", "--target", "trixie")
+    steps = builder.json("build", "-r", "pyproject.toml", "--dry-run", *targets)
+    found = {step["target"]: step["version"] for step in steps if step["name"] == "ours"}
+    assert found == {"bookworm": "1.0", "trixie": "9.0"}
+
+
+def test_a_later_file_does_not_displace_an_earlier_ones_source(builder, index, own):
+    files.write(builder.home / "a/pyproject.toml", pinned_to(index.url))
+    files.write(builder.home / "b/pyproject.toml", pinned_to(own.url))
+    said = refusal(builder, "-r a/pyproject.toml\n-r b/pyproject.toml")
+    assert "ours is to come from both upstream (a/pyproject.toml" in said
+    tool = {"uv": {"index": [{"url": index.url, "default": True}]}}
+    files.write(builder.home / "a/pyproject.toml", project(tool))
+    assert plan(builder, f"-i {own.url}\n-r a/pyproject.toml")["ours"] == "build 1.0"
+
+
+@pytest.mark.parametrize(
+    "address", ["me:hunter2@host/simple", "http:/me:hunter2@host", "hunter2@h"]
+)
+def test_a_mistyped_address_does_not_show_its_login(builder, own, address):
+    said = refusal(builder, f"-i {address}\nours")
+    assert "That is not an http://" in said and "hunter2" not in said
+
+
+def test_a_workspace_above_may_name_its_members_in_any_way(builder, own):
+    above = {"tool": {"uv": {"workspace": {"members": ["/no/such/*", "", "."]}}}}
+    files.write(builder.home / "pyproject.toml", tomli_w.dumps(above))
+    assert plan(builder, pinned_to(own.url), name="app/pyproject.toml")["ours"] == "build 1.0"
 
 
 def pylock(url, digest, **more):
@@ -209,6 +252,16 @@ def test_a_lock_against_piwheels_is_built_only_if_told_to(builder, own, more):
     assert f"is locked to {PIWHEELS}" in said and "--same-as-upstream piwheels.invalid" in said
     flags = ("--same-as-upstream", "piwheels.invalid")
     assert plan(builder, text, *flags, name="pylock.toml") == {"ours": "download 1.0"}
+
+
+def test_a_pylock_is_stale_once_the_project_beside_it_needs_more(builder, index, own):
+    filename = "ours-1.0-py3-none-any.whl"
+    text = pylock(
+        f"{index.root}files/{filename}", hashlib.sha256(index.files[filename]).hexdigest()
+    )
+    files.write(builder.home / "pyproject.toml", project({}))
+    assert "the project beside it now requires helper" in refusal(builder, text, "pylock.toml")
+    assert plan(builder, text, name="pylock.docs.toml") == {"ours": "download 1.0"}
 
 
 def test_the_daemon_follows_a_watched_files_sources(builder, index, own):
@@ -278,5 +331,6 @@ def test_an_sdists_own_source_is_not_replaced_by_upstream(builder, own):
     metadata = "Metadata-Version: 2.2\nName: app\nVersion: 1.0\nRequires-Dist: ours\n"
     tables = project({"uv": {"sources": {"ours": {"path": "../ours"}}}})
     app = builder.save(archive("app", "1.0", {"PKG-INFO": metadata, "pyproject.toml": tables}))
-    assert "you must list yourself" in plan(builder, str(app), "--with-deps", status=1)["ours"]
+    assert "you must list it yourself" in plan(builder, str(app), "--with-deps", status=1)["ours"]
     assert plan(builder, f"{app}\n-f vendor", "--with-deps")["ours"] == "build 1.0"
+    assert plan(builder, f"{app}\nours>1", "--with-deps")["ours"] == "download 9.0"

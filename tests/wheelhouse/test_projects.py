@@ -76,18 +76,18 @@ def test_a_new_folder_follows_the_rules_of_its_repository(builder, server, rules
 
 def test_clones_and_submodules_are_packed_as_they_are_on_disk(builder, server):
     library, _ = server.commit("library", {"old.c": "", ".gitignore": "*.o"})
-    server.commit("app", {"setup.py": ""})
+    server.commit("app", {"setup.py": "", ".gitignore": ".env"})
     server.git("app", "submodule", "add", library, "sub")
     server.commit("app", {})
     server.git("app", "clone", "--quiet", library, "vendor/clone")
     folder = server.folder / "app"
-    for name in ("sub/new.c", "sub/new.o", "vendor/clone/new.c"):
+    for name in ("sub/new.c", "sub/new.o", "sub/.env", "vendor/clone/new.c", "vendor/clone/.env"):
         files.write(folder / name, "")
     (folder / "absolute").symlink_to(folder / "setup.py")
     found = packed(builder, folder)[2]
     inside = {f"{place}/{name}" for place in ("sub", "vendor/clone") for name in ("old.c", "new.c")}
     assert found >= {*inside, "absolute"}
-    assert "sub/new.o" not in found
+    assert found.isdisjoint({"sub/new.o", "sub/.env", "vendor/clone/.env"})
 
 
 @pytest.mark.parametrize("kind", ["link", "git-lfs pointer", "submodule"])
@@ -107,6 +107,18 @@ def test_what_the_sandbox_could_not_use_is_refused_by_name(builder, server, tmp_
         packed(builder, path.parent)
     files.write(path.with_name(".gitattributes"), "data export-ignore\n")
     assert "setup.py" in packed(builder, path.parent)[2]
+
+
+@pytest.mark.parametrize("target", ["../../gone", "../ignored"])
+def test_a_link_that_would_dangle_is_refused_outside_git_too(builder, target):
+    folder = builder.home / "app"
+    for name, text in {"setup.py": "", ".gitignore": "ignored", "ignored/a": "", "é/a": ""}.items():
+        files.write(folder / name, text)
+    (folder / "é/link").symlink_to(target)
+    with pytest.raises(UsageError, match="link is a link"):
+        packed(builder, folder)
+    files.write(folder / ".gitattributes", "é/ export-ignore\n")
+    assert "é/link" not in packed(builder, folder)[2]
 
 
 def test_every_checkout_of_a_commit_is_packed_alike(builder, server, tmp_path):

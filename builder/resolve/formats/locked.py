@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import UsageError
-from builder.model.indexes import NOWHERE, UPSTREAM, Indexes, LockedFiles
+from builder.model.indexes import NOWHERE, UPSTREAM
 from builder.model.target import ARCH, Target, shipped_targets
 from builder.resolve import own_projects
 from builder.resolve.lines import (
@@ -23,6 +23,7 @@ from builder.resolve.lines import (
     Line,
     LockScope,
     OwnProject,
+    Pin,
     Requirements,
     Selection,
 )
@@ -67,17 +68,6 @@ class LockFile:
     def __init__(self, path: Path, scope: LockScope, selection: Selection) -> None:
         self.path, self.same_as_upstream = path, selection.same_as_upstream
         self.scope, self.found = scope, Requirements(scopes=[scope])
-        self.pinned: dict[str, str] = {}
-        self._files: dict[str, LockedFiles] = {}
-
-    def add_files(self, name: str, links: tuple[str, ...], *, may_be_upstreams: bool) -> None:
-        earlier = self._files[name].links if name in self._files else ()  # of another version
-        self._files[name] = LockedFiles(links=earlier + links, may_be_upstreams=may_be_upstreams)
-
-    def requirements(self) -> Requirements:
-        sources = Indexes(pinned=self.pinned, locked=self._files)
-        self.found.indexes = self.found.indexes.merge(sources)
-        return self.found
 
 
 class LockedPackage:
@@ -101,15 +91,14 @@ class LockedPackage:
                     f"Give --same-as-upstream {host} to build that version from upstream's sdist.",
                 )
             index, usable = UPSTREAM, [file for file in usable if not file.name.endswith(".whl")]
-        if index and (self._name not in self._lock.pinned or self._may_be_wanted()):
-            self._lock.pinned[self._name] = index
         # With no index to ask, even a file for another system shows whose project this is.
-        linked = [file for file in usable or (() if index else listed[:1]) if file.url]
-        if linked and index != UPSTREAM and self._may_be_wanted():
-            links = (
-                f"{file.url}#{min(file.hashes, default='').replace(':', '=')}" for file in linked
-            )
-            self._lock.add_files(self._name, tuple(links), may_be_upstreams=index is None)
+        linked = [] if index == UPSTREAM else usable or ([] if index else listed[:1])
+        links = (
+            f"{file.url}#{min(file.hashes, default='').replace(':', '=')}"
+            for file in linked
+            if file.url
+        )
+        self._pin(index, tuple(links))
         hashes = _known(digest for file in listed for digest in file.hashes)
         if not usable and (piwheels or not self._lock.scope.lists_every_file):
             hashes = frozenset()
@@ -124,9 +113,9 @@ class LockedPackage:
             Line(requirement, self._origin, hashes, self._condition, locked=True)
         )
 
-    def _may_be_wanted(self) -> bool:
-        """Whether any target can want it. A lock may have a name twice, from different indexes."""
-        return any(map(self._condition, every_system()))
+    def _pin(self, index: str | None, links: tuple[str, ...] = ()) -> None:
+        pin = Pin(self._name, str(self._path), self._condition, index, links, locked=True)
+        self._found.pins.append(pin)
 
     def as_folder(self, text: str, extras: frozenset[str] = frozenset()) -> None:
         """The folder need not exist yet, since the package may not be wanted."""
@@ -179,15 +168,7 @@ class LockedPackage:
 
     def _bar_namesake(self) -> None:
         """For a command that does not supply the package itself, such as the daemon."""
-        self._lock.pinned.setdefault(self._name, NOWHERE)
-
-
-@functools.cache
-def every_system() -> list[Target]:
-    """Each Python that an image may have, under each kernel."""
-    newest = [*shipped_targets().values()][-1]
-    pythons = (newest.replace(python_version=f"3.{minor}.99") for minor in range(9, 20))
-    return [system for one in pythons for system in (one, *one.on_other_kernels)]
+        self._pin(NOWHERE)
 
 
 def _known(hashes: Iterable[str]) -> frozenset[str]:

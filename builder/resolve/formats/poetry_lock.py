@@ -14,7 +14,7 @@ from packaging.version import Version
 from builder.errors import UsageError
 from builder.model.indexes import UPSTREAM
 from builder.model.target import Target, shipped_targets
-from builder.resolve.formats import tool_sources
+from builder.resolve.formats import project_tables, tool_indexes
 from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile, holds
 from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised, stale
 
@@ -25,7 +25,7 @@ Table = dict[str, Any]
 
 def read(data: Table, path: Path, selection: Selection) -> Requirements:
     metadata, packages = data["metadata"], data.get("package", [])
-    project = tool_sources.read_project(path.parent)
+    project = project_tables.read_project(path.parent)
     version, tool = Version(metadata.get("lock-version", "1")), project.get("tool", {})
     if version.major > 2:
         raise UsageError(
@@ -51,7 +51,7 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
     )
     whole = LockFile(path, scope, selection)
     found = whole.found
-    tool_sources.add_indexes(found, path.parent)  # for logins, and for build requirements
+    tool_indexes.add_indexes(found, path.parent)  # for logins, and for build requirements
     found.known_extras |= normalised(data.get("extras", ()))
     found.known_groups |= normalised([*_groups_of(poetry), *project.get("dependency-groups", ())])
     found.known_groups |= normalised(name for one in packages for name in one.get("groups", ()))
@@ -77,7 +77,7 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
     if name and poetry.get("package-mode", True):
         place, name = path.parent.resolve(), canonicalize_name(name)
         found.projects.append(OwnProject(place, str(path), name, selection.extras, lock=scope))
-    return whole.requirements()
+    return found
 
 
 def _content_hashes(tables: Table) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """pylock.toml (PEP 751)."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
 from builder.model.target import Target
-from builder.resolve.formats import tool_sources
+from builder.resolve.formats import project_tables, tool_sources
 from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile
 from builder.resolve.lines import LockScope, Requirements, Selection, normalised
 
@@ -43,18 +45,29 @@ def read(
     for package in lock.packages:
         condition = functools.partial(applies, package.marker)
         _add(LockedPackage(whole, package.name, condition), package, path.parent)
-    return whole.requirements()
+    return whole.found
 
 
 def _scope_of(lock: "Pylock", path: Path) -> LockScope:
-    uv = tool_sources.read_project(path.parent).get("tool", {}).get("uv", {})
+    tables = project_tables.read_project(path.parent)
+    uv = tables.get("tool", {}).get("uv", {})
     # uv can be told to leave a requirement out, and a pylock does not say so.
     left_out = [*uv.get("exclude-dependencies", ()), *uv.get("override-dependencies", ())]
     names = [Requirement(one).name for one in left_out if isinstance(one, str)]
     names += [package.name for package in lock.packages]
     command = _COMMANDS.get(lock.created_by, lock.created_by)
     python, environments = str(lock.requires_python or ""), tuple(lock.environments or ())
-    return LockScope(path, python, normalised(names), command, environments, lists_every_file=False)
+    scope = LockScope(
+        path, python, normalised(names), command, environments, lists_every_file=False
+    )
+    if path.name != "pylock.toml":  # one with a name of its own is for something else, such as docs
+        return scope
+    # uv does not list a folder that is not to be installed.
+    placed = tool_sources.placed_names(tables)
+    stated = map(Requirement, tables.get("project", {}).get("dependencies", ()))
+    required = tuple(one for one in stated if canonicalize_name(one.name) not in placed)
+    is_the_projects = not scope.names.isdisjoint(normalised(one.name for one in required))
+    return dataclasses.replace(scope, required=required) if is_the_projects else scope
 
 
 def _add(locked: LockedPackage, package: "Package", beside: Path) -> None:

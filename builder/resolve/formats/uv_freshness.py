@@ -8,22 +8,21 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from builder.model.target import Target
-from builder.resolve.formats import tool_sources
-from builder.resolve.formats.locked import every_system
+from builder.model.target import Target, shipped_targets
+from builder.resolve.formats import project_tables, tool_sources
 from builder.resolve.formats.pyproject import group_lines
 from builder.resolve.lines import normalised, stale
 
 COMMAND = "uv lock"
 Table = dict[str, Any]
-_PLACES = {"directory", "editable", "git", "path", "url", "virtual"}
+_PATHS = ("directory", "editable", "path", "virtual")
 
 
 class _Terms(NamedTuple):
@@ -43,24 +42,34 @@ def check(data: Table, path: Path) -> None:
     """Raise UsageError if the lock is not that of the projects as they are now."""
     root, python = path.parent, data["requires-python"]
     terms = _Terms(
-        systems=[system for system in every_system() if system.accepts(python)],
+        systems=[system for system in _every_system() if system.accepts(python)],
         placed={one["name"] for one in data.get("package", []) if "registry" not in one["source"]},
     )
     if change := _workspace_change(data, root, terms):
         raise stale(path, f"{root / 'pyproject.toml'} has changed {change}", COMMAND)
     for package in data.get("package", []):
         folder = folder_of(package)
-        if folder and (change := _project_change(package, root / folder, terms)):
+        if folder and (change := _project_change(package, root / folder, root, terms)):
             raise stale(path, f"{root / folder / 'pyproject.toml'} has changed {change}", COMMAND)
 
 
+def _every_system() -> list[Target]:
+    """List each Python that an image may have, under each kernel."""
+    newest = [*shipped_targets().values()][-1]
+    pythons = (newest.replace(python_version=f"3.{minor}.99") for minor in range(9, 20))
+    return [system for one in pythons for system in (one, *one.on_other_kernels)]
+
+
 def _workspace_change(data: Table, root: Path, terms: _Terms) -> str | None:
-    tables, manifest = tool_sources.read_project(root), data.get("manifest", {})
+    tables, manifest = project_tables.read_project(root), data.get("manifest", {})
     locked = {
         (root / folder).resolve() for one in data.get("package", ()) if (folder := folder_of(one))
     }
-    if not locked >= set(tool_sources.workspace_members(root)):
+    if not locked >= set(project_tables.workspace_members(root)):
         return "its members"
+    python = tables.get("project", {}).get("requires-python", "")
+    if not all(system.accepts(python) for system in terms.systems):
+        return "its requires-python"
     uv = tables.get("tool", {}).get("uv", {})
     for setting, key in (("override", "overrides"), ("constraint", "constraints")):
         stated = uv.get(f"{setting}-dependencies", [])
@@ -76,8 +85,8 @@ def _workspace_change(data: Table, root: Path, terms: _Terms) -> str | None:
     return None
 
 
-def _project_change(package: Table, folder: Path, terms: _Terms) -> str | None:
-    tables, metadata = tool_sources.read_project(folder), package.get("metadata", {})
+def _project_change(package: Table, folder: Path, root: Path, terms: _Terms) -> str | None:
+    tables, metadata = project_tables.read_project(folder), package.get("metadata", {})
     project = tables.get("project")
     if project is None or ("metadata" not in package and "dependencies" in package):
         return None  # only its backend knows, or a uv before 0.3 did not write it down
@@ -89,22 +98,43 @@ def _project_change(package: Table, folder: Path, terms: _Terms) -> str | None:
         optional = project.get("optional-dependencies", {})
         stated[""] = [*project.get("dependencies", ())]
         locked[""] = metadata.get("requires-dist", [])
-        stated[""] += [_under_extra(text, name) for name in optional for text in optional[name]]
-    return _difference(stated, locked, terms, package["name"]) or _source_change(folder, locked)
+        for name, listed in optional.items():
+            stated[""] += [_under(text, f"extra == '{canonicalize_name(name)}'") for text in listed]
+    change = _difference(stated, locked, terms, package["name"])
+    return change or _source_change(folder, root, stated, locked)
 
 
 def _groups_of(tables: Table) -> dict[str, list[str]]:
-    groups = tables.get("dependency-groups", {})
-    found = {str(canonicalize_name(name)): group_lines(groups, name) for name in groups}
-    if older := tables.get("tool", {}).get("uv", {}).get("dev-dependencies"):
+    """List each group's requirements, under the Python that uv is told the group needs."""
+    uv = tables.get("tool", {}).get("uv", {})
+    groups, settings = (
+        {str(canonicalize_name(name)): value for name, value in table.items()}
+        for table in (tables.get("dependency-groups", {}), uv.get("dependency-groups", {}))
+    )
+    for name in groups:
+        group_lines(groups, name)  # refuses a malformed group, and one that includes itself
+
+    def lines(name: str) -> list[str]:
+        python = SpecifierSet(settings.get(name, {}).get("requires-python", ""))
+        markers = [f"python_full_version {one.operator} '{one.version}'" for one in python]
+        found = []
+        for one in groups[name]:
+            found += (
+                [one] if isinstance(one, str) else lines(canonicalize_name(one["include-group"]))
+            )
+        return [_under(text, *markers) for text in found]
+
+    found = {name: lines(name) for name in groups}
+    if older := uv.get("dev-dependencies"):
         found["dev"] = [*found.get("dev", ()), *older]
     return found
 
 
-def _under_extra(text: str, extra: str) -> str:
+def _under(text: str, *markers: str) -> str:
     requirement = Requirement(text)
-    own = f"({requirement.marker}) and " if requirement.marker else ""
-    requirement.marker = Marker(f"{own}extra == '{canonicalize_name(extra)}'")
+    if markers:
+        own = [f"({requirement.marker})"] if requirement.marker else []
+        requirement.marker = Marker(" and ".join([*own, *markers]))
     return str(requirement)
 
 
@@ -156,21 +186,54 @@ def _meanings(
                 yield name, normalised(requirement.extras), specifier, under, number
 
 
-def _source_change(folder: Path, locked: Mapping[str, Sequence[Table]]) -> str | None:
-    """Name a requirement whose source in [tool.uv.sources] the lock does not have."""
-    uv = tool_sources.read_project(folder).get("tool", {}).get("uv", {})
+def _source_change(
+    folder: Path,
+    root: Path,
+    stated: Mapping[str, Sequence[str]],
+    locked: Mapping[str, Sequence[Table]],
+) -> str | None:
+    """Name a requirement that [tool.uv.sources] now takes from elsewhere than the lock does."""
+    sources = tool_sources.uv_sources(folder)
+    own_name = project_tables.name_in(project_tables.read_project(folder))
+    requirements = [Requirement(text) for listed in stated.values() for text in listed]
+    by_address = normalised(one.name for one in requirements if one.url)
     entries = [entry for listed in locked.values() for entry in listed]
-    for name, sources in ({} if uv.get("no-sources") else tool_sources.uv_sources(folder)).items():
+    for name in sorted({entry["name"] for entry in entries} - by_address - {own_name}):
         own = [entry for entry in entries if entry["name"] == name]
-        if own and not any(_is_from(entry, one) for entry in own for one in sources):
+        if name in sources:
+            base, tables = sources[name]
+            is_same = any(_is_from(entry, root, one, base) for entry in own for one in tables)
+        else:
+            is_same = not any(entry.keys() & {"git", "index", "url", *_PATHS} for entry in own)
+        if not is_same:
             return f"the source of {name}"
     return None
 
 
-def _is_from(entry: Table, source: Table) -> bool:
+def _is_from(entry: Table, root: Path, source: Table, base: Path) -> bool:
+    """Compare a lock's entry with a source. Their paths start from `root` and from `base`."""
     if source.get("workspace"):  # a newer uv does not say so, and the members have been compared
         return True
+    if "path" in source:
+        paths = {(root / entry[key]).resolve() for key in _PATHS if key in entry}
+        return (base / source["path"]).resolve() in paths
     if "git" in source:
-        revision = source.get("rev") or source.get("tag") or source.get("branch") or ""
-        return "git" in entry and revision in unquote(entry["git"])
-    return "index" in entry if "index" in source else bool(entry.keys() & _PLACES)
+        asked = dict(parse_qsl(urlsplit(entry.get("git", "")).query))
+        is_same = tool_sources.revision_of(asked) == tool_sources.revision_of(source)
+        return is_same and _place(entry.get("git", "")) == _place(source["git"])
+    if "url" in source:
+        return _place(entry.get("url", "")) == _place(source["url"])
+    projects = (project_tables.read_project(one) for one in (base, root))
+    indexes = (
+        one for each in projects for one in each.get("tool", {}).get("uv", {}).get("index", ())
+    )
+    url = next((one["url"] for one in indexes if one.get("name") == source["index"]), "")
+    is_remote = url.startswith("http")
+    return "index" in entry and (not is_remote or _place(entry["index"]) == _place(url))
+
+
+def _place(address: str) -> str:
+    """Reduce an address to what uv keeps of it, however it is written."""
+    parts = urlsplit(address)
+    host = parts.netloc.rpartition("@")[2].removesuffix(":443").removesuffix(":80")
+    return f"{host}{unquote(parts.path)}".rstrip("/").removesuffix(".git").lower()

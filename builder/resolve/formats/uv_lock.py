@@ -14,7 +14,7 @@ from packaging.markers import Marker
 
 from builder.errors import UsageError
 from builder.resolve import own_projects
-from builder.resolve.formats import pylock, tool_sources, uv_freshness
+from builder.resolve.formats import project_tables, pylock, tool_indexes, uv_freshness
 from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised
 from builder.text import one_line, redact
 
@@ -24,7 +24,7 @@ Table = dict[str, Any]
 
 def read(data: Table, path: Path, selection: Selection) -> Requirements:
     folder = path.parent.resolve()
-    project = tool_sources.read_project(folder)
+    project = project_tables.read_project(folder)
     if project and not _is_of_script(data):
         uv_freshness.check(data, path)
     extras, groups = _extras(data), _groups(data)
@@ -34,7 +34,7 @@ def read(data: Table, path: Path, selection: Selection) -> Requirements:
     options += [f"--group={name}" for name in sorted(chosen & groups)]
 
     found = Requirements(known_extras=extras, known_groups=groups)
-    tool_sources.add_indexes(found, folder)  # for logins, and for build requirements
+    tool_indexes.add_indexes(found, folder)  # for logins, and for build requirements
     found.add(pylock.read(_export(data, path, options), path, selection, _scope_of(data, path)))
     roots = {package["name"] for package in _roots(data)}
     projects, found.projects = found.projects, []
