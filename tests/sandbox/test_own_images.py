@@ -76,13 +76,13 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         done = builder("build", "mine", "--image", reference)
         assert re.search(rf"pulling {reference}: (\d) of \1 layers", done.stderr)
         assert client.images.get(reference).id == users_own
-        clean = 'test -z "$PYTHONPATH"'
-        result = builder.build("mine", "--image", reference, "--test-command", clean)["mine"]
+        result = builder.build("mine", "--image", reference)["mine"]
         record = record_of(result)
         digest = record.lock.target.image_digest
         assert digest.startswith(f"{registry.host}/python@sha256:")
         assert "libc6" in {deb.name for deb in record.lock.layers.compilers}
         assert "with native compilers, linker" in Path(result["log"]).read_text()
+        builder.build("mine", "--image", reference, "--test-command", 'test -z "$PYTHONPATH"')
 
         remove_images(record.target)
         client.images.remove(reference)
