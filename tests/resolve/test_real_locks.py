@@ -139,6 +139,19 @@ def test_a_lock_can_have_one_name_from_two_sources(builder, lock, marker, expect
     ] == expected  # only ours needs it
 
 
+@pytest.mark.slow
+def test_a_poetry_lock_can_have_one_name_from_two_sources(builder, lock):
+    text = POETRY.replace('["ours", "win', '["win').replace(
+        'dependencies.ours.source = "own"',
+        """group.pi.dependencies.ours = [
+            {{ version = "1.0", source = "own", markers = "platform_machine == 'armv7l'" }},
+            {{ version = "2.0", source = "main", markers = "platform_machine != 'armv7l'" }},
+        ]""",
+    )
+    steps = builder.json("build", "-r", lock("poetry", text), "--group", "pi", "--dry-run")
+    assert {one["name"]: one["version"] for one in steps} == {"ours": "1.0", "leaf": "2.0"}
+
+
 def test_extras_that_conflict_are_refused(builder, lock):
     said = builder("build", "-r", lock("uv"), "--extra", "new", "--dry-run", status=2).stderr
     assert "are incompatible" in said
