@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from builder.pipeline.recipes import SHIPPED
+from builder.pipeline.plan.recipes import SHIPPED
 
 BUILDER = (sys.executable, "-m", "builder")
 

@@ -15,8 +15,8 @@ import docker
 
 from builder import files
 from builder.keys import key_of
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.resolve.releases import parse_spec
 from builder.store.search import find_builds
 from builder.upstream.mirrors import default_mirror
@@ -62,10 +62,10 @@ def host_image():
 
 def gather(builder, lock, folder):
     """Put the lock's sdist and crates in a folder, with the host's wheels of its requirements."""
-    with open_context(builder.settings) as context:
-        files.link(Inputs(context, lock.target).artifact(lock.sdist), folder / "sdist")
+    with open_build_services(builder.settings) as services:
+        files.link(Pipeline(services).inputs(lock.target).artifact(lock.sdist), folder / "sdist")
         for crate in lock.crates:
-            path = context.cache.path(crate.sha256)
+            path = services.cache.path(crate.sha256)
             files.link(path, folder / f"{crate.name}-{crate.version}.crate")
     pins = [f"{one.name}=={one.version}" for one in (lock.target.pip, *lock.wheels)]
     options = ["--only-binary", ":all:", "--python-version", lock.target.python_short]

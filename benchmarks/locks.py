@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from builder.model.target import shipped_targets
-from builder.pipeline.context import open_context
+from builder.pipeline.build_services import open_build_services
 from builder.resolve import releases, requirements
 from builder.resolve.lines import Selection
 from tests.support.running import CACHE, Builder
@@ -40,10 +40,10 @@ def tool(name):
     return program
 
 
-def unpack(context, spec, scratch):
+def unpack(services, spec, scratch):
     wanted = Requirement(spec)
-    listed = context.index.project(wanted.name).release(releases.pinned(wanted.specifier))
-    with tarfile.open(context.index.download(releases.best_sdist(listed))) as tar:
+    listed = services.index.project(wanted.name).release(releases.pinned(wanted.specifier))
+    with tarfile.open(services.index.download(releases.best_sdist(listed))) as tar:
         tar.extractall(scratch, filter="data")
     return next(scratch.iterdir())
 
@@ -85,8 +85,8 @@ def main():
     verdicts = []
     for name, spec in CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            with open_context(Builder(Path(scratch, "home")).settings) as context:
-                folder = unpack(context, spec, Path(scratch, "source"))
+            with open_build_services(Builder(Path(scratch, "home")).settings) as services:
+                folder = unpack(services, spec, Path(scratch, "source"))
             lock = folder / f"{name.rstrip('12')}.lock"
             print(spec, name, "(its own lock)" if lock.exists() else "(locked here)")
             if not lock.exists():

@@ -16,7 +16,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builder import files
-from builder.pipeline.recipes import SHIPPED
+from builder.pipeline.plan.recipes import SHIPPED
 from tests.support.running import CACHE, PROJECT
 
 PAGE = PROJECT / "docs" / "packages.md"

@@ -10,8 +10,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builder.config import cores
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.sandbox.environments import Interpreter
 from tests.support.running import Builder, on_board
 
@@ -32,13 +32,13 @@ SETS = (
 def main():
     with tempfile.TemporaryDirectory() as folder:
         builder = Builder(Path(folder, "home"))
-        with open_context(builder.settings) as context:
-            target = context.targets.get("bookworm")
-            inputs = Inputs(context, target)
-            image = context.images.ensure(
-                target, context.targets.layers(target, target.build_packages), inputs.deb, print
+        with open_build_services(builder.settings) as services:
+            target = services.targets.get("bookworm")
+            inputs = Pipeline(services).inputs(target)
+            image = services.images.ensure(
+                target, services.targets.layers(target, target.build_packages), inputs.deb, print
             )
-            pip = context.environments.pip(Interpreter(target, image), inputs.artifact)
+            pip = services.environments.pip(Interpreter(target, image), inputs.artifact)
 
         def compare(words):
             path = Path(folder, f"{SETS.index(words)}.txt")

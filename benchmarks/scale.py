@@ -22,9 +22,9 @@ POLL = """
 import re, time
 from builder import config
 from builder.jobs.services import open_services
-from builder.schedule.watcher import Watcher
+from builder.schedule.wiring import new_watcher
 with open_services(config.load()) as services:
-    watcher, started = Watcher(services), time.perf_counter()
+    watcher, started = new_watcher(services), time.perf_counter()
     report = watcher.poll()
     seconds = time.perf_counter() - started
     assert not report.problems, report.problems
@@ -45,10 +45,10 @@ from builder.farm import worker
 from builder.model.lock import Layers
 from tests.support import packages, published
 layers = functools.cache(lambda t: Layers.of(t.layers(t.get("bookworm"), t.get("bookworm").build_packages)))
-def run_job(job, context, built, workspace):
+def run_job(job, pipeline, built, workspace):
     workspace.log.write_text("a line of log\\n" * 1000)
     outcome = published.outcome_for(job, packages.wheel(job.name), workspace.output)
-    lock = outcome.lock.replace(layers=layers(context.targets))
+    lock = outcome.lock.replace(layers=layers(pipeline._all.targets))
     return outcome.replace(lock=lock, record=outcome.record.replace(lock=lock))
 worker.run_job = run_job
 sys.exit(main())

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from builder import files
 from builder.model.record import Record
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.images import tag_of
@@ -45,11 +45,11 @@ def pip_wheel(lock, links, out):
 
 def plain_times(builder, lock, scratch):
     links = files.make_dirs(scratch / f"links-{lock.sdist.name}")
-    with open_context(builder.settings) as context:
-        inputs, image = Inputs(context, lock.target), tag_of(lock.target, lock.layers.all)
+    with open_build_services(builder.settings) as services:
+        inputs, image = Pipeline(services).inputs(lock.target), tag_of(lock.target, lock.layers.all)
         for artifact in (lock.sdist, *lock.wheels):
             files.link(inputs.artifact(artifact), links / artifact.filename)
-        pip = context.environments.pip(Interpreter(lock.target, image), inputs.artifact)
+        pip = services.environments.pip(Interpreter(lock.target, image), inputs.artifact)
 
         def emulated():
             command = [
@@ -57,8 +57,14 @@ def plain_times(builder, lock, scratch):
                 "/pip/pip/__pip-runner__.py",
                 *pip_wheel(lock, "/links", "/tmp/out"),
             ]
-            run = Run(image, command, {"/pip": pip, "/links": links}, {"HOME": "/tmp"})
-            assert context.engine.run(run, sys.stderr.buffer.write).status == 0
+            run = Run(
+                image,
+                lock.target.architecture,
+                command,
+                {"/pip": pip, "/links": links},
+                {"HOME": "/tmp"},
+            )
+            assert services.engine.run(run, sys.stderr.buffer.write).status == 0
 
         def host():
             command = [sys.executable, "-m", "pip", *pip_wheel(lock, links, scratch / "out")]

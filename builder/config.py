@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 from builder import files
 from builder.errors import UsageError
 from builder.files import read_toml
+from builder.model.architecture import TARGET_DATA, Architecture, architecture_named
 from builder.model.base import Bytes, Seconds, Strict, TargetName
 from builder.model.recipe import Limits
 from builder.model.target import shipped_targets
@@ -119,6 +120,10 @@ class OwnTarget(Strict):
     image: ImageReference
     python: str = "/usr/local/bin/python3"
 
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_named(TARGET_DATA["defaults"]["architecture"])
+
 
 class Settings(Strict):
     """Every setting. config.toml describes each one."""
@@ -163,6 +168,12 @@ class Settings(Strict):
     @property
     def target_names(self) -> list[str]:
         return list(dict.fromkeys([*shipped_targets(), *self.target]))
+
+    @property
+    def architectures(self) -> list[Architecture]:
+        """Those of the chosen targets. An image is not looked at for this."""
+        known = shipped_targets() | self.target
+        return list(dict.fromkeys(known[name].architecture for name in self.targets))
 
 
 _SECTIONS: dict[str, type[BaseModel]] = {

@@ -120,7 +120,7 @@ if [ ${#steps[@]} -gt 0 ]; then
     for step in "${steps[@]}"; do
         say "running as root: $step"
         if ! "${as_root[@]}" sh -c "$step" >&2; then
-            say "that failed, for the reason above. Mend it, and run this again."
+            say "that failed, for the reason above. Fix it, and run this again."
             [ -n "$(find_python)" ] || say "if apt has no Python 3.11 or newer, pyenv or uv can install one."
             exit 3
         fi

@@ -1,36 +1,30 @@
 """`builder build`"""
 
 import argparse
-import functools
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 from builder.cli import console, results
 from builder.cli.progress import Progress
 from builder.config import Settings
 from builder.errors import UsageError
 from builder.jobs.moved_images import check_images
-from builder.jobs.request import BuildRequest
-from builder.jobs.services import Services, open_services
+from builder.jobs.services import open_services
 from builder.model.causes import Status
 from builder.model.job import WheelTests
 from builder.model.result import Result
-from builder.pipeline.context import BuildContext
-from builder.pipeline.runtime import Action
-from builder.pipeline.verdicts import SOURCE
+from builder.pipeline.test.tester import SOURCE
 from builder.resolve import own_projects, releases, requirements
 from builder.resolve.formats import tool_sources
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements, Selection, normalised
-from builder.resolve.sources import indexes_for
-from builder.wheelhouse.dry_run import PlannedStep, plan_steps
-from builder.wheelhouse.fill import Filled, fill_wheelhouse
+from builder.resolve.runtime_resolver import Action
+from builder.wheelhouse.build_command import BuildCommand
+from builder.wheelhouse.dry_run import PlannedStep
+from builder.wheelhouse.fill import Filled
 from builder.wheelhouse.folder import Wheelhouse
-from builder.wheelhouse.projects import NoSdist, SdistMaker
-from builder.wheelhouse.target_build import TargetBuild, Wanted, build_all
+from builder.wheelhouse.sdist_maker import NoSdist
+from builder.wheelhouse.target_build import Wanted, build_all
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -58,21 +52,17 @@ def _build(arguments: argparse.Namespace) -> int:
 
     with (
         Progress(verbose="verbose" in arguments) as progress,
-        open_services(settings, progress, [*listed.sdists, *listed.supplied_sdists]) as services,
-        services.context.cache.in_use(),
+        open_services(settings, progress) as services,
+        services.cache.in_use(),
     ):
-        context = services.context
         services.private_folder.scan()
-        check_images(services)
-        request = BuildRequest(services, force=arguments.force)
-        named = _named(services, request, specs, listed)
+        check_images(settings, services.targets, services.store, progress)
+        command = BuildCommand(services, force=arguments.force)
+        request, named = command.request, command.named(specs, listed, _warn)
         wanted = Wanted(named, listed, tests, for_wheelhouse=bool(houses))
-        builds = [
-            TargetBuild(_following(context, listed, name), services.store, request, wanted, name)
-            for name in settings.targets
-        ]
+        builds = [command.for_target(wanted, name) for name in settings.targets]
         if arguments.dry_run:
-            steps = [one for b in builds for one in plan_steps(services, request, b)]
+            steps = [step for build in builds for step in command.dry_run(build)]
             progress.close()
             _show_plan(steps, as_json=arguments.json)
             unusable = results.exit_status([one for b in builds for one in b.unbuildable]) == 3
@@ -83,8 +73,7 @@ def _build(arguments: argparse.Namespace) -> int:
         asked, filled = list[Result](), dict[Path, Filled]()
         for build in builds:
             if house := houses.get(build.target):
-                show = functools.partial(progress.show, build.target)
-                filled[house.path] = fill_wheelhouse(build.context, house, build, show)
+                filled[house.path] = command.fill(house, build)
                 asked += filled[house.path].results
             else:
                 asked += build.results()
@@ -140,26 +129,6 @@ def _read(arguments: argparse.Namespace, settings: Settings) -> tuple[list[Line]
 
 def _warn(text: str) -> None:
     console.tell(f"warning: {text}")
-
-
-def _named(
-    services: Services, request: BuildRequest, specs: Sequence[Line], listed: Requirements
-) -> list[Line]:
-    """List all that is built whether or not upstream has a wheel, the command line's first."""
-    context = services.context
-    for scope, name in itertools.product(listed.scopes, context.settings.targets):
-        scope.check(context.targets.get(name))
-    sdists = [
-        Line(Requirement(f"{file.name}=={file.version}"), "an sdist")
-        for file in context.index.local[: len(listed.sdists)]
-    ]
-    projects = SdistMaker(services, request, listed, _warn).lines()
-    listed.barred -= {line.requirement.name for line in specs}
-    return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
-
-
-def _following(context: BuildContext, listed: Requirements, target: str) -> BuildContext:
-    return context.following(indexes_for(listed, context.index, map(context.targets.get, [target])))
 
 
 def _tests(arguments: argparse.Namespace, named: int) -> WheelTests:

@@ -5,7 +5,7 @@ import dataclasses
 
 from builder.cli import console
 from builder.cli.progress import Progress
-from builder.jobs.check import check_data
+from builder.jobs.integrity import check_data
 
 SHOWN = 200
 

@@ -10,7 +10,7 @@ from builder.text import size
 
 def main(arguments: argparse.Namespace) -> int:
     with open_services(console.settings(arguments)) as services:
-        freed = collect_garbage(services.context, services.store, services.site)
+        freed = collect_garbage(services)
     console.say(
         f"Freed {size(freed.cache)} of cache, {size(freed.images)} of images "
         f"and {size(freed.logs)} of logs."

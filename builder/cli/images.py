@@ -6,8 +6,9 @@ import functools
 
 from builder.cli import console
 from builder.cli.progress import Progress
-from builder.pipeline.context import open_context
-from builder.pipeline.images import build_base_image, prune_images, targets_with_images
+from builder.jobs.image_upkeep import ImageUpkeep
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.text import size
 
 
@@ -16,17 +17,18 @@ def main(arguments: argparse.Namespace) -> int:
         vars(arguments)["set:targets"] = arguments.names
     settings, action = console.settings(arguments), arguments.action
     named = console.named_targets(arguments, settings)
-    with Progress() as progress, open_context(settings, progress=progress.show) as context:
+    with Progress() as progress, open_build_services(settings, progress=progress.show) as s:
+        upkeep = ImageUpkeep(s.images, s.targets, s.debian, Pipeline(s), settings.target_names)
         if action in ("build", "update"):
-            present = targets_with_images(context) if action == "update" else ()
+            present = upkeep.targets_with_images() if action == "update" else ()
             for name in named or present or settings.targets:
                 show = functools.partial(progress.show, name)
-                build_base_image(context, name, show, update=action == "update")
+                upkeep.build(name, show, update=action == "update")
                 progress.hide(name)
         elif action == "prune":
-            removed = prune_images(context, named, base_too=arguments.all)
+            removed = upkeep.prune(named, base_too=arguments.all)
             console.tell(f"Removed {len(removed)} images, {size(sum(i.size for i in removed))}.")
-        images = [image for image in context.images.list() if not named or image.target in named]
+        images = [image for image in s.images.list() if not named or image.target in named]
     if arguments.json:
         console.dump([{"target": i.target, "role": i.role} | dataclasses.asdict(i) for i in images])
     elif images:

@@ -6,7 +6,7 @@ import time
 
 from builder.cli import console
 from builder.errors import UsageError
-from builder.jobs.opening import open_for_reading
+from builder.jobs.open_store import open_for_reading
 from builder.store.search import find_builds, find_running
 from builder.text import printable
 

@@ -4,7 +4,7 @@ import argparse
 
 from builder.cli import console
 from builder.errors import UsageError
-from builder.jobs.opening import open_for_reading
+from builder.jobs.open_store import open_for_reading
 from builder.resolve.releases import parse_spec
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from builder.cli import console
 from builder.jobs.observer import Observer
 from builder.model.job import Job
-from builder.pipeline.steps import BUILDING
+from builder.pipeline.step_counter import BUILDING
 from builder.store.builds import Build
 
 _STEP_INTERVAL = 60  # seconds between plain lines that only count a build's steps

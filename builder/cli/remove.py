@@ -5,10 +5,10 @@ import sys
 
 from builder.cli import console
 from builder.errors import UsageError
-from builder.jobs.removal import find_doomed, remove_everywhere
+from builder.jobs.removal import find_unwanted, remove_everywhere
 from builder.jobs.services import open_services
 from builder.store.builds import Build
-from builder.store.remove import Doomed
+from builder.store.deletion import Unwanted
 from builder.store.wheels import Wheel
 
 
@@ -16,18 +16,18 @@ def main(arguments: argparse.Namespace) -> int:
     settings = console.settings(arguments)
     targets = console.named_targets(arguments, settings)
     with open_services(settings) as services:
-        doomed = find_doomed(
+        unwanted = find_unwanted(
             services.store,
             arguments.spec,
             targets,
             settings.limits.disk,
             only_private=arguments.private,
         )
-        if not (arguments.yes or _confirmed(doomed)):
+        if not (arguments.yes or _confirmed(unwanted)):
             console.tell("Nothing was removed.")
             return 1
-        removed = remove_everywhere(services, doomed)
-    for line in _described(doomed):
+        removed = remove_everywhere(unwanted, services.store, services.site, services.cache)
+    for line in _described(unwanted):
         console.say(f"removed {line}")
     console.say(f"Logs deleted: {removed.logs}. Kept inputs deleted: {removed.inputs}.")
     for wheel in removed.dependants:
@@ -42,18 +42,18 @@ def _where(thing: Wheel | Build) -> str:
     return f"({thing.target}, private)" if thing.private else f"({thing.target})"
 
 
-def _described(doomed: Doomed) -> list[str]:
-    lines = [f"{wheel.filename} {_where(wheel)}" for wheel in doomed.wheels]
+def _described(unwanted: Unwanted) -> list[str]:
+    lines = [f"{wheel.filename} {_where(wheel)}" for wheel in unwanted.wheels]
     lines += [
-        f"the builds of {b.name} {b.version} {_where(b)} with no wheel" for b in doomed.builds
+        f"the builds of {b.name} {b.version} {_where(b)} with no wheel" for b in unwanted.builds
     ]
-    lines += [f"the kept sdist {digest[:12]}" for digest in doomed.sdists]
-    return list(dict.fromkeys([*lines, *map(str, doomed.logs)]))
+    lines += [f"the kept sdist {digest[:12]}" for digest in unwanted.sdists]
+    return list(dict.fromkeys([*lines, *map(str, unwanted.logs)]))
 
 
-def _confirmed(doomed: Doomed) -> bool:
+def _confirmed(unwanted: Unwanted) -> bool:
     console.tell("This deletes for good, with the logs and the inputs that nothing else needs:")
-    for line in _described(doomed):
+    for line in _described(unwanted):
         console.tell(f"  {line}")
     print("Remove? [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""

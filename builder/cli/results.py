@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from builder.cli import console
-from builder.index.install import pip_command
+from builder.index.pip_command import pip_command
 from builder.model.causes import Status
 from builder.model.result import Result
 from builder.store.store import Store

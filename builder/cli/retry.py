@@ -5,8 +5,6 @@ import argparse
 from builder.cli import console, results
 from builder.cli.progress import Progress
 from builder.errors import UsageError
-from builder.jobs import retries
-from builder.jobs.request import BuildRequest
 from builder.jobs.services import open_services
 from builder.store.queue import REQUESTED
 
@@ -23,10 +21,10 @@ def main(arguments: argparse.Namespace) -> int:
         Progress(verbose="verbose" in arguments) as progress,
         open_services(settings, progress) as services,
     ):
-        builds = retries.select(services.store, arguments.specs, causes, targets)
-        request = BuildRequest(services, force=True)
+        builds = services.retries.select(arguments.specs, causes, targets)
+        request = services.new_request(force=True)
         if arguments.queue:
-            retries.requeue(services.store, builds, REQUESTED)
+            services.retries.requeue(builds, REQUESTED)
         else:
             services.private_folder.scan()
             jobs = (build.details().job.afresh() for build in builds)

@@ -16,7 +16,7 @@ from builder.jobs.services import open_services
 from builder.store.store import Store, can_write
 from builder.upstream.cache import Cache
 from builder.upstream.http import Http
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 
 log = logging.getLogger("builder")
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 
 from builder.cli import console
-from builder.jobs.opening import open_for_reading
+from builder.jobs.open_store import open_for_reading
 from builder.store import reports
 
 

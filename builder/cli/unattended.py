@@ -10,12 +10,11 @@ from builder.cli import console
 from builder.config import Settings
 from builder.errors import UsageError
 from builder.jobs.executor import Executor
-from builder.jobs.local import LocalExecutor
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
 from builder.schedule.watchlist import Watchlist
 from builder.store.store import Store
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 
 DEFAULT_PORT = 8000
 log = logging.getLogger("builder")
@@ -42,11 +41,11 @@ def serving_index(
     services: Services, routes: Sequence[Any] = ()
 ) -> contextlib.AbstractContextManager[None]:
     """Bring the index up to date and serve it, with any further routes."""
-    settings = services.context.settings
+    settings = services.settings
     services.site.set_address(settings.public_url)
     services.site.refresh()
     services.site.refresh_overview()
-    return serving(settings, services.store, services.context.index, routes)
+    return serving(settings, services.store, services.index, routes)
 
 
 @contextlib.contextmanager
@@ -74,19 +73,20 @@ def serving(
 @contextlib.contextmanager
 def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
     """Yield the local or the remote executor. The latter needs the server, asked for or not."""
-    context, store = services.context, services.store
-    check_images(services)
+    settings, store, coordinator = services.settings, services.store, services.coordinator
+    check_images(settings, services.targets, store, services.observer)
     executor: Executor
     routes = []
-    if context.settings.broker_url:
-        from builder.farm.executor import RemoteExecutor
+    if settings.broker_url:
+        from builder.farm.remote_executor import RemoteExecutor
         from builder.farm.routes import WorkerRoutes
 
-        executor = RemoteExecutor(context, store, services.coordinator)
-        routes = WorkerRoutes(services).routes()
+        executor = RemoteExecutor(settings, store, coordinator, services.engine)
+        recipes, index, cache = services.recipes, services.index, services.cache
+        routes = WorkerRoutes(settings, store, coordinator, recipes, index, cache).routes()
     else:
-        executor = LocalExecutor(context, store.queue, services.coordinator)
-        store.queue.recover(context.process.alive, remote_ok=False)
+        executor = services.new_executor()
+        store.queue.recover(services.process.alive, remote_ok=False)
     with contextlib.ExitStack() as stack:
         if serve or routes:
             stack.enter_context(serving_index(services, routes))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from builder.cli import console
 from builder.cli.progress import Progress
-from builder.jobs.verification import verify_subject
+from builder.jobs.verify_wheels import verify_subject
 from builder.pipeline.inputs import ServedInputs
-from builder.pipeline.verify import Verification
+from builder.pipeline.verify.verification import Verification
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -5,7 +5,7 @@ import argparse
 from builder.cli import console
 from builder.errors import UsageError
 from builder.index.site import Site
-from builder.jobs.opening import open_store
+from builder.jobs.open_store import open_store
 from builder.store.search import find_wheels
 
 

@@ -1,1 +1,1 @@
-"""Reads build logs: what went wrong, and what might mend it."""
+"""Reads build logs: what went wrong, and what might fix it."""

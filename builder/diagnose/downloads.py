@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from builder.diagnose.rules import Finding
 from builder.model.causes import Cause
+from builder.model.checkpoint import Repair
 from builder.model.download import Download
-from builder.model.job import Repair, Verdict
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
-from builder.resolve.pins import Group, pinned_groups
+from builder.model.verdict import Verdict
 from builder.resolve.sdist import Sdist
+from builder.resolve.sdist_downloads import Group, pinned_groups
 
 
 class Downloads:

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from builder.diagnose.scan import LogScan, blocks
 from builder.model.causes import Cause, Status
-from builder.model.job import Verdict
+from builder.model.verdict import Verdict
 from builder.text import one_line
 
 _NAME = r"([A-Za-z0-9][\w.-]{0,150})"
@@ -25,7 +25,7 @@ _ENDING = re.compile(
     rf"| {{0,4}}(?:ERROR|error):)"
 )
 _OURS = re.compile(
-    rf"\nbuilder: result for {_NAME} {_VERSION}: (built|failed|unsupported|skipped|error)"
+    rf"\nbuilder: result for {_NAME}(?: {_VERSION})?: (built|failed|unsupported|skipped|error)"
     r"(?:/([a-z-]{1,60}): (.{0,1000}))?\s*$"
 )
 _REMEMBERED = 2000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from builder.diagnose.rules import Finding
 from builder.model.lock import Lock
-from builder.upstream.contents import ContentsIndex
+from builder.upstream.contents_index import ContentsIndex
 
 
 def omission_warnings(

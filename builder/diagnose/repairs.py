@@ -14,10 +14,12 @@ from packaging.utils import canonicalize_name
 from builder.diagnose.downloads import Downloads
 from builder.diagnose.rules import Finding, rules
 from builder.errors import Refusal
-from builder.model.causes import LIMIT_SETTINGS, Cause, Status
-from builder.model.job import Attempt, Repair, Verdict
+from builder.model.acceleration import Acceleration
+from builder.model.causes import Cause
+from builder.model.checkpoint import Attempt, Repair
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
+from builder.model.verdict import Verdict
 from builder.resolve.sdist import has_module
 from builder.sandbox.targets import Targets
 from builder.sandbox.toolchains.rust import time_variables
@@ -44,12 +46,11 @@ PROJECT_OF = {
 # Programs that must come from the build's own environment, not from Debian.
 PROJECT_OF_PROGRAM = {"cython": "cython", "f2py": "numpy", "pip": "pip", "pip3": "pip"}
 # What comes of compiling against the wrong header.
-_MISFIT = re.compile(
+_WRONG_HEADER = re.compile(
     "undeclared|not declared|unknown type name|does not name a type|undefined symbol"
     "|conflicting types|too (few|many) arguments|storage size|undefined type"
 )
 _BEYOND_REPAIR = (Cause.TIMEOUT, Cause.DISK_LIMIT, Cause.LOG_LIMIT, Cause.WRONG_WHEEL)
-_NOT_NATIVE_FAULTS = (*LIMIT_SETTINGS, Cause.NEEDS_NETWORK)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ class Evidence:
 
     findings: tuple[Finding, ...] = ()
     jobs: int = 1  # how many compilers ran at a time
-    native: bool = False  # whether native tools were used
-    beyond_compilers: bool = False  # whether more than the C and C++ compilers were
+    used: Acceleration = Acceleration.NONE
 
 
 class Repairer:
@@ -84,18 +84,9 @@ class Repairer:
         if lock is None or attempt.verdict.cause in _BEYOND_REPAIR:
             return None
         for repair in self._candidates(attempt.verdict, lock, evidence):
-            changes = lock.recipe.merge(repair.recipe) != lock.recipe
+            changes = repair.recipe and lock.recipe.merge(repair.recipe) != lock.recipe
             if changes and not (repair.speculative and attempt.record):
                 return repair
-        return None
-
-    def last_resort(self, attempt: Attempt, evidence: Evidence) -> Repair | None:
-        """Rule out the native tools, before a failure or a lost extension is reported."""
-        verdict = attempt.verdict
-        went_wrong = verdict.status != Status.BUILT or attempt.lost_extension
-        if went_wrong and evidence.beyond_compilers and verdict.cause not in _NOT_NATIVE_FAULTS:
-            description = "emulate all but the C and C++ compilers"
-            return Repair(description=description, recipe=Recipe(), only_compilers=True)
         return None
 
     def reconsider(self, attempt: Attempt, evidence: Evidence) -> Verdict:
@@ -110,7 +101,7 @@ class Repairer:
         if kind not in ("header", "program") or first.rule.id == "spawned-program":
             return attempt.verdict
         opened = any(other.position == first.position for other in others)
-        contents = self._debian.contents(attempt.lock.target.suite)
+        contents = self._debian.contents(attempt.lock.target)
         if (_is_quoted(first) or opened) and not contents.find(kind, name):
             return _left_out(first)
         return attempt.verdict
@@ -155,8 +146,7 @@ class Repairer:
     def _would_matter(self, recipe: Recipe, evidence: Evidence) -> bool:
         needs_cython = recipe.cythonize or "cython" in recipe.requires
         return not (
-            (not recipe.accel and not evidence.native)
-            or (recipe.jobs and evidence.jobs <= recipe.jobs)
+            (recipe.jobs and evidence.jobs <= recipe.jobs)
             or (needs_cython and not any(path.endswith((".pyx", ".pxd")) for path in self._paths))
             or (recipe.rust and not any(path.endswith("Cargo.toml") for path in self._paths))
         )
@@ -181,7 +171,7 @@ class Repairer:
 
     def _system_package(self, finding: Finding, lock: Lock) -> Iterator[Repair]:
         target, subject = lock.target, finding.subject or ""
-        found = self._debian.contents(target.suite).find(finding.rule.find or "", subject)
+        found = self._debian.contents(target).find(finding.rule.find or "", subject)
         installed = {deb.name for deb in lock.debs}
         for package, folder in found:
             if package in installed:  # so it is there, but the build does not look for it there
@@ -197,19 +187,18 @@ class Repairer:
             yield Repair(
                 description=f"install {package} for {subject}",
                 recipe=Recipe(apt=(package,)),
-                if_misfit=_left_out(finding) if _is_quoted(finding) else None,
+                if_wrong_header=_left_out(finding) if _is_quoted(finding) else None,
             )
 
 
-def first_cause(attempts: Sequence[Attempt]) -> Verdict | None:
+def wrong_header(attempts: Sequence[Attempt]) -> Verdict | None:
     """Blame a header that the sdist left out, if the code does not fit Debian's of that name."""
-    last = attempts[-1].verdict
-    suspects = [one.repair for one in attempts if one.repair and one.repair.if_misfit]
-    if not (suspects and suspects[-1].if_misfit and _MISFIT.search(last.detail or "")):
-        return None
-    verdict, package = suspects[-1].if_misfit, suspects[-1].recipe.apt[0]
-    detail = f"{verdict.detail} The one in {package} does not fit. {last.detail}"
-    return verdict.replace(detail=detail)
+    last = attempts[-1].verdict.detail or ""
+    for repair in (one.repair for one in reversed(attempts) if _WRONG_HEADER.search(last)):
+        if repair and repair.recipe and (verdict := repair.if_wrong_header):
+            detail = f"{verdict.detail} The one in {repair.recipe.apt[0]} does not fit. {last}"
+            return verdict.replace(detail=detail)
+    return None
 
 
 def _is_quoted(finding: Finding) -> bool:

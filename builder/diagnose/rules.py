@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from builder.model.acceleration import Suspect
 from builder.model.base import Model, Strict
 from builder.model.causes import Cause, Status
-from builder.model.job import Verdict
 from builder.model.recipe import Recipe
+from builder.model.verdict import Verdict
 
 Kind = Literal[
     "header", "library", "pkg-config", "cmake", "program", "prose", "module", "python-header"
@@ -18,29 +19,30 @@ Kind = Literal[
 
 
 class Rule(Strict):
-    """One way to recognise a cause in a log. docs/development.md describes each field."""
+    """One way to recognise a cause in a log. Its `example` is run as a test."""
 
     id: str
-    keywords: tuple[str, ...]
-    pattern: re.Pattern[str]
-    after: str = ""
+    keywords: tuple[str, ...]  # lower-case text that selects the lines to try `pattern` on
+    pattern: re.Pattern[str]  # its first group that matches is the subject
+    after: str = ""  # text that the line before must hold
     example: str
     example_subject: str | None = None
-    rank: int = 1
+    rank: int = 1  # lower wins; among equals, the last in the log
     status: Status = Status.FAILED
     cause: Cause
-    detail: str
+    detail: str  # here and in the next two, {subject} is filled in
     remedy: str
-    advice: str | None = None
-    subject: str | None = None
-    find: Kind | None = None
-    recipe: Recipe | None = None
-    constraints: tuple[str, ...] = ()
-    speculative: bool = False
-    after_import: bool = False
-    download: Literal["url", "git"] | None = None
-    optional: bool = False
-    dropped: Literal["always", "if-pure"] | None = None
+    advice: str | None = None  # the remedy for someone else's log; well_known.toml comes first
+    subject: str | None = None  # in place of the pattern's
+    find: Kind | None = None  # what to look the subject up as
+    recipe: Recipe | None = None  # a change to try
+    constraints: tuple[str, ...] = ()  # to try in turn
+    speculative: bool = False  # the change is a guess
+    suspect: Suspect | None = None  # the native tools that can cause this
+    after_import: bool = False  # it also applies to the import test
+    download: Literal["url", "git"] | None = None  # the subject is an address that the build wanted
+    optional: bool = False  # the subject is a library that the build went on without
+    dropped: Literal["always", "if-pure"] | None = None  # a sign of a lost extension
 
 
 class RuleFile(Model):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from builder.diagnose.rules import Finding, rules
 from builder.model.causes import Cause, Status
-from builder.model.job import Verdict
+from builder.model.verdict import Verdict
 from builder.text import one_line, redact
 
 BLOCK = 1 << 20
@@ -86,7 +86,7 @@ class LogScan:
             status=Status.FAILED,
             cause=Cause.UNKNOWN,
             detail=f"The build failed: {quoted[-1]}" if quoted else "The log gives no known cause.",
-            remedy="Read the log." if foreign else "Read the log; a recipe may mend it.",
+            remedy="Read the log." if foreign else "Read the log; a recipe may fix it.",
             evidence=tuple(quoted) or self.tail,
         )
 

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from builder.model.artifacts import Artifact
 from builder.model.base import Model, TargetName
-from builder.model.inputs import Artifact
-from builder.model.job import Needs, Outcome, Verdict
+from builder.model.job import Needs, Outcome
 from builder.model.record import Record
+from builder.model.verdict import Verdict
 
 VERSION_HEADER = "X-Builder-Version"
 LEASE_HEADER = "X-Builder-Lease"

@@ -5,6 +5,7 @@ import hmac
 import re
 import threading
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -15,17 +16,21 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from builder import __version__, files
+from builder.config import Settings
 from builder.errors import BuilderError
 from builder.farm import protocol
-from builder.farm.results import BadReport, accept, uploads_of
-from builder.jobs.services import Services
+from builder.farm.worker_reports import BadReport, accept, uploads_of
+from builder.jobs.coordinator import Coordinator
 from builder.model.base import Model, Release
 from builder.model.job import Needs, Outcome
-from builder.pipeline.built import BuiltWheel
-from builder.pipeline.source import artifact_of
+from builder.pipeline.plan.recipes import Recipes
+from builder.pipeline.plan.source import artifact_of
+from builder.resolve.built_wheels import BuiltWheel
 from builder.store.queue import QueuedJob
+from builder.store.store import Store
 from builder.text import size
-from builder.upstream.index import matches
+from builder.upstream.cache import Cache
+from builder.upstream.package_index import PackageIndex, matches
 
 M = TypeVar("M", bound=Model)
 Handler = Callable[[Request], Awaitable[Response]]
@@ -49,16 +54,21 @@ async def _body(request: Request, kind: type[M]) -> M:
         raise HTTPException(400, f"That is not a valid {kind.__name__} ({where}).") from None
 
 
+@dataclass
 class WorkerRoutes:
-    def __init__(self, services: Services) -> None:
-        self._services, self._coordinator = services, services.coordinator
-        self._context, self._store = services.context, services.store
-        self._settings = self._context.settings
+    settings: Settings
+    store: Store
+    coordinator: Coordinator
+    recipes: Recipes
+    index: PackageIndex
+    cache: Cache
+
+    def __post_init__(self) -> None:
         self._settling: set[str] = set()
         self._guard = threading.Lock()
 
     def routes(self) -> list[Route]:
-        if not self._settings.token:
+        if not self.settings.token:
             return []
         attempt = "/attempts/{token}"
         table: list[tuple[str, str, Handler]] = [
@@ -78,9 +88,9 @@ class WorkerRoutes:
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: Request) -> Response:
             given = request.headers.get("Authorization", "").encode()
-            if not hmac.compare_digest(given, f"Bearer {self._settings.token}".encode()):
+            if not hmac.compare_digest(given, f"Bearer {self.settings.token}".encode()):
                 raise HTTPException(401, "The token is wrong.", {"WWW-Authenticate": "Bearer"})
-            theirs = request.headers.get(protocol.VERSION_HEADER, "of no version")[:40]
+            theirs = request.headers.get(protocol.VERSION_HEADER, "unknown")[:40]
             if theirs != __version__:
                 detail = f"This worker is builder {theirs}, and its coordinator is {__version__}."
                 raise HTTPException(426, detail)
@@ -95,7 +105,7 @@ class WorkerRoutes:
 
     def _claim(self, request: Request) -> QueuedJob:
         lease = request.headers.get(protocol.LEASE_HEADER, "")
-        claim = self._store.queue.leased(request.path_params["token"], lease)
+        claim = self.store.queue.leased(request.path_params["token"], lease)
         if claim is None:
             raise HTTPException(409, "That attempt is over, or is not yours.")
         return claim
@@ -103,33 +113,30 @@ class WorkerRoutes:
     async def heartbeat(self, request: Request) -> Response:
         beat = await _body(request, protocol.Heartbeat)
         targets = None if beat.leaving else beat.targets
-        await run_in_threadpool(self._store.workers.heard_from, beat.name, targets, beat.leases)
-        settings = self._settings
+        await run_in_threadpool(self.store.workers.heard_from, beat.name, targets, beat.leases)
+        settings = self.settings
         return _json(
             protocol.Terms(
                 **settings.model_dump(include={"strip", "build_twice", "repairs"}),
-                upstream_url=settings.upstream_url and self._context.index.url,
+                upstream_url=settings.upstream_url and self.index.url,
             )
         )
 
     async def private(self, request: Request) -> Response:
-        name, index = request.path_params["name"], self._context.index
+        name, index = request.path_params["name"], self.index
         if not re.fullmatch(r"[a-z0-9-]{1,200}", name):
             raise HTTPException(404)
         if index.private_url:  # notes the name, if that index has it
             await run_in_threadpool(index.project, name)
-        own = self._store.projects.private_files(name)
+        own = self.store.projects.private_files(name)
         listed = tuple(artifact_of(file, file.hashes["sha256"]) for file in own or ())
-        private = own is not None or matches(name, self._settings.private.names)
+        private = own is not None or matches(name, self.settings.private.names)
         return _json(protocol.PrivateName(private=private, files=listed))
 
     async def kept_input(self, request: Request) -> Response:
         digest = request.path_params["digest"]
         if re.fullmatch("[0-9a-f]{64}", digest):
-            for path in (
-                self._store.inputs.path(digest),
-                self._context.cache.path(digest),
-            ):
+            for path in (self.store.inputs.path(digest), self.cache.path(digest)):
                 if await run_in_threadpool(files.is_intact, path, digest):
                     return FileResponse(path)
         raise HTTPException(404)
@@ -139,12 +146,12 @@ class WorkerRoutes:
         worker = await _body(request, protocol.Start)
         if lease := request.headers.get(protocol.LEASE_HEADER):
             await run_in_threadpool(
-                self._store.queue.lease, request.path_params["token"], lease[:64], worker.name
+                self.store.queue.lease, request.path_params["token"], lease[:64], worker.name
             )
         job = self._claim(request).job
-        recipe, limits = self._context.recipes.for_job(job)
-        self._coordinator.wake()
-        tests = self._context.recipes.tests_for(job)
+        recipe, limits = self.recipes.for_job(job)
+        self.coordinator.wake()
+        tests = self.recipes.tests_for(job)
         return _json(job.replace(recipe=recipe, limits=limits, tests=tests))
 
     async def built(self, request: Request) -> Response:
@@ -152,11 +159,11 @@ class WorkerRoutes:
 
         def find() -> protocol.Found:
             release = Release(claim.job.target, names["name"], names["version"])
-            found = self._coordinator.built_for(claim).lookup(
+            found = self.coordinator.built_for(claim).lookup(
                 release, request.query_params.get("sdist")
             )
             if isinstance(found, BuiltWheel):
-                self._context.cache.add(found.path)  # where kept_input finds it
+                self.cache.add(found.path)  # where kept_input finds it
                 return protocol.Found(record=found.record)
             return protocol.Found(verdict=found)
 
@@ -167,14 +174,14 @@ class WorkerRoutes:
 
     async def upload(self, request: Request) -> Response:
         claim, kind = self._claim(request), request.path_params["kind"]
-        limits = self._context.recipes.for_job(claim.job)[1]
+        limits = self.recipes.for_job(claim.job)[1]
         # Each attempt may build twice and run an import test.
-        most_log = limits.log * (self._settings.repairs + 3) + (1 << 20)
+        most_log = limits.log * (self.settings.repairs + 3) + (1 << 20)
         limit = {"wheel": limits.wheel, "log": most_log}.get(kind)
         if limit is None:
             raise HTTPException(404)
         digest, received = hashlib.sha256(), 0
-        with files.replacing(uploads_of(self._store, claim) / kind) as file:
+        with files.replacing(uploads_of(self.store, claim) / kind) as file:
             async for chunk in request.stream():
                 received += len(chunk)
                 if received > limit:
@@ -198,7 +205,7 @@ class WorkerRoutes:
                 raise HTTPException(503, "That result is being stored.")
             self._settling.add(claim.token)
         try:
-            accept(self._services, claim, result)
+            accept(claim, result, self.store, self.coordinator, self.recipes)
         except BadReport as error:
             raise HTTPException(422, str(error)) from None
         finally:

@@ -16,10 +16,12 @@ from builder.errors import BuilderError, MachineError, UsageError
 from builder.farm import broker, protocol
 from builder.farm.client import CoordinatorClient, Lapsed, Lease, Unreachable
 from builder.jobs.gc import GC_INTERVAL, trim_caches
-from builder.model.job import Outcome, Verdict
-from builder.pipeline.context import BuildContext, open_context
-from builder.pipeline.job import Workspace, run_job
-from builder.upstream.index import PackageIndex
+from builder.model.job import Outcome
+from builder.model.verdict import Verdict
+from builder.pipeline.assembly import Pipeline, Workspace
+from builder.pipeline.build_services import BuildServices, open_build_services
+from builder.pipeline.job import run_job
+from builder.upstream.package_index import PackageIndex
 
 log = logging.getLogger("builder")
 
@@ -33,19 +35,20 @@ def open_worker(
             "A worker needs BUILDER_BROKER_URL and BUILDER_TOKEN.",
             "Set both as on the coordinator.",
         )
-    with open_context(settings) as context:
-        client = CoordinatorClient(context.http, coordinator_url, settings.token)
-        yield Worker(context, client, name, targets)
+    with open_build_services(settings) as services:
+        client = CoordinatorClient(services.http, coordinator_url, settings.token)
+        yield Worker(services, client, name, targets)
 
 
 class Worker:
     def __init__(
-        self, context: BuildContext, client: CoordinatorClient, name: str, targets: Sequence[str]
+        self, services: BuildServices, client: CoordinatorClient, name: str, targets: Sequence[str]
     ) -> None:
         """Returns once the coordinator has answered."""
-        self._context, self._client = context, client
+        self._services, self._client = services, client
+        self._engine, self._machine = services.engine, services.machine
         self._name, self._targets = name, tuple(targets)
-        self._app = broker.application(context.settings.broker_url or "", self._targets)
+        self._app = broker.application(services.settings.broker_url or "", self._targets)
         self._leases: set[str] = set()
         self._refusal: UsageError | None = None
         self._finished = threading.Event()
@@ -55,7 +58,7 @@ class Worker:
         """Work until SIGTERM, then finish and report the jobs in hand."""
         from celery import signals
 
-        self._context.engine.clear_orphans()
+        self._engine.clear_orphans()
 
         @self._app.task(name=broker.TASK)
         def build(token: object) -> None:
@@ -74,7 +77,7 @@ class Worker:
             celery_worker: Any = self._app.Worker
             celery_worker(
                 pool="threads",
-                concurrency=self._context.settings.jobs,
+                concurrency=self._services.settings.jobs,
                 quiet=True,
                 without_gossip=True,
                 without_mingle=True,
@@ -111,7 +114,7 @@ class Worker:
                 self._terms = self._heartbeat()
             except UsageError as refusal:  # the coordinator came back as another one
                 self._refusal = refusal
-                self._context.engine.stop()
+                self._engine.stop()
                 signal.raise_signal(signal.SIGTERM)
                 return
             except MachineError as error:
@@ -121,15 +124,15 @@ class Worker:
                 threading.Thread(target=self._collect_garbage, daemon=True).start()
 
     def _collect_garbage(self) -> None:
-        self._context.engine.clear_orphans()
-        trim_caches(self._context)
+        self._engine.clear_orphans()
+        own = self._services
+        trim_caches(own.settings.storage, own.cache, own.images)
 
     def _work(self, token: object) -> None:
         if not (isinstance(token, str) and re.fullmatch("[0-9a-f]{32}", token)):
             return
         # The coordinator sends an untaken job again, so a worker in trouble can let it go.
-        machine = self._context.machine
-        if problem := machine.low_disk() or machine.cannot_build():
+        if problem := self._machine.low_disk() or self._machine.cannot_build():
             log.warning("not taking jobs: %s", problem)
             self._finished.wait(30)
             return
@@ -144,21 +147,21 @@ class Worker:
         finally:
             self._leases.discard(lease.id)
 
-    def _job_context(self) -> BuildContext:
-        """This machine's services, under the coordinator's latest terms and private names."""
-        own, terms = self._context, self._terms
+    def _pipeline(self) -> Pipeline:
+        """This machine's pipeline, under the coordinator's latest terms and private names."""
+        own, terms = self._services, self._terms
         terms = terms.replace(upstream_url=own.settings.upstream_url or terms.upstream_url)
         settings = own.settings.replace(**dict(terms))
         index = PackageIndex(settings, own.http, own.cache, self._client)
-        return dataclasses.replace(own, settings=settings, index=index)
+        return Pipeline(dataclasses.replace(own, settings=settings, index=index))
 
     def _build(self, lease: Lease) -> None:
-        job, context = lease.start(self._name), self._job_context()
-        job = job.replace(accel=job.accel and context.settings.accel)
+        job, own = lease.start(self._name), self._services
+        job = job.replace(accel=job.accel and own.settings.accel)
         log.info("%s: building", job)
-        with context.process.scratch() as scratch:
-            workspace = Workspace(scratch / "log", scratch / "wheel", kept=[self._client.inputs])
-            result = run_job(job, context, lease, workspace)
+        with own.process.scratch() as scratch:
+            workspace = Workspace(scratch / "log", scratch, kept=[self._client.inputs])
+            result = run_job(job, self._pipeline(), lease, workspace)
             try:
                 lease.upload("log", workspace.log)
                 if isinstance(result, Outcome) and result.record:

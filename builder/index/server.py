@@ -16,12 +16,12 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from builder.config import Settings
 from builder.errors import BuilderError
 from builder.index import metrics, simple
-from builder.index.downloads import Downloads
+from builder.index.checked_files import Downloads
 from builder.index.login import RequireLogin
 from builder.index.tree import Tree
 from builder.store.store import Store
 from builder.store.wheels import Wheel, listed
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 
 JSON = "application/vnd.pypi.simple.v1+json"

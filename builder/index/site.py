@@ -7,7 +7,7 @@ from pathlib import Path
 
 from builder import files
 from builder.config import Settings
-from builder.index.pages import ADDRESS
+from builder.index.html_pages import ADDRESS
 from builder.index.tree import Content, StoredFile, Tree
 from builder.store.stale import Page
 from builder.store.store import Store

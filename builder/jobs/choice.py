@@ -7,22 +7,24 @@ from packaging.requirements import Requirement
 from builder.errors import MachineError, Refusal
 from builder.model.base import Release
 from builder.model.causes import Cause
-from builder.model.job import Job, Verdict
+from builder.model.job import Job
 from builder.model.result import Result
-from builder.pipeline.context import BuildContext
-from builder.pipeline.source import job_for
+from builder.model.verdict import Verdict
+from builder.pipeline.plan.source import job_for
 from builder.resolve import releases
+from builder.sandbox.targets import Targets
 from builder.store.store import Store
 from builder.store.wheels import Wheel
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 
 
 def job_for_spec(
-    context: BuildContext,
-    store: Store,
     spec: Requirement,
     target: str,
+    index: PackageIndex,
+    targets: Targets,
+    store: Store,
     hashes: Collection[frozenset[str]] = (),
     prereleases: bool | None = None,
 ) -> Job | Result:
@@ -30,7 +32,7 @@ def job_for_spec(
 
     The sdist must have one hash of each set in `hashes`.
     """
-    index, name, version = context.index, spec.name, releases.pinned(spec.specifier)
+    name, version = spec.name, releases.pinned(spec.specifier)
     stored = []
     if version and not (hashes or index.has_own_files(name)):
         stored = store.wheels.of_release(Release(target, name, version))
@@ -39,7 +41,7 @@ def job_for_spec(
     upstreams = [wheel for wheel in stored if wheel.private_sdist == private]
     try:
         project = index.project(name, optional=bool(upstreams))
-        chosen = releases.choose(project, spec.specifier, context.targets.get(target), prereleases)
+        chosen = releases.choose(project, spec.specifier, targets.get(target), prereleases)
         listed = project.release(chosen)
         if hashes:
             listed = _with_hashes(index, listed, hashes)

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from builder.config import Settings
 from builder.errors import DockerError, MachineError
+from builder.model.architecture import Architecture
 from builder.model.recipe import Limits
-from builder.model.target import ARCH, shipped_targets
-from builder.pipeline.context import BuildContext, open_context
-from builder.pipeline.recipes import Recipes
+from builder.model.target import shipped_targets
+from builder.pipeline.build_services import BuildServices, open_build_services
+from builder.pipeline.plan.recipes import Recipes
 from builder.sandbox import host, remedies
+from builder.sandbox.base_images import repository_of
 from builder.sandbox.engine import Run
 from builder.sandbox.toolchains import rust
 from builder.sandbox.toolchains.build_tools import PROGRAMS
@@ -21,16 +23,16 @@ from builder.text import one_line, redact, size
 
 
 @contextlib.contextmanager
-def _trial_context(settings: Settings) -> Iterator[BuildContext]:
+def _trial(settings: Settings) -> Iterator[BuildServices]:
     """Open the services on throw-away directories, and with little patience."""
     with tempfile.TemporaryDirectory() as scratch:
         places = {"data_dir": Path(scratch), "cache_dir": Path(scratch), "recipes": ()}
-        with open_context(settings.replace(**places, upstream_attempts=2)) as context:
-            yield context
+        with open_build_services(settings.replace(**places, upstream_attempts=2)) as services:
+            yield services
 
 
 def _docker(settings: Settings) -> str:
-    with _trial_context(settings) as context, context.engine.api() as api:
+    with _trial(settings) as services, services.engine.api() as api:
         info, version = api.info(), api.version()
     is_podman = any("Podman" in part["Name"] for part in version.get("Components", ()))
     name = "Podman" if is_podman else "Docker"
@@ -47,51 +49,60 @@ def _docker(settings: Settings) -> str:
     return f"{name} {info['ServerVersion']}"
 
 
-def _emulator(settings: Settings) -> str:
-    if host.runs_target_code():
+def _emulator(settings: Settings, architecture: Architecture) -> str:
+    if host.runs(architecture):
         return "none, as this host is ARM; the next check tries that"
-    if not host.emulator():
-        raise MachineError(f"No QEMU for {ARCH.machine} is registered.", remedies.for_emulator())
-    return f"QEMU {host.qemu_version() or 'of unknown version'}"
+    if not host.emulator(architecture.binfmt_magic):
+        raise MachineError(
+            f"No QEMU for {architecture.machine} is registered.", remedies.for_emulator()
+        )
+    return f"QEMU {host.qemu_version(architecture) or 'of unknown version'}"
 
 
-def _container(settings: Settings) -> str:
+def _container(settings: Settings, architecture: Architecture) -> str:
     """Run the target's code in a container that has the cache and data directories mounted."""
     places = [_nearest(settings.cache_dir), _nearest(settings.data_dir)]
     mounts = {f"/mounted{number}": place for number, place in enumerate(places)}
     output = bytearray()
-    with _trial_context(settings) as context:
-        image = next((one.tag for one in context.images.list() if one.role == "runtime"), None)
+    with _trial(settings) as services:
+        tags = (one.tag for one in services.images.list() if one.role == "runtime")
+        image = next((tag for tag in tags if tag.startswith(repository_of(architecture))), None)
         if image is None:
             return "not tried, since there is no image yet; `builder images build` makes one"
-        run = Run(image, ["stat", "--format=%i", *mounts], mounts, limits=Limits(time=60))
+        run = Run(image, architecture, ["stat", "-c%i", *mounts], mounts, limits=Limits(time=60))
         try:
-            status = context.engine.run(run, output.extend).status
+            status = services.engine.run(run, output.extend).status
         except DockerError as error:
             if "bind source path" not in error.message:
                 raise
             status = 0  # the comparison below says what is wrong
     if status:
         said = one_line(output.decode(errors="replace"))
-        raise MachineError(f"An {ARCH.machine} container failed: {said}", remedies.for_emulator())
+        raise MachineError(
+            f"An {architecture.machine} container failed: {said}", remedies.for_emulator()
+        )
     if output.split() != [b"%d" % place.stat().st_ino for place in places]:
         raise MachineError(
             f"Docker does not see {' or '.join(map(str, places))} as this user does.",
             "Use an engine on this machine. snap's cannot see hidden folders: install docker.io, "
             "or set BUILDER_CACHE_DIR and BUILDER_DATA_DIR to plain folders in your home.",
         )
-    return f"{ARCH.machine} code runs, with the cache and data directories mounted"
+    return f"{architecture.machine} code runs, with the cache and data directories mounted"
 
 
-def _native(settings: Settings) -> str:
-    if host.runs_target_code():
+def _native(settings: Settings, architecture: Architecture) -> str:
+    if host.runs(architecture):
         return "every tool"
     if not settings.accel:
         return "no tool, since accel is off"
-    tools = ["C, C++ and Fortran compilers"] if host.debian_arch() and settings.strip else []
-    if host.narrow_debian_arch():
+    tools = (
+        ["C, C++ and Fortran compilers"]
+        if host.debian_arch(architecture) and settings.strip
+        else []
+    )
+    if host.narrow_debian_arch(architecture):
         tools += ["linker", "Python", *(program.name for program in PROGRAMS)]
-    if host.debian_arch() == rust.HOST_ARCH:
+    if host.debian_arch(architecture) == rust.HOST_ARCH:
         tools.append("Rust")
     return f"{', '.join(tools) or 'no tool'}; each log says what its build used"
 
@@ -109,9 +120,10 @@ def _apt(settings: Settings) -> str:
 
 def _mirror(settings: Settings) -> str:
     """Have apt fetch each suite's lists, since only that proves that it trusts their signature."""
-    suites = [name for name in settings.targets if name not in settings.target]
-    with _trial_context(settings) as context:
-        archives = [context.debian.archive(suite) for suite in suites or [*shipped_targets()][-1:]]
+    shipped = shipped_targets()
+    chosen = [shipped[name] for name in settings.targets if name in shipped]
+    with _trial(settings) as services:
+        archives = [services.debian.archive(one) for one in chosen or [*shipped.values()][-1:]]
         for archive in archives:
             archive.update()
         return "; ".join(
@@ -123,9 +135,9 @@ def _mirror(settings: Settings) -> str:
 
 
 def _upstream(settings: Settings) -> str:
-    with _trial_context(settings) as context:
-        context.index.project("wheel")
-        return context.index.url
+    with _trial(settings) as services:
+        services.index.project("wheel")
+        return services.index.url
 
 
 def _nearest(path: Path) -> Path:
@@ -144,12 +156,16 @@ def _directory(path: Path, settings: Settings) -> str:
     return f"{path}, {size(free)} free"
 
 
+def _for_each(check: Callable[[Settings, Architecture], str]) -> Callable[[Settings], str]:
+    return lambda settings: "; ".join(check(settings, one) for one in settings.architectures)
+
+
 # Each says what it found, or raises an error with the remedy.
 CHECKS: dict[str, Callable[[Settings], str]] = {
     "docker": _docker,
-    "emulator": _emulator,
-    "container": _container,
-    "native": _native,
+    "emulator": _for_each(_emulator),
+    "container": _for_each(_container),
+    "native": _for_each(_native),
     "apt": _apt,
     "mirror": _mirror,
     "upstream": _upstream,

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 from dataclasses import dataclass
 
+from builder.config import Storage
 from builder.errors import DockerError
-from builder.index.site import Site
-from builder.pipeline.context import BuildContext
-from builder.store.store import Store
+from builder.jobs.services import Services
+from builder.sandbox.images import Images
+from builder.upstream.cache import Cache
 
 GC_INTERVAL = 3600  # seconds, for the daemon and for workers
 
@@ -21,17 +22,18 @@ class Freed:
     logs: int = 0
 
 
-def trim_caches(context: BuildContext) -> Freed:
+def trim_caches(limits: Storage, cache: Cache, images: Images) -> Freed:
     """Trim the cache and the images, sparing what any running build has used."""
-    limits, images = context.settings.storage, 0
+    of_images = 0
     with contextlib.suppress(DockerError):
-        images = sum(one.size for one in context.images.trim(limits.images, set()))
-    return Freed(context.cache.trim(limits.cache), images)
+        of_images = sum(one.size for one in images.trim(limits.images, set()))
+    return Freed(cache.trim(limits.cache), of_images)
 
 
-def collect_garbage(context: BuildContext, store: Store, site: Site) -> Freed:
+def collect_garbage(services: Services) -> Freed:
     """Trim all three. Wheels, records and their kept inputs are never touched."""
-    freed = trim_caches(context)
-    logs = store.builds.trim_logs(context.settings.storage.logs)
-    site.refresh()
+    limits = services.settings.storage
+    freed = trim_caches(limits, services.cache, services.images)
+    logs = services.store.builds.trim_logs(limits.logs)
+    services.site.refresh()
     return dataclasses.replace(freed, logs=logs)

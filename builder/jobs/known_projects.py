@@ -3,7 +3,7 @@
 from builder.errors import DamagedData, HashMismatch
 from builder.store.store import Store
 from builder.upstream.cache import Cache
-from builder.upstream.index import KnownProjects
+from builder.upstream.package_index import KnownProjects
 from builder.upstream.pages import File, Project
 
 

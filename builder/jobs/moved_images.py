@@ -2,20 +2,20 @@
 
 import contextlib
 
+from builder.config import Settings
 from builder.errors import MachineError, UsageError
-from builder.jobs.services import Services
+from builder.jobs.observer import Observer
 from builder.model.target import Target
+from builder.sandbox.targets import Targets
+from builder.store.store import Store
 
 
-def check_images(services: Services) -> None:
+def check_images(settings: Settings, targets: Targets, store: Store, observer: Observer) -> None:
     """Fetch the image of each target. Raises UsageError if its wheels are for another system."""
-    context, store = services.context, services.store
-    for name in context.settings.targets:
-        if name not in context.settings.target:
-            continue
+    for name in (one for one in settings.targets if one in settings.target):
         # A job that needs the image will report this, and one that is reused can do without.
         with contextlib.suppress(MachineError):
-            target, wheel = context.targets.get(name), store.wheels.newest_of_target(name)
+            target, wheel = targets.get(name), store.wheels.newest_of_target(name)
             before = store.records.read(wheel).lock.target if wheel else target
             if _system(before) != _system(target):
                 raise UsageError(
@@ -24,7 +24,7 @@ def check_images(services: Services) -> None:
                     "Name the image by a tag that states both, or by its digest. "
                     "In a config file, give the target a new name.",
                 )
-        services.observer.hide(name)
+        observer.hide(name)
 
 
 def _system(target: Target) -> str:

@@ -6,17 +6,18 @@ from collections.abc import Collection
 from packaging.requirements import Requirement
 
 from builder.errors import UsageError
-from builder.jobs.services import Services
+from builder.index.site import Site
 from builder.resolve import sdist
 from builder.resolve.releases import parse_spec
-from builder.store.remove import Doomed, Removed, remove
+from builder.store.deletion import Removed, Unwanted, remove
 from builder.store.search import find_unbuilt, find_wheels
 from builder.store.store import Store
+from builder.upstream.cache import Cache
 
 
-def find_doomed(
+def find_unwanted(
     store: Store, text: str, targets: Collection[str] | None, limit: int, *, only_private: bool
-) -> Doomed:
+) -> Unwanted:
     """Find a wheel by its file name, or all that a spec matches. `limit` bounds an sdist."""
     wheels, builds, sdists, logs = [], [], [], []
     with contextlib.suppress(UsageError):
@@ -31,7 +32,7 @@ def find_doomed(
     builds = [build for build in builds if build.private or not only_private]
     if not (wheels or builds or sdists or logs):
         raise UsageError(f"Nothing here matches {text}.", "See `builder status`.")
-    return Doomed(wheels, builds, sdists, logs)
+    return Unwanted(wheels, builds, sdists, logs)
 
 
 def _kept_sdists(store: Store, spec: Requirement, limit: int) -> list[str]:
@@ -45,10 +46,10 @@ def _kept_sdists(store: Store, spec: Requirement, limit: int) -> list[str]:
     return found
 
 
-def remove_everywhere(services: Services, doomed: Doomed) -> Removed:
-    removed = remove(services.store, doomed)
-    services.site.refresh()
-    services.site.refresh_overview()
+def remove_everywhere(unwanted: Unwanted, store: Store, site: Site, cache: Cache) -> Removed:
+    removed = remove(store, unwanted)
+    site.refresh()
+    site.refresh_overview()
     for digest in removed.digests:
-        services.context.cache.forget(digest)
+        cache.forget(digest)
     return removed

@@ -3,36 +3,20 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData, UpstreamError
+from builder.index.site import Site
 from builder.index.tree import place_of
-from builder.jobs.services import Services
-from builder.pipeline.inputs import Inputs
-from builder.pipeline.rebuild import open_rebuild, rebuild_exactly
-from builder.store.built import untagged_file
+from builder.pipeline.assembly import Pipeline, Progress
+from builder.store.built_so_far import untagged_file
 from builder.store.publish import publishing, restore_wheel
 from builder.store.stale import Page
+from builder.store.store import Store
 from builder.store.wheels import Wheel
-
-
-def restore_from_record(
-    services: Services, wheel: Wheel, progress: Callable[[str], None] = lambda text: None
-) -> bool:
-    """Restore a wheel. Returns False if neither a copy nor a rebuild has its hash."""
-    context, store = services.context, services.store
-    store.records.read(wheel)  # raises if it is the database that is wrong about the file
-    copies = (
-        *services.site.copies_of(place_of(wheel, wheel.path)),
-        context.cache.path(wheel.sha256),
-    )
-    if restore_from_copy(wheel.path, wheel.sha256, copies):
-        store.stale.mark(Page.PROJECT, wheel.name)
-        return True
-    untagged = untagged_file(store, wheel) or _rebuilt(services, wheel, progress)
-    with publishing(store):
-        return untagged is not None and restore_wheel(store, wheel, untagged)
+from builder.upstream.cache import Cache
 
 
 def restore_from_copy(path: Path, digest: str, copies: Iterable[Path]) -> bool:
@@ -43,48 +27,63 @@ def restore_from_copy(path: Path, digest: str, copies: Iterable[Path]) -> bool:
     return sound is not None
 
 
-def restore_input(services: Services, digest: str, progress: Callable[[str], None]) -> bool:
-    """Restore a kept input from wherever it can still be had."""
-    context, store = services.context, services.store
-    path = store.inputs.path(digest)
-    in_index = services.site.copies_of(str(path.relative_to(store.root)))
-    if restore_from_copy(path, digest, (*in_index, context.cache.path(digest))):
-        return True
-    for fetch in _ways_to_fetch(services, digest, progress):
-        with contextlib.suppress(UpstreamError):
-            if (found := fetch()) and files.is_intact(found, digest):
-                store.inputs.put(digest, found)
-                return True
-    return False
+@dataclass(frozen=True)
+class Restorer:
+    store: Store
+    site: Site
+    pipeline: Pipeline
+    cache: Cache
+    private_folder: Path | None
 
+    def wheel(self, wheel: Wheel, progress: Progress) -> bool:
+        """Restore a wheel. Returns False if neither a copy nor a rebuild has its hash."""
+        store = self.store
+        store.records.read(wheel)  # raises if it is the database that is wrong about the file
+        copies = (*self.site.copies_of(place_of(wheel, wheel.path)), self.cache.path(wheel.sha256))
+        if restore_from_copy(wheel.path, wheel.sha256, copies):
+            store.stale.mark(Page.PROJECT, wheel.name)
+            return True
+        untagged = untagged_file(store, wheel) or self._rebuilt(wheel, progress)
+        with publishing(store):
+            return untagged is not None and restore_wheel(store, wheel, untagged)
 
-def _ways_to_fetch(
-    services: Services, digest: str, progress: Callable[[str], None]
-) -> Iterator[Callable[[], Path | None]]:
-    store, wheels = services.store, services.store.wheels.all()
-    if folder := services.context.settings.private.folder:
-        for path in folder.rglob("*"):
+    def input(self, digest: str, progress: Progress) -> bool:
+        """Restore a kept input from wherever it can still be had."""
+        path = self.store.inputs.path(digest)
+        in_index = self.site.copies_of(str(path.relative_to(self.store.root)))
+        if restore_from_copy(path, digest, (*in_index, self.cache.path(digest))):
+            return True
+        for fetch in self._ways_to_fetch(digest, progress):
+            with contextlib.suppress(UpstreamError):
+                if (found := fetch()) and files.is_intact(found, digest):
+                    self.store.inputs.put(digest, found)
+                    return True
+        return False
+
+    def _ways_to_fetch(
+        self, digest: str, progress: Progress
+    ) -> Iterator[Callable[[], Path | None]]:
+        for path in self.private_folder.rglob("*") if self.private_folder else ():
             if files.is_intact(path, digest):
-                yield functools.partial(services.context.cache.add, path)
-    for wheel in wheels:
-        if wheel.untagged_sha256 == digest:
-            yield functools.partial(untagged_file, store, wheel)
-            yield functools.partial(_rebuilt, services, wheel, progress)
-    for wheel in wheels:
-        with contextlib.suppress(DamagedData):
-            lock = store.records.read(wheel).lock
-            if fetch := Inputs(services.context, lock.target).to_keep(lock).get(digest):
-                yield fetch
-                return
+                yield functools.partial(self.cache.add, path)
+        wheels = self.store.wheels.all()
+        for wheel in wheels:
+            if wheel.untagged_sha256 == digest:
+                yield functools.partial(untagged_file, self.store, wheel)
+                yield functools.partial(self._rebuilt, wheel, progress)
+        for wheel in wheels:
+            with contextlib.suppress(DamagedData):
+                lock = self.store.records.read(wheel).lock
+                if fetch := self.pipeline.inputs(lock.target).to_keep(lock).get(digest):
+                    yield fetch
+                    return
 
-
-def _rebuilt(services: Services, wheel: Wheel, progress: Callable[[str], None]) -> Path | None:
-    """Build a wheel again from its record, into the cache, unless the cache still has it."""
-    context = services.context
-    if cached := context.cache.find(wheel.untagged_sha256):
-        return cached
-    record = services.store.records.read(wheel)
-    progress("its stored file is damaged; building it again from its record")
-    with open_rebuild(context, record, trusted=True, progress=progress) as session:
-        again = rebuild_exactly(session, record).wheel
-        return context.cache.add(again.path) if again else None
+    def _rebuilt(self, wheel: Wheel, progress: Progress) -> Path | None:
+        """Build a wheel again from its record, into the cache, unless the cache still has it."""
+        if cached := self.cache.find(wheel.untagged_sha256):
+            return cached
+        record = self.store.records.read(wheel)
+        progress("its stored file is damaged; building it again from its record")
+        with self.pipeline.rebuilder(record, (), progress, trusted=True) as rebuilder:
+            again = rebuilder.rebuild(record.lock, record.untagged_sha256).wheel
+            return self.cache.add(again.path) if again else None

@@ -1,35 +1,83 @@
 """Decides whether a stored wheel can stand for a job."""
 
-from builder.jobs.retries import circumstances
+import logging
+from dataclasses import dataclass
+
+from builder.jobs.retries import Retries
+from builder.model.causes import Tested
 from builder.model.job import Job
-from builder.pipeline.built import serves_public_sdist
-from builder.pipeline.context import BuildContext
+from builder.pipeline.build.bundled_libraries import replaced_libraries
+from builder.pipeline.plan.recipes import Recipes
+from builder.resolve.built_wheels import serves_public_sdist
+from builder.sandbox.targets import Targets
 from builder.store.store import Store
 from builder.store.wheels import Wheel
+from builder.upstream.debian import Debian
+from builder.upstream.package_index import PackageIndex
+
+log = logging.getLogger("builder")
 
 
-def stored_wheel(context: BuildContext, store: Store, job: Job) -> Wheel | None:
+def stored_wheel(job: Job, store: Store, index: PackageIndex) -> Wheel | None:
     """Find the plain wheel of a job's sdist. A private one will not do for a public build."""
     wheel = store.wheels.best(job.release, job.sdist_sha256)
     if wheel is None or job.has_private_sdist or not wheel.private:
         return wheel
     record = store.records.any_copy(wheel)
-    serves = record is None or serves_public_sdist(record, context.index.following(job.indexes))
+    serves = record is None or serves_public_sdist(record, index.following(job.indexes))
     return wheel if serves else None
 
 
-def follows_recipe(context: BuildContext, store: Store, wheel: Wheel) -> bool:
-    """Whether a build with the release's present recipe has given this wheel."""
-    known = store.builds.circumstances_of(wheel)
-    if circumstances(context, wheel.release, None) in known:
-        return True
-    record = store.records.any_copy(wheel)
-    if "" not in known or record is None:
-        return "" in known
-    # Its build did not note the recipe, and the lock's has the repairs too.
-    recipe, _ = context.recipes.for_job(Job(**wheel.release._asdict()))
-    then = record.lock.recipe
-    return (
-        then.merge(recipe).replace(jobs=then.jobs).key == then.key
-        and then.patches == recipe.patches
-    )
+@dataclass(frozen=True)
+class Reuse:
+    store: Store
+    index: PackageIndex
+    recipes: Recipes
+    retries: Retries
+    targets: Targets
+    debian: Debian
+
+    def wheel_for(self, job: Job, *, is_new: bool) -> Wheel | None:
+        """Find the wheel of a job's sdist and recipe. One that `is_new` has today's recipe."""
+        plain = stored_wheel(job, self.store, self.index)
+        if plain and job.is_self_contained:
+            bundled = self.store.wheels.self_contained(job.release, plain.untagged_sha256)
+            return None if bundled and self._is_outdated(bundled) else bundled
+        return plain if plain and (is_new or self._follows_recipe(plain)) else None
+
+    def needs_test(self, job: Job, wheel: Wheel) -> bool:
+        """Whether more of a test is asked for than the wheel's record shows."""
+        tests = self.recipes.tests_for(job)
+        if job.tests.command or not tests.may_build:
+            return job.tests.command is not None
+        record = self.store.records.read(wheel)
+        run = record.test_run
+        if run is None:  # from before requirements were installed for the test
+            return tests.command is not None or record.tested == Tested.PARTIAL
+        if tests.command and (run.command, run.requires) != (tests.command, tests.requires):
+            return True
+        since = (w for name in run.missing for w in self.store.wheels.of_project(name, job.target))
+        arrived = any(other.published > run.at.timestamp() for other in since)
+        return bool(run.missing) and (arrived or not run.with_deps)
+
+    def _follows_recipe(self, wheel: Wheel) -> bool:
+        """Whether a build with the release's present recipe has given this wheel."""
+        known = self.store.builds.settings_keys_of(wheel)
+        if self.retries.settings_key(wheel.release, None) in known:
+            return True
+        record = self.store.records.any_copy(wheel)
+        if "" not in known or record is None:
+            return "" in known
+        # Its build did not note the recipe, and the lock's has the repairs too.
+        (recipe, _), then = self.recipes.merged(*wheel.release), record.lock.recipe
+        adds_nothing = then.merge(recipe).replace(jobs=then.jobs).key == then.key
+        return adds_nothing and then.patches == recipe.patches
+
+    def _is_outdated(self, wheel: Wheel) -> bool:
+        """Whether Debian has replaced a library that a self-contained wheel carries."""
+        record = self.store.records.read(wheel)
+        if problem := self.debian.refresh(record.lock.target):
+            log.warning("warning: %s may carry outdated libraries. %s", wheel.filename, problem)
+        if replaced := replaced_libraries(record, self.targets, self.debian):
+            log.warning("Debian has updated %s in %s.", ", ".join(replaced), wheel.filename)
+        return bool(replaced)

@@ -1,9 +1,10 @@
 """A job, and what becomes of it."""
 
-from typing import Any, Protocol
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import Field, model_validator
 
+from builder.model.artifacts import Artifact
 from builder.model.base import (
     Model,
     Name,
@@ -13,132 +14,38 @@ from builder.model.base import (
     TargetName,
     VersionText,
 )
-from builder.model.causes import Cause, Status, Tested
-from builder.model.download import Download
+from builder.model.checkpoint import AttemptSummary, Checkpoint
 from builder.model.indexes import Indexes
-from builder.model.inputs import Artifact
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe
-from builder.model.record import Record, all_imported
-from builder.text import one_line, redact
+from builder.model.record import Record
+from builder.model.verdict import Verdict
 
 # A log with these words is private, and so is its build. Kept there, the mark outlasts a crash, a
 # wait and a lost database, and comes along from a worker.
 PRIVATE_MARK = "this build is private"
 
 
-class _Error(Protocol):
-    status: Status
-    cause: Cause
-    message: str
-    subject: str | None
-    remedy: str
+class MakeWheel(Model):
+    """Compile the sdist."""
+
+    kind: Literal["wheel"] = "wheel"
 
 
-class Verdict(Model):
-    """How something ended. `subject` is the thing that was missing or at fault."""
+class MakeSelfContained(Model):
+    """Bundle the libraries of the plain wheel, which is built already."""
 
-    status: Status
-    cause: Cause | None = None
-    detail: str | None = None
-    subject: str | None = None
-    remedy: str | None = None
-    evidence: tuple[str, ...] = ()
-    downloads: tuple[Download, ...] = ()  # what the build tried to fetch, and the recipe lacks
-    private: bool = False  # set where one job is told of another's private failure
-
-    @classmethod
-    def of(cls, error: _Error) -> "Verdict":
-        """Turn one of builder's errors into a verdict that is safe to show."""
-        return cls(
-            status=error.status,
-            cause=error.cause,
-            detail=one_line(redact(error.message), 1000),
-            subject=error.subject and one_line(error.subject, 200),
-            remedy=error.remedy or None,
-        )
+    kind: Literal["self-contained"] = "self-contained"
 
 
-class Repair(Model):
-    """A change of recipe to try after a failure."""
+class Retest(Model):
+    """Run more tests on a wheel that is published already."""
 
-    description: str
-    recipe: Recipe
-    speculative: bool = False  # if it does not help, the earlier diagnosis stands
-    only_compilers: bool = False  # from here on, no other tool runs natively
-    if_misfit: Verdict | None = None  # the cause, if the header that it brings is only a namesake
-
-    @field_serializer("recipe")
-    def _stated_keys(self, recipe: Recipe) -> dict[str, Any]:
-        """Leave defaults out: read back as stated, they would undo earlier repairs."""
-        return recipe.model_dump(mode="json", exclude_unset=True)
+    kind: Literal["retest"] = "retest"
+    record: Record
 
 
-class AttemptSummary(Model):
-    """What is kept of an attempt once its job has ended."""
-
-    verdict: Verdict
-    seconds: float
-    repair: str | None = None
-
-
-class Attempt(Model):
-    """One try at building, with one recipe."""
-
-    verdict: Verdict
-    lock: Lock | None = None
-    record: Record | None = None  # set if it made a wheel
-    lost_extension: str | None = None  # why that wheel lacks an extension, if it does
-    failed_sha256: Sha256 | None = None  # of a wheel that it made, and that did not import
-    repair: Repair | None = None  # the change that led to this attempt
-    seconds: float = 0
-
-    @property
-    def summary(self) -> AttemptSummary:
-        repair = self.repair.description if self.repair else None
-        return AttemptSummary(verdict=self.verdict, seconds=self.seconds, repair=repair)
-
-
-class Checkpoint(Model):
-    """How far a job has come. One that has to wait goes on from here."""
-
-    basis: str | None  # names the sdist and recipe; None for a wheel that is only tested again
-    attempts: tuple[Attempt, ...] = ()
-    next_repair: Repair | None = None
-    asked: tuple[str, ...] = ()  # the requirements that the backend reported at run time
-    awaited: tuple[Release, ...] = ()  # what its test has waited for; it waits for each once
-
-    @classmethod
-    def of_published(cls, record: Record) -> "Checkpoint":
-        """Start from a wheel that was built earlier, with only its tests left to do."""
-        untagged = record.replace(
-            filename=record.untagged_filename, sha256=record.untagged_sha256, build_tag=None
-        )
-        if record.failed_test:  # what it passed before that no longer counts
-            tested = Tested.IMPORT if all_imported(record.imports) else Tested.PARTIAL
-            untagged = untagged.replace(failed_test=None, test_run=None, tested=tested)
-        attempt = Attempt(verdict=Verdict(status=Status.BUILT), lock=record.lock, record=untagged)
-        return cls(basis=None, attempts=(attempt,))
-
-    @property
-    def needs_attempt(self) -> bool:
-        return not self.attempts or self.next_repair is not None
-
-    @property
-    def repairs(self) -> list[Repair]:
-        """Every repair so far, the next one included."""
-        return list(filter(None, (*(one.repair for one in self.attempts), self.next_repair)))
-
-    @property
-    def only_compilers(self) -> bool:
-        """Whether a repair has ruled out every native tool but the C and C++ compilers."""
-        return any(repair.only_compilers for repair in self.repairs)
-
-    def repaired(self, recipe: Recipe) -> Recipe:
-        """The recipe for the next attempt: this one, with every repair so far."""
-        for repair in self.repairs:
-            recipe = recipe.merge(repair.recipe)
-        return recipe
+Work = Annotated[MakeWheel | MakeSelfContained | Retest, Field(discriminator="kind")]
 
 
 class WheelTests(Model):
@@ -172,6 +79,7 @@ class Job(Model):
     name: Name
     version: VersionText
     target: TargetName
+    work: Work = MakeWheel()
     sdist: Artifact | None = None  # a local or private file; otherwise upstream's is used
     upstream_sha256: Sha256 | None = None  # which of upstream's sdists, where the index says
     from_private_index: bool = False  # as that sdist is, and not from upstream
@@ -179,11 +87,24 @@ class Job(Model):
     tests: WheelTests = Field(default_factory=WheelTests)
     accel: bool = True
     skip_upstream_wheel: bool = False
-    self_contained: bool = False  # compile nothing, and bundle the plain wheel's libraries
     # Set for a remote worker, which must build with its coordinator's recipe and limits.
     recipe: Recipe | None = None
     limits: Limits | None = None
     checkpoint: Checkpoint | None = None  # set when the job comes back from waiting
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, values: Any) -> Any:
+        """Read a job that a database of format 4 has stored, with a flag for its work."""
+        if isinstance(values, dict) and values.get("self_contained"):
+            return values | {"work": MakeSelfContained()}
+        return values
+
+    @property
+    def is_self_contained(self) -> bool:
+        if isinstance(self.work, Retest):
+            return self.work.record.lock.bundling is not None
+        return isinstance(self.work, MakeSelfContained)
 
     @property
     def release(self) -> Release:
@@ -206,10 +127,30 @@ class Job(Model):
 
     def afresh(self) -> "Job":
         """The job as it was asked for, without what was added to run it."""
-        return self.replace(recipe=None, limits=None, checkpoint=None)
+        work = MakeSelfContained() if self.is_self_contained else MakeWheel()
+        return self.replace(work=work, recipe=None, limits=None, checkpoint=None)
+
+    def self_contained(self) -> "Job":
+        """The job that makes this one's wheel self-contained."""
+        return self.afresh().replace(work=MakeSelfContained(), skip_upstream_wheel=False)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version} ({self.target})"
+
+
+class SdistJob(Model):
+    """A project's folder to make an sdist of. Its version is not known until then."""
+
+    name: Name
+    target: TargetName
+    indexes: Indexes
+    accel: bool = True
+    recipe: Recipe
+    limits: Limits
+    checkpoint: Checkpoint | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}'s sdist ({self.target})"
 
 
 class Outcome(Model):

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
 
+from builder.model.artifacts import Artifact, Crate, Deb
 from builder.model.base import Model, Sha256
 from builder.model.download import Download
-from builder.model.inputs import Artifact, Crate, Deb
 from builder.model.recipe import Recipe
 from builder.model.target import Target
 
@@ -92,7 +92,7 @@ class Lock(Model):
     recipe: Recipe
     environment: dict[str, str]
     strip: bool = True
-    bundling: Bundling | None = Field(default=None, exclude_if=lambda value: not value)
+    bundling: Bundling | None = None
 
     @property
     def all_wheels(self) -> tuple[LockedWheel, ...]:

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field
 
 from builder.model.base import Bytes, DebName, RequirementText, Seconds, Strict
 from builder.model.download import PinnedDownload
@@ -12,16 +12,6 @@ from builder.model.download import PinnedDownload
 FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
 MAX_SOURCES = 200
 _FLAGS = ("cflags", "cxxflags", "ldflags")
-# The keys that the first release did not have.
-_LATER_KEYS = (
-    "apt_runtime",
-    "before_build",
-    "drop_flags",
-    "private",
-    "proxy",
-    "sources",
-    "without",
-)
 
 
 class Limits(Strict):
@@ -60,11 +50,6 @@ class Recipe(Strict):
     accel: bool = True
     jobs: int | None = Field(default=None, ge=1)
     limits: Limits | None = Field(default=None, exclude=True)
-
-    @model_serializer(mode="wrap")
-    def _without_unused_later_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Stay readable for older workers, which refuse a key that they do not know."""
-        return {key: value for key, value in dump(self).items() if value or key not in _LATER_KEYS}
 
     @property
     def has_proxy(self) -> bool:

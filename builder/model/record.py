@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from builder.model.artifacts import Artifact, Deb
 from builder.model.base import (
     DebName,
     FileName,
@@ -17,7 +18,6 @@ from builder.model.base import (
     VersionText,
 )
 from builder.model.causes import Tested
-from builder.model.inputs import Deb
 from builder.model.lock import Lock
 
 RECORD_SUFFIX = ".record.json"
@@ -123,6 +123,22 @@ class Record(Model):
         """The hashes of all that someone who verifies or rebuilds the wheel may ask for."""
         plain = {self.lock.bundling.plain_sha256} if self.lock.bundling else set()
         return self.lock.digests | plain | {self.untagged_sha256}
+
+    def before_publishing(self) -> Self:
+        """Describe the wheel as its job made it, for testing it again."""
+        made = self.replace(
+            filename=self.untagged_filename, sha256=self.untagged_sha256, build_tag=None
+        )
+        if self.failed_test:  # what it passed before that no longer counts
+            tested = Tested.IMPORT if all_imported(self.imports) else Tested.PARTIAL
+            return made.replace(failed_test=None, test_run=None, tested=tested)
+        return made
+
+    @property
+    def artifact(self) -> Artifact:
+        """The wheel as it is before any build tag, which is how locks name it."""
+        filename, sha256 = self.untagged_filename, self.untagged_sha256
+        return Artifact(name=self.name, version=self.version, filename=filename, sha256=sha256)
 
     @property
     def release(self) -> Release:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from builder.model.base import Model
 from builder.model.causes import Cause, Status, Tested
-from builder.model.job import Verdict
+from builder.model.verdict import Verdict
 
 
 class Result(Model):

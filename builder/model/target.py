@@ -1,51 +1,24 @@
-"""A target is a Debian release and its Python. All that is particular to ARMv7 comes from here."""
+"""A target is a Debian release on one processor, and its Python."""
 
 import functools
-import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Annotated
 
 from packaging import tags
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import Field
+from pydantic import Field, PlainSerializer, PlainValidator
 
+from builder.keys import key_of
+from builder.model.architecture import ARCHITECTURES, TARGET_DATA, Architecture, architecture_named
+from builder.model.artifacts import Artifact
 from builder.model.base import Model, TargetName
-from builder.model.inputs import Artifact
 
-_PACKAGE = Path(__file__).parents[1]
-# An installed package carries images/ inside it; a checkout has it alongside.
-IMAGES = _PACKAGE / "_images" if (_PACKAGE / "_images").is_dir() else _PACKAGE.parent / "images"
-_DATA = tomllib.loads((IMAGES / "targets.toml").read_text())
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """The processor of every target. images/targets.toml explains each value."""
-
-    machine: str
-    debian: str
-    triplet: str
-    rust_triple: str
-    docker_platform: str
-    description: str
-    host_machines: list[str]
-    other_machines: list[str]
-    personality: str
-    kernel: str
-    oldest_manylinux_glibc: int
-    suites_with_32_bit_time: list[str]
-    qemu_cpu: str
-    binfmt_magic: str
-    elf_machine: str
-    elf_class: int
-    elf_hard_float: int
-
-
-ARCH = Architecture(**_DATA["architecture"])
+# In JSON, an architecture is its name.
+NamedArchitecture = Annotated[
+    Architecture, PlainValidator(architecture_named), PlainSerializer(lambda one: one.machine)
+]
 ImageDigest = Annotated[str, Field(pattern=r"^\w[\w.:/-]*@sha256:[0-9a-f]{64}$", max_length=400)]
 
 
@@ -54,6 +27,7 @@ class Target(Model):
 
     name: TargetName
     suite: Annotated[str, Field(pattern=r"^[a-z]+$")]
+    architecture: NamedArchitecture = ARCHITECTURES["armv7l"]  # for a lock that does not say
     python: str = "/usr/bin/python3"
     python_version: Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")]
     glibc: Annotated[str, Field(pattern=r"^2\.\d+$")]
@@ -65,18 +39,24 @@ class Target(Model):
     pip: Artifact
     image: str | None = None
     image_id: str | None = None
-    # Left out when there is none, so that a shipped target's key stays what it was.
-    image_digest: ImageDigest | None = Field(default=None, exclude_if=lambda value: not value)
+    image_digest: ImageDigest | None = None
     # Those of the image's variables that containers get. A lock that does not say gets them all.
-    image_environment: dict[str, str] | None = Field(
-        default=None, exclude_if=lambda value: value is None
-    )
-    reported_machine: str = Field(default=ARCH.machine, exclude=True)  # only markers see this
+    image_environment: dict[str, str] | None = None
+    reported_machine: str | None = Field(default=None, exclude=True)  # only markers see this
+
+    @property
+    def key(self) -> str:
+        """Name the target. Wheelhouses store this, so an added field counts only once it is set."""
+        added = ("architecture", "image_digest", "image_environment")
+        unset = {name for name in added if getattr(self, name) == Target.model_fields[name].default}
+        return key_of(self.model_dump(mode="json", exclude=unset))
 
     @property
     def on_other_kernels(self) -> list["Target"]:
         """This system as markers see it under a 64-bit kernel, as on a Raspberry Pi 4 or 5."""
-        return [self.replace(reported_machine=machine) for machine in ARCH.other_machines]
+        return [
+            self.replace(reported_machine=machine) for machine in self.architecture.other_machines
+        ]
 
     @property
     def python_short(self) -> str:
@@ -96,7 +76,7 @@ class Target(Model):
     @property
     def tag_ranks(self) -> dict[tags.Tag, int]:
         """Every wheel tag that the target installs, ranked; lower is better."""
-        return _tag_ranks(self.python_short, self.glibc)
+        return _tag_ranks(self.python_short, self.glibc, self.architecture)
 
     def installs(self, wheel_tags: Iterable[tags.Tag]) -> bool:
         """Whether a wheel with these tags can be installed."""
@@ -124,9 +104,9 @@ class Target(Model):
             "implementation_name": "cpython",
             "implementation_version": self.python_version,
             "os_name": "posix",
-            "platform_machine": self.reported_machine,
+            "platform_machine": self.reported_machine or self.architecture.machine,
             "platform_python_implementation": "CPython",
-            "platform_release": ARCH.kernel,
+            "platform_release": self.architecture.kernel,
             "platform_system": "Linux",
             "platform_version": "",
             "python_full_version": self.python_version,
@@ -143,18 +123,20 @@ class Target(Model):
 def shipped_targets() -> dict[str, Target]:
     """The targets of images/targets.toml, oldest first."""
     return {
-        name: Target.model_validate({"name": name, "suite": name} | _DATA["defaults"] | values)
-        for name, values in _DATA["targets"].items()
+        name: Target.model_validate(
+            {"name": name, "suite": name} | TARGET_DATA["defaults"] | values
+        )
+        for name, values in TARGET_DATA["targets"].items()
     }
 
 
 @functools.cache
-def _tag_ranks(python: str, glibc: str) -> dict[tags.Tag, int]:
+def _tag_ranks(python: str, glibc: str, architecture: Architecture) -> dict[tags.Tag, int]:
     version = tuple(int(part) for part in python.split("."))
     interpreter = f"cp{version[0]}{version[1]}"
-    minors = range(int(glibc.split(".")[1]), ARCH.oldest_manylinux_glibc - 1, -1)
+    minors = range(int(glibc.split(".")[1]), architecture.oldest_manylinux_glibc - 1, -1)
     systems = [*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014", "linux"]
-    platforms = [f"{system}_{ARCH.machine}" for system in systems]
+    platforms = [f"{system}_{architecture.machine}" for system in systems]
     ordered = [
         *tags.cpython_tags(version, [interpreter], platforms),
         *tags.compatible_tags(version, interpreter, platforms),

@@ -1,1 +1,1 @@
-"""Job to Outcome: plan, run, diagnose, repair."""
+"""Turns a job into an outcome: plan a lock, build it, and test the wheel. Start at job.py."""

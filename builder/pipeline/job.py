@@ -1,144 +1,92 @@
 """From a job to its outcome. Nothing here touches the database or the index."""
 
-import contextlib
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from builder import __version__, files
-from builder.diagnose.downloads import Downloads
-from builder.diagnose.repairs import Repairer
+from builder import files
+from builder.diagnose.next_attempt import final_attempt
 from builder.errors import BuilderError, MachineError, Refusal
 from builder.model.causes import Cause, Status
-from builder.model.job import Checkpoint, Job, Needs, Outcome, Verdict
-from builder.pipeline.attempt import WheelBuilder, best_attempt
-from builder.pipeline.built import Built
-from builder.pipeline.bundle import Bundler
-from builder.pipeline.context import BuildContext
-from builder.pipeline.inputs import Inputs, InputsFolder
+from builder.model.checkpoint import Attempt, Checkpoint
+from builder.model.job import Job, Needs, Outcome, Retest, SdistJob
+from builder.model.verdict import Verdict
+from builder.pipeline.assembly import Builder, Pipeline, Workspace
 from builder.pipeline.log import BuildLog
-from builder.pipeline.plan import Planner
-from builder.pipeline.rebuild import check_reproducible
-from builder.pipeline.session import Session
-from builder.pipeline.source import Source, find_source
-from builder.pipeline.testing import WheelTester
-from builder.pipeline.verdicts import WheelFailed
-from builder.sandbox.plans import Product
+from builder.pipeline.test.import_results import WheelFailed
+from builder.resolve.built_wheels import Built
+from builder.upstream.cache import Cache
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """Where the caller wants a job's files, and how it wants to hear of progress."""
-
-    log: Path
-    output: Path
-    progress: Callable[[str], None] = lambda text: None
-    kept: Sequence[InputsFolder] = ()
-    product: Product = "wheel"
-    source: Source | None = None  # in place of the job's sdist
-
-
-def run_job(job: Job, context: BuildContext, built: Built, workspace: Workspace) -> Outcome | Needs:
+def run_job(job: Job, pipeline: Pipeline, built: Built, workspace: Workspace) -> Outcome | Needs:
     """Build and test one release, or name the releases that must be built first."""
-    started, state, lock, failed = time.monotonic(), Checkpoint(basis=""), None, None
-    with _open_log(job, context, workspace) as (log, scratch):
+    job, state, best = pipeline.runnable(job), Checkpoint(), Attempt()
+    started = time.monotonic() - (job.checkpoint.seconds if job.checkpoint else 0)
+    with pipeline.open_log(job, workspace) as log:
         try:
-            session, builder, tester = _prepare(job, context, built, workspace, log, scratch)
-
-            state = builder.resume(job.checkpoint)
-            started -= sum(attempt.seconds for attempt in state.attempts)  # made before a wait
-            while state.needs_attempt:  # each one after the first tries a repair
-                step = builder.attempt(state)
-                if isinstance(step, Needs):
-                    return _waiting(job, step, log)
-                state = step
-
-            best = best_attempt(state.attempts)
-            verdict, lock, record, failed = best.verdict, best.lock, best.record, best.failed_sha256
+            parts = pipeline.parts_for(job, built, workspace, log)
+            state = resume(job.checkpoint, parts.builder.start(), parts.cache)
+            state, needs = make_attempts(parts.builder, state)
+            if not needs:
+                best = final_attempt(state)
+                needs = parts.tester.still_needs(best.record, state) if best.record else None
+            if needs:
+                return waiting(job, needs, state.replace(seconds=time.monotonic() - started), log)
+            verdict, record, failed = best.verdict, best.record, best.failed_sha256
             if record:
-                if needs := tester.still_needs(record, state):
-                    return _waiting(job, needs, log)
-                record = tester.final_tests(record)
-                if context.settings.build_twice and state.basis:
-                    record = check_reproducible(session, record)
-                files.link(context.cache.path(record.untagged_sha256), workspace.output)
+                record = parts.tester.final_tests(record)
+                if parts.second_builder:
+                    record = parts.second_builder.check_reproducible(record, state.lessons)
+                files.link(parts.cache.path(record.untagged_sha256), workspace.output)
         except Exception as error:
-            verdict, record = _verdict_of(error, log), None
+            verdict, record = verdict_of(error, log), None
             failed = error.sha256 if isinstance(error, WheelFailed) else None
-
-        log.result(job, verdict)
+        log.result(f"{job.name} {job.version}", verdict)
         return Outcome(
-            job=job.replace(checkpoint=None),
+            job=job.afresh(),
             verdict=verdict,
             attempts=tuple(attempt.summary for attempt in state.attempts),
-            lock=lock,
+            lock=best.lock,
             record=record,
             seconds=time.monotonic() - started,
             timings=log.timings,
-            rebuilt=state.basis is not None,
+            rebuilt=not isinstance(job.work, Retest),
             failed_sha256=failed,
         )
 
 
-@contextlib.contextmanager
-def _open_log(
-    job: Job, context: BuildContext, workspace: Workspace
-) -> Iterator[tuple[BuildLog, Path]]:
-    """Count the job as running, and give it a log and a scratch folder."""
-    with (
-        context.machine.running_job(),
-        context.cache.in_use(),
-        contextlib.closing(BuildLog(workspace.log, workspace.progress)) as log,
-        context.process.scratch() as scratch,
-    ):
-        log.note(f"version {__version__} starts on {job}")
-        if job.has_private_sdist:
-            log.mark_private(f"a private sdist of {job.name}")
-        yield log, scratch
+def make_attempts(builder: Builder, state: Checkpoint) -> tuple[Checkpoint, Needs | None]:
+    """Run a build until nothing is left to try, or until it needs other releases first.
+
+    Each further run has one reason: a repair, a step down the ladder, or something learned.
+    """
+    while state.needs_attempt:
+        step = builder.step(state)
+        if isinstance(step, Needs):
+            return state, step
+        state = step
+    return state, None
 
 
-def _prepare(
-    job: Job,
-    context: BuildContext,
-    built: Built,
-    workspace: Workspace,
-    log: BuildLog,
-    scratch: Path,
-) -> tuple[Session, WheelBuilder | Bundler, WheelTester]:
-    """Fetch the sdist, and put together the parts that build and test it."""
-    context = context.following(job.indexes, log.mark_private)
-    recipe, limits = context.recipes.for_job(job)
-    if recipe.private:
-        log.mark_private("a private recipe")
-    target = context.targets.get(job.target)
-    inputs = Inputs(context, target, workspace.kept)
-    session = Session(context, target, inputs, log, limits, scratch, job.accel)
-    with log.phase("fetch"):
-        source = workspace.source or find_source(job, target, context.index, inputs, limits.disk)
-    context.machine.set_weight(source.contents.weight)
-    tester = WheelTester(session, source, context.recipes.tests_for(job), built)
-    if job.self_contained:
-        return session, Bundler(session, job, built, tester), tester
-    planner = Planner(context, target, inputs, built, job)
-    downloads = Downloads(source.contents, context.sources.allows)
-    repairer = Repairer(
-        source.contents.paths, source.date, context.debian, context.targets, downloads
-    )
-    product, output = workspace.product, workspace.output
-    builder = WheelBuilder(
-        session, source, recipe, planner, repairer, tester, product=product, output=output
-    )
-    return session, builder, tester
+def resume(saved: Checkpoint | None, start: Checkpoint, cache: Cache) -> Checkpoint:
+    """Go on from `saved` if it still holds, and otherwise from the start."""
+    if saved is None:
+        return start
+    made = (attempt.record for attempt in saved.attempts if attempt.record)
+    if saved.basis == start.basis and all(cache.find(one.untagged_sha256) for one in made):
+        return saved
+    return start.replace(awaited=saved.awaited)
 
 
-def _waiting(job: Job, needs: Needs, log: BuildLog) -> Needs:
+def waiting(job: Job | SdistJob, needs: Needs, state: Checkpoint, log: BuildLog) -> Needs:
+    """Pass a job's own terms on to what it needs, and save its state for when those are built."""
     log.note("waiting for " + ", ".join(map(str, needs.jobs)))
-    return needs.replace(jobs=tuple(need.replace(indexes=job.indexes) for need in needs.jobs))
+    if needs.for_tests:
+        state = state.replace(awaited=(*state.awaited, *(need.release for need in needs.jobs)))
+    jobs = tuple(need.replace(indexes=job.indexes, accel=job.accel) for need in needs.jobs)
+    return needs.replace(jobs=jobs, checkpoint=state)
 
 
-def _verdict_of(error: Exception, log: BuildLog) -> Verdict:
+def verdict_of(error: Exception, log: BuildLog) -> Verdict:
     if isinstance(error, BuilderError):
         return Verdict.of(error)
     if isinstance(error, OSError):

@@ -6,12 +6,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Self
 
 from builder import files
 from builder.model.base import now
 from builder.model.causes import Cause
-from builder.model.job import PRIVATE_MARK, Job, Verdict
-from builder.pipeline.steps import StepCounter
+from builder.model.job import PRIVATE_MARK
+from builder.model.verdict import Verdict
+from builder.pipeline.step_counter import StepCounter
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact
 
@@ -30,7 +32,10 @@ class BuildLog:
         self._is_private = False
         path.chmod(0o644)
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._file.close()
 
     @property
@@ -62,10 +67,10 @@ class BuildLog:
         self.note(text)
         self._progress(one_line(redact(text)))
 
-    def result(self, job: Job, verdict: Verdict) -> None:
+    def result(self, release: str, verdict: Verdict) -> None:
         """Write the last line of a log, which `builder explain` takes at its word."""
         summary = f"/{verdict.cause}: {verdict.detail}" if verdict.cause else ""
-        self.note(f"result for {job.name} {job.version}: {verdict.status}{summary}")
+        self.note(f"result for {release}: {verdict.status}{summary}")
 
     def sink(self, limit: int, steps: StepCounter | None = None) -> Sink:
         """Take a container's output, and stop the container at `limit` bytes of log.

@@ -50,7 +50,7 @@ class Candidate:
 
     name: str
     version: Version
-    file: File | None  # upstream's wheel, else the sdist; None where Debian's program stands in
+    file: File | None  # upstream's wheel, else the sdist; None where Debian's program is taken
     extras: frozenset[str] = frozenset()
     need: Dependency | None = field(default=None, compare=False)  # the nearest reason to have it
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from builder.resolve import releases
-from builder.upstream.index import matches
+from builder.upstream.package_index import matches
 
 
 def is_glob(entry: str) -> bool:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
 from builder.model.indexes import Indexes
-from builder.model.target import ARCH, Target
+from builder.model.target import Target
 from builder.resolve.dependency import Dependency
 from builder.resolve.releases import Prereleases
 
@@ -109,7 +109,8 @@ class LockScope:
             listed = " or ".join(map(str, self.environments[:4]))
             raise UsageError(
                 f"{self.path} is only for {listed}, which leaves out {target.name}.",
-                f"Lock again, for Linux on {ARCH.machine} and Python {target.python_short} too.",
+                f"Lock again, for Linux on {target.architecture.machine} and Python "
+                f"{target.python_short} too.",
             )
         needed = (one.name for one in self.required if target.applies(one.marker))
         self.check_requirements("the project beside it", needed)

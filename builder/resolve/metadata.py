@@ -15,7 +15,7 @@ from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.resolve import sdist
 from builder.upstream.cache import Cache
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 
 MAX_METADATA = 16 << 20

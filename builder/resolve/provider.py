@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,16 +11,17 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from builder.errors import Refusal
-from builder.model.target import ARCH, Target
-from builder.resolve import pinned, releases
+from builder.model.target import Target
+from builder.resolve import exact_versions, releases
 from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
 from builder.threads import in_parallel
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 
 MAX_ROUNDS = 20_000
 Key = tuple[str, frozenset[str]]
+Adjust = Callable[["Provider", Candidate, list[Dependency]], list[Dependency]]
 
 
 class Unresolvable(Exception):
@@ -38,18 +39,28 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         *,
         constraints: Iterable[Dependency] = (),
         as_of: datetime | None = None,
-        stand_ins: Mapping[str, Callable[[], Version]] | None = None,
-        wheels_only: bool = False,
         prereleases: releases.Prereleases | None = None,
+        other_systems: Sequence[Target] = (),
+        from_debian: Mapping[str, Callable[[], Version]] | None = None,
+        given: File | None = None,
+        preferred: Collection[str] = (),
+        admits_sdist: Callable[[File], bool] = lambda file: True,
+        adjust: Adjust = lambda provider, candidate, needs: needs,
     ) -> None:
+        """A requirement counts if its marker holds for the target or any of `other_systems`.
+
+        `from_debian` gives the version of each program that Debian supplies where no wheel does.
+        `given` is the only file of its project, and the `preferred` file names come before others.
+        `adjust` may change what a candidate requires.
+        """
         self.index, self.target, self.as_of = index, target, as_of
-        self.systems = [target]  # a requirement counts if its marker holds for any of these
         self.constraints = _by_name(constraints)
         self.prereleases = prereleases or releases.Prereleases()
-        self.stand_ins, self.wheels_only = stand_ins or {}, wheels_only
+        self._systems, self._from_debian = [target, *other_systems], from_debian or {}
+        self._preferred, self._admits_sdist, self._adjust = set(preferred), admits_sdist, adjust
         self._read_metadata = metadata
         self._metadata: dict[File, Metadata | None] = {}
-        self._usable: dict[str, list[File]] = {}
+        self._usable: dict[str, list[File]] = {given.name: [given]} if given else {}
         self._roots: dict[str, list[Dependency]] = {}
         self._ranks: dict[str, int] = {}  # the order in which the roots were given
 
@@ -57,13 +68,13 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         """Choose a version of each root and of all that it needs. Raises Unresolvable."""
         self._roots = _by_name(roots)
         self._ranks = {name: rank for rank, name in enumerate(self._roots)}
-        in_parallel(self._files, {need.name for need in roots})
+        in_parallel(self.files, {need.name for need in roots})
         # Pages alone show what can never be had, before any file is downloaded.
         for need in roots:
-            if not self._options([need]):
+            if not self.options([need]):
                 raise self._unresolvable([need])
         self._prefetch(roots)
-        settled, still_open = pinned.settle(self, self._roots, self._unresolvable)
+        settled, still_open = exact_versions.settle(self, self._roots, self._unresolvable)
         try:
             resolver = resolvelib.Resolver(
                 self, resolvelib.BaseReporter[Dependency, Candidate, Key]()
@@ -79,7 +90,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def viable(self, needs: Sequence[Dependency]) -> list[Candidate]:
         """List the candidates whose metadata can be read and fits the target."""
-        return list(filter(self._is_usable, self._options(needs)))
+        return list(filter(self._is_usable, self.options(needs)))
 
     def _is_usable(self, candidate: Candidate) -> bool:
         return candidate.file is None or self.metadata(candidate.file) is not None
@@ -98,23 +109,27 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
 
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
         def fetch(need: Dependency) -> None:
-            for option in self._options([need, *self._roots.get(need.name, ())])[:1]:
+            for option in self.options([need, *self._roots.get(need.name, ())])[:1]:
                 if option.file and not option.file.is_sdist:
                     self.metadata(option.file)
 
         in_parallel(fetch, {need.name: need for need in needs}.values())
 
-    def _files(self, name: str) -> list[File]:
+    def files(self, name: str) -> list[File]:
+        """List the files that the target can use. Of a release with a preferred one, just that."""
         if name not in self._usable:
-            listed = self.index.project(name).files
-            self._usable[name] = [file for file in listed if releases.usable(file, self.target)]
+            listed = [f for f in self.index.project(name).files if releases.usable(f, self.target)]
+            settled = {file.version for file in listed if file.filename in self._preferred}
+            self._usable[name] = [
+                f for f in listed if f.version not in settled or f.filename in self._preferred
+            ]
         return self._usable[name]
 
     def _may_supply(self, need: Dependency) -> bool:
         """An address in metadata is never followed, but the user may supply that project."""
         return not need.by_url or any(file.name == need.name for file in self.index.local)
 
-    def _options(self, needs: Sequence[Dependency]) -> list[Candidate]:
+    def options(self, needs: Sequence[Dependency]) -> list[Candidate]:
         """List the candidates, best first. The version is chosen before wheel or sdist."""
         name, extras = needs[0].name, needs[0].extras
         nearest = min(needs, key=lambda need: len(need.chain))
@@ -122,22 +137,24 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             return []
         limits = [*needs, *self.constraints.get(name, ())]
         specifier = SpecifierSet(",".join(str(need.specifier) for need in limits))
-        files = self._files(name)
+        files = self.files(name)
         for allowed in {need.hashes for need in limits if need.hashes}:
             matching = (f for f in files if specifier.contains(f.version, prereleases=True))
             files = [file for file in matching if self.index.has_hash(file, allowed)]
-        if self.wheels_only or name in self.stand_ins:
+        if name in self._from_debian:
             files = [file for file in files if not file.is_sdist]
 
         def candidates(as_of: datetime | None) -> list[Candidate]:
             found = releases.eligible(files, specifier, as_of, self.prereleases.of(name))
             best = (releases.best_wheel(f, self.target) or releases.best_sdist(f) for f in found)
-            return [Candidate(name, file.version, file, extras, nearest) for file in best if file]
+            taken = [f for f in best if f and (not f.is_sdist or self._admits_sdist(f))]
+            taken.sort(key=lambda file: file.filename not in self._preferred)
+            return [Candidate(name, file.version, file, extras, nearest) for file in taken]
 
         options = candidates(self.as_of)
-        if options or name not in self.stand_ins:
+        if options or name not in self._from_debian:
             return options
-        debian = Candidate(name, self.stand_ins[name](), None, extras, nearest)
+        debian = Candidate(name, self._from_debian[name](), None, extras, nearest)
         later = [] if specifier.contains(debian.version) else candidates(None)[::-1]
         return [*later, debian]
 
@@ -146,7 +163,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         # The resolver has not heard of the roots that were settled beforehand.
         for name in dict.fromkeys(need.name for need in needs):
             needs += [root for root in self._roots.get(name, ()) if root not in needs]
-        lone = next((need for need in needs if not self._options([need])), None)
+        lone = next((need for need in needs if not self.options([need])), None)
         if lone is None and len(needs) > 1:
             listed = "; ".join(need.trail for need in needs[:6])
             return Unresolvable(needs, f"these requirements conflict: {listed}")
@@ -174,7 +191,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         if not any(target.accepts(f.requires_python) for f in matching):
             return f"no matching release supports Python {target.python_short}"
         if not any(releases.usable(file, target) for file in matching):
-            return f"it has no sdist, and no wheel for {ARCH.machine} on {target.name}"
+            return (
+                f"it has no sdist, and no wheel for {target.architecture.machine} on {target.name}"
+            )
         has_final = any(not file.version.is_prerelease for file in matching)
         if self.prereleases.of(need.name) is False and not has_final:
             return "only pre-releases match, and --only-final rules those out"
@@ -224,7 +243,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             needs += requirements[name, frozenset()]
         rejected = set(incompatibilities[identifier])
         # A pinned root is settled beforehand, so the resolver does not pass it in.
-        options = self._options([*needs, *self._roots.get(name, ())])
+        options = self.options([*needs, *self._roots.get(name, ())])
         return lambda: (one for one in options if one not in rejected and self._is_usable(one))
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
@@ -242,7 +261,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             for requirement in metadata.requires
             if any(
                 system.applies(requirement.marker, extra)
-                for system, extra in itertools.product(self.systems, ["", *candidate.extras])
+                for system, extra in itertools.product(self._systems, ["", *candidate.extras])
             )
         ]
         self._prefetch(need for need in needs if need.name not in self._usable)
@@ -250,7 +269,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             needs.insert(
                 0, Dependency(candidate.name, SpecifierSet(f"=={candidate.version}"), chain=asker)
             )
-        return needs
+        return self._adjust(self, candidate, needs)
 
 
 def _by_name(needs: Iterable[Dependency]) -> dict[str, list[Dependency]]:

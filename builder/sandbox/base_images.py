@@ -11,11 +11,11 @@ from typing import Any
 
 from builder.errors import DockerError
 from builder.keys import key_of
-from builder.model.target import ARCH, Target
+from builder.model.architecture import Architecture
+from builder.model.target import Target
 from builder.sandbox.engine import Engine, create_container
 from builder.text import decode, one_line
 
-REPOSITORY = f"builder-{ARCH.machine}"
 DPKG_STATUS = "/var/lib/dpkg/status"
 MAX_FILE = 16 << 20
 _MAX_NAME = 48  # of a target, so that our tag stays within Docker's 128 characters
@@ -25,7 +25,11 @@ _MAX_NAME = 48  # of a target, so that our tag stays within Docker's 128 charact
 class BaseImage:
     id: str
     digest: str | None  # as `repository@sha256:...`; None if it is from no registry
-    is_arm: bool  # by its label; `docker import` labels any image with the host's architecture
+    is_labelled: bool  # as this architecture; `docker import` labels any image as the host's
+
+
+def repository_of(architecture: Architecture) -> str:
+    return f"builder-{architecture.machine}"
 
 
 def tags_of(row: Mapping[str, Any]) -> list[str]:
@@ -40,13 +44,14 @@ def architecture_in(dpkg_status: str) -> str | None:
 
 
 class BaseImages:
-    """A pulled image gets a tag of ours, which ends with its digest.
+    """Those of one architecture. A pulled one gets a tag of ours, which ends with its digest.
 
     The user's own tag is left as it was, since their `docker run` would otherwise get an ARM image.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, architecture: Architecture) -> None:
+        self._engine, self._architecture = engine, architecture
+        self._platform, self._ours = architecture.docker_platform, repository_of(architecture)
         self._known_to_fit: set[str] = set()
 
     def fits(self, image_id: str) -> bool:
@@ -58,7 +63,7 @@ class BaseImages:
             return False
         if image_id not in self._known_to_fit:
             status = self.read(image_id, DPKG_STATUS).get(DPKG_STATUS, b"")
-            if architecture_in(decode(status)) == ARCH.debian:
+            if architecture_in(decode(status)) == self._architecture.debian:
                 self._known_to_fit.add(image_id)
         return image_id in self._known_to_fit
 
@@ -74,7 +79,7 @@ class BaseImages:
         start = f"{_repository(reference)}@"
         digests = map(_short, facts.get("RepoDigests") or ())
         digest = min((one for one in digests if one.startswith(start)), default=None)
-        return BaseImage(facts["Id"], digest, facts["Architecture"] == "arm")
+        return BaseImage(facts["Id"], digest, facts["Architecture"] == self._platform.split("/")[1])
 
     def pulled(self, name: str, reference: str) -> BaseImage | None:
         """Find the image that was last pulled for a target."""
@@ -92,25 +97,24 @@ class BaseImages:
         from docker.utils import parse_repository_tag
 
         theirs = self.local(reference)
-        progress(f"pulling {reference} for {ARCH.docker_platform}")
+        title = f"{reference} for {self._platform}"
+        progress(f"pulling {title}")
         with self._engine.api() as api:
             try:
-                events = api.pull(
-                    reference, platform=ARCH.docker_platform, stream=True, decode=True
-                )
-                digest = _follow(events, reference, progress)
+                events = api.pull(reference, platform=self._platform, stream=True, decode=True)
+                digest = _follow(events, title, progress)
             except APIError as error:
-                raise _cannot_pull(reference, error.explanation) from None
+                raise _cannot_pull(title, error.explanation) from None
             pulled = self.local(reference)
             if pulled is None or not (digest or pulled.digest):
-                raise _cannot_pull(reference, "the engine named no digest")
+                raise _cannot_pull(title, "the engine named no digest")
             image_id, digest = pulled.id, digest or str(pulled.digest)[-64:]
-            api.tag(image_id, REPOSITORY, start + digest)
+            api.tag(image_id, self._ours, start + digest)
             if theirs is None:
                 api.remove_image(reference)
             elif "@" not in reference:
                 api.tag(theirs.id, *parse_repository_tag(reference))
-            for tag in self._tags(f"{start}*").keys() - {f"{REPOSITORY}:{start}{digest}"}:
+            for tag in self._tags(f"{start}*").keys() - {f"{self._ours}:{start}{digest}"}:
                 with contextlib.suppress(APIError):  # a container still uses it
                     api.remove_image(tag)
         return BaseImage(image_id, f"{_repository(reference)}@sha256:{digest}", True)
@@ -137,7 +141,7 @@ class BaseImages:
             if not self.fits(image_id):
                 raise
         with self._engine.api() as api:
-            api.tag(image_id, REPOSITORY, start + digest[-64:])
+            api.tag(image_id, self._ours, start + digest[-64:])
         return image_id
 
     def read(self, image_id: str, *paths: str) -> dict[str, bytes]:
@@ -159,7 +163,8 @@ class BaseImages:
     def _unstarted(self, image_id: str) -> Iterator[str]:
         """Make a container that only serves to look into an image."""
         with self._engine.api() as api:
-            container = create_container(api, {"Image": image_id, "Entrypoint": ["/unused"]})
+            config = {"Image": image_id, "Entrypoint": ["/unused"]}
+            container = create_container(api, self._architecture, config)
             try:
                 yield container
             finally:
@@ -174,8 +179,8 @@ class BaseImages:
     def _tags(self, pattern: str) -> dict[str, str]:
         """Map our tags that match a glob to the ids of their images."""
         with self._engine.api() as api:
-            found = {tag: row["Id"] for row in api.images(REPOSITORY) for tag in tags_of(row)}
-        return {tag: found[tag] for tag in fnmatch.filter(found, f"{REPOSITORY}:{pattern}")}
+            found = {tag: row["Id"] for row in api.images(self._ours) for tag in tags_of(row)}
+        return {tag: found[tag] for tag in fnmatch.filter(found, f"{self._ours}:{pattern}")}
 
 
 def _repository(reference: str) -> str:
@@ -219,6 +224,9 @@ def _follow(
 
 def _cannot_pull(reference: str, reason: object) -> DockerError:
     return DockerError(
-        f"Cannot pull {reference} for {ARCH.docker_platform}: {one_line(str(reason))}",
+        f"Cannot pull {reference}: {one_line(str(reason))}",
         "Check the name, that it is published for that platform, and `docker login`.",
     )
+
+
+BasesOf = Callable[[Architecture], BaseImages]

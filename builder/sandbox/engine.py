@@ -1,4 +1,8 @@
-"""Containers: created locked down, watched against their limits, and always removed."""
+"""Containers: created locked down, watched against their limits, and always removed.
+
+Each has no network, no capabilities and a read-only root, and runs as `nobody`. No host path is
+mounted writable: its only disk is memory, and what it makes leaves as a stream with a cap.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +18,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from builder.errors import DockerError, Interrupted
+from builder.model.architecture import Architecture
 from builder.model.causes import Cause
 from builder.model.recipe import Limits
-from builder.model.target import ARCH
 from builder.sandbox import host, remedies
 from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line
@@ -29,12 +33,6 @@ GRACE = 10  # seconds between our deadline and the container's own
 STALL_SAMPLES, SAMPLE_SECONDS = 5, 60  # with no network or input, an idle container is stuck
 # Enough to give files their owners and modes, and for a package's script to drop its privileges.
 _FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
-_QEMU = {
-    "QEMU_CPU": ARCH.qemu_cpu,
-    "QEMU_UNAME": ARCH.kernel,
-    # GLib's own allocator can deadlock QEMU when threads fork, as cargo's do (qemu#285).
-    "G_SLICE": "always-malloc",
-}
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class Run:
     """One command to run in a new container."""
 
     image: str
+    architecture: Architecture
     command: Sequence[str]
     mounts: Mapping[str, Path] = field(default_factory=dict)  # all read-only
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -69,8 +68,10 @@ class LimitReached(Exception):
         self.cause = cause
 
 
-def create_container(api: APIClient, config: dict[str, Any], name: str | None = None) -> str:
-    """Create a container from the ARM variant of an image, if it has variants. Returns its id.
+def create_container(
+    api: APIClient, architecture: Architecture, config: dict[str, Any], name: str | None = None
+) -> str:
+    """Create a container from the right variant of an image, if it has variants. Returns its id.
 
     Docker's containerd store keeps a registry's variants under one id, and prefers the host's.
     """
@@ -79,7 +80,8 @@ def create_container(api: APIClient, config: dict[str, Any], name: str | None = 
     if config["Image"].startswith("sha256:"):
         # `docker import` labels any image as the host's, and Docker then calls it not found.
         with contextlib.suppress(NotFound):
-            return str(api.create_container_from_config(config, name, ARCH.docker_platform)["Id"])
+            platform = architecture.docker_platform
+            return str(api.create_container_from_config(config, name, platform)["Id"])
     return str(api.create_container_from_config(config, name)["Id"])
 
 
@@ -95,7 +97,7 @@ class Engine:
     """The Docker engine."""
 
     def __init__(self, process: ProcessLock, stopping: threading.Event) -> None:
-        self._process, self._stopping = process, stopping
+        self._process, self.stopping = process, stopping
         self._local = threading.local()
         self._running: set[str] = set()
 
@@ -116,7 +118,7 @@ class Engine:
             urllib3.exceptions.HTTPError,
             ConnectionError,
         ) as error:
-            if self._stopping.is_set():
+            if self.stopping.is_set():
                 raise Interrupted from None
             reason = one_line(str(getattr(error, "explanation", None) or error), 800)
             answered = isinstance(error, docker.errors.APIError)
@@ -141,7 +143,8 @@ class Engine:
         try:
             self._check_stopped()
             with self.api() as api:
-                create_container(api, self._config(run, _image_variables(api, run)), name)
+                config = self._config(run, _image_variables(api, run))
+                create_container(api, run.architecture, config, name)
                 result = self._watch(api, name, run, log, out or log)
                 self._check_stopped()
                 if run.save_as and result == Exit(0):
@@ -187,8 +190,15 @@ class Engine:
         # as process 1, because `timeout` would hang there when passing on a child's signal.
         seconds = math.ceil(limits.time) + GRACE
         deadline = ["/bin/sh", "-c", f'timeout -s KILL {seconds} "$@"; exit $?', "sh"]
-        personality = [ARCH.personality] if host.runs_target_code() else []
-        environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_QEMU, **run.environment}
+        personality = [run.architecture.personality] if host.runs(run.architecture) else []
+        environment = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "QEMU_CPU": run.architecture.qemu_cpu,
+            "QEMU_UNAME": run.architecture.kernel,
+            # GLib's own allocator can deadlock QEMU when threads fork, as cargo's do (qemu#285).
+            "G_SLICE": "always-malloc",
+            **run.environment,
+        }
         # The engine adds the image's variables to ours, and has no way to leave them out.
         unset = [f"--unset={name}" for name in sorted(image_variables - environment.keys())]
         return {
@@ -235,9 +245,8 @@ class Engine:
         self._check_stopped()
         status = int(api.wait(name)["StatusCode"])
         if status and b"/bin/sh: exec format error" in head.lower():
-            raise DockerError(
-                f"This machine cannot run {ARCH.machine} programs.", remedies.for_emulator()
-            )
+            detail = f"This machine cannot run {run.architecture.machine} programs."
+            raise DockerError(detail, remedies.for_emulator())
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
             return Exit(status, Cause.OUT_OF_MEMORY)
         return Exit(status)
@@ -258,7 +267,7 @@ class Engine:
                 idle = idle + 1 if used and used - before < SAMPLE_SECONDS * 5e6 else 0
 
     def _check_stopped(self) -> None:
-        if self._stopping.is_set():
+        if self.stopping.is_set():
             raise Interrupted
 
     def _remove(self, name: str) -> None:
@@ -276,7 +285,7 @@ class Engine:
 
     def stop(self) -> None:
         """Stop this process's work: end every container, and set `stopping` for the rest."""
-        self._stopping.set()
+        self.stopping.set()
         for name in list(self._running):
             self._remove(name)
 

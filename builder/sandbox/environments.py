@@ -10,18 +10,18 @@ from builder import files
 from builder.config import cores
 from builder.errors import Refusal
 from builder.keys import key_of
+from builder.model.artifacts import Artifact
 from builder.model.causes import Cause
-from builder.model.inputs import Artifact
-from builder.model.target import ARCH, Target
-from builder.sandbox.plans import BytecodePlan
+from builder.model.target import Target
 from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.scripts import script_files
+from builder.sandbox.script_args import BytecodeArgs
+from builder.sandbox.scripts import Script, script_files
 from builder.sandbox.toolchains.utilities import Utilities
 from builder.text import one_line, size
 from builder.upstream.cache import Cache
 
 MAX_UNPACKED = 4 << 30
-_LOAD_HOOKS = f"import _builder_native, _builder_hooks; _builder_hooks.pose_as({ARCH.machine!r})\n"
+_LOAD_HOOKS = "import _builder_handover, _builder_hooks; _builder_hooks.pose_as({!r})\n"
 
 
 def site_packages(target: Target) -> str:
@@ -54,15 +54,16 @@ class Environments:
     ) -> Path:
         """Make a virtual environment for /env, of hard links into each wheel's own tree."""
         target = python.target
-        hooks = {name: text for name, text in script_files().items() if name.startswith("_builder")}
+        hooks = {name: text for name, text in script_files().items() if name.startswith("hooks/")}
 
         def make(root: Path) -> None:
             for wheel in wheels:
                 _link_tree(self._unpacked(python, wheel, fetch), root)
             site = root / site_packages(target)
             for name, text in hooks.items():
-                files.write(site / name, text)
-            files.write(site / "00_builder_hooks.pth", _LOAD_HOOKS)
+                files.write(site / name.removeprefix("hooks/"), text)
+            loader = _LOAD_HOOKS.format(target.architecture.machine)
+            files.write(site / "00_builder_hooks.pth", loader)
             _make_virtual(root, target)
 
         key = key_of(python.key, [wheel.key for wheel in wheels], hooks)
@@ -131,9 +132,9 @@ class Environments:
         ]
         if not sources:
             return
-        plan: BytecodePlan = {"sources": [str(path) for path in sources], "jobs": min(cores(), 8)}
-        target, mounts = python.target, {"/tree": root}
-        self._utilities.run_script("bytecode", target, python.image, plan, mounts, output)
+        args = BytecodeArgs(sources=[str(path) for path in sources], jobs=min(cores(), 8))
+        target, image, mounts = python.target, python.image, {"/tree": root}
+        self._utilities.run(Script("steps.bytecode", target, image, args, mounts, output=output))
         tag = f"cpython-{python.target.python_digits}"
         with zipfile.ZipFile(output) as archive:
             compiled = set(archive.namelist())

@@ -7,14 +7,14 @@ import re
 import subprocess
 from pathlib import Path
 
-from builder.model.target import ARCH
+from builder.model.architecture import Architecture
 
 BINFMT = Path("/proc/sys/fs/binfmt_misc")
 _X86_64_MAGIC = "7f454c4602010100000000000000000002003e00"
 
 
-def emulator(magic: str = ARCH.binfmt_magic) -> Path | None:
-    """Find the interpreter for the target's code or another's, if containers can use it."""
+def emulator(magic: str) -> Path | None:
+    """Find the interpreter for the programs that start so, if containers can use it."""
     for entry in BINFMT.glob("*"):
         with contextlib.suppress(OSError):
             text = entry.read_text()
@@ -26,9 +26,10 @@ def emulator(magic: str = ARCH.binfmt_magic) -> Path | None:
 
 
 @functools.cache
-def runs_target_code() -> bool:
+def runs(architecture: Architecture) -> bool:
     """Whether the processor runs that code itself, with no emulator."""
-    return platform.machine().startswith(tuple(ARCH.host_machines)) and emulator() is None
+    is_kin = platform.machine().startswith(architecture.host_machines)
+    return is_kin and emulator(architecture.binfmt_magic) is None
 
 
 def runs_x86_64() -> bool:
@@ -36,22 +37,22 @@ def runs_x86_64() -> bool:
     return platform.machine() == "x86_64" or emulator(_X86_64_MAGIC) is not None
 
 
-def debian_arch() -> str | None:
+def debian_arch(target: Architecture) -> str | None:
     """Name the architecture to take cross compilers for, if this host has a use for them."""
-    if runs_target_code():
+    if runs(target):
         return None
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 
 
-def narrow_debian_arch() -> str | None:
+def narrow_debian_arch(target: Architecture) -> str | None:
     """Name an architecture that this host may run, with the same word size as the target."""
     kernel_has_it = Path("/proc/sys/abi/vsyscall32").exists()
-    return "i386" if debian_arch() == "amd64" and kernel_has_it else None
+    return "i386" if debian_arch(target) == "amd64" and kernel_has_it else None
 
 
 @functools.cache
-def qemu_version() -> str | None:
-    if path := emulator():
+def qemu_version(architecture: Architecture) -> str | None:
+    if path := emulator(architecture.binfmt_magic):
         with contextlib.suppress(OSError):
             result = subprocess.run(
                 [path.resolve(), "--version"], capture_output=True, text=True, check=False

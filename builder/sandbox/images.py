@@ -1,4 +1,7 @@
-"""Images. Each is a chain of layers, and is named by the .debs in them."""
+"""Images. Each is a chain of layers, and is named by the .debs in them.
+
+They come from no registry, and need no root: `verify` must make one from a bare list of hashes.
+"""
 
 import contextlib
 import re
@@ -11,10 +14,11 @@ from pathlib import Path
 from builder import files
 from builder.errors import DockerError, Interrupted
 from builder.keys import key_of
-from builder.model.inputs import Deb
+from builder.model.architecture import ARCHITECTURES
+from builder.model.artifacts import Deb
 from builder.model.lock import Layer
 from builder.model.target import Target
-from builder.sandbox.base_images import REPOSITORY, BaseImages, tags_of
+from builder.sandbox.base_images import BasesOf, repository_of, tags_of
 from builder.sandbox.engine import Engine
 from builder.sandbox.installer import LayerInstaller
 from builder.threads import in_parallel, thread_pool
@@ -47,13 +51,13 @@ def tag_of(target: Target, layers: Sequence[Layer]) -> str:
     key = key_of(tag_of(target, layers[:-1]), sorted(deb.sha256 for deb in layers[-1]))
     compilers = any(deb.name == "build-essential" for deb in layers[-1])
     role = "runtime" if len(layers) == 1 else "build" if compilers else "extra"
-    return f"{REPOSITORY}:{target.name}-{role}-{key}"
+    return f"{repository_of(target.architecture)}:{target.name}-{role}-{key}"
 
 
 def foreign_tag_of(target: Target, layers: Sequence[Layer]) -> str:
     """Name the image of layers that a stranger's record lists."""
     key = key_of(tag_of(target, layers), [[deb.sha256 for deb in layer] for layer in layers])
-    return f"{REPOSITORY}:{target.name}-foreign-{key}"
+    return f"{repository_of(target.architecture)}:{target.name}-foreign-{key}"
 
 
 class Images:
@@ -63,7 +67,7 @@ class Images:
         self,
         engine: Engine,
         cache: Cache,
-        bases: BaseImages,
+        bases: BasesOf,
         installer: LayerInstaller,
         stopping: threading.Event,
     ) -> None:
@@ -101,7 +105,8 @@ class Images:
         Layers are `trusted` if our own apt chose them from Debian's signed lists.
         """
         if not layers:
-            return self._bases.locked(target, progress) if target.image_id else ""
+            bases = self._bases(target.architecture)
+            return bases.locked(target, progress) if target.image_id else ""
         *lower, top = layers
         if not top:
             return self.ensure(target, lower, fetch, progress, trusted=trusted)
@@ -130,7 +135,7 @@ class Images:
             announced = False
             while True:
                 with contextlib.suppress(OSError):
-                    lock.bind(f"\0{REPOSITORY}-{key_of(tag)}")
+                    lock.bind(f"\0{tag.partition(':')[0]}-{key_of(tag)}")
                     break
                 if not announced:
                     progress(f"waiting for image {tag}, which another build is making")
@@ -146,7 +151,7 @@ class Images:
         found = []
         for row in rows:
             for tag in tags_of(row):
-                if re.fullmatch(rf"{REPOSITORY}:.+-\w+-[0-9a-f]+", tag):
+                if re.fullmatch(rf"builder-({'|'.join(ARCHITECTURES)}):.+-\w+-[0-9a-f]+", tag):
                     # Podman gives a parent's id without the prefix.
                     parent = "sha256:" + row.get("ParentId", "").removeprefix("sha256:")
                     stamp = self._stamp(tag)

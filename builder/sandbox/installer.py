@@ -11,9 +11,10 @@ from pathlib import Path
 from builder import files
 from builder.config import cores
 from builder.errors import DockerError, Interrupted, MachineError
-from builder.model.inputs import Deb
+from builder.model.architecture import IMAGES
+from builder.model.artifacts import Deb
 from builder.model.recipe import Limits
-from builder.model.target import IMAGES, Target
+from builder.model.target import Target
 from builder.sandbox import debs
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.process_lock import ProcessLock
@@ -21,6 +22,8 @@ from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, HostPr
 from builder.sandbox.toolchains.utilities import DPKG_HELPERS, Utilities
 from builder.text import one_line
 from builder.threads import in_parallel
+
+_LIMITS = Limits(time=3600)
 
 
 class LayerInstaller:
@@ -41,10 +44,10 @@ class LayerInstaller:
             folder = files.make_dirs(scratch / "debs")
             plain = {path: folder / f"{n:04}.deb" for n, path in enumerate(packages.values())}
             in_parallel(lambda pair: debs.decompress(*pair), plain.items(), cores())
-            shutil.copy(IMAGES / "install.sh", folder)
+            shutil.copy(IMAGES / "steps/install_debs.sh", folder)
             start = parent() or stack.enter_context(self._seed(tag, plain.values(), scratch))
-            command, limits = ["/bin/sh", "/debs/install.sh"], Limits(time=3600)
-            run = Run(start, command, {"/debs": folder}, limits=limits, role="image", save_as=tag)
+            command, mounts = ["/bin/sh", "/debs/install_debs.sh"], {"/debs": folder}
+            run = Run(start, target.architecture, command, mounts, {}, _LIMITS, "image", tag)
             if native := self._utilities.for_target(target):
                 failure = self._dpkg(_with_helpers(run, native, packages), len(plain), progress)
                 if failure is None:
@@ -89,7 +92,7 @@ class LayerInstaller:
 
 
 def _with_helpers(run: Run, native: HostPrograms, packages: Iterable[Deb]) -> Run:
-    """Mount the native programs, and tell install.sh how to use them."""
+    """Mount the native programs, and tell install_debs.sh how to use them."""
     arguments = [LOADERS[native.arch], LIBRARY_FOLDERS[native.arch]]
     arguments.append(" ".join(DPKG_HELPERS))
     # Only these packages byte-compile, and the swap would add a copy of Python to any layer.

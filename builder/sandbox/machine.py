@@ -32,7 +32,9 @@ class Machine:
             self._engine.version()
         except DockerError:
             return "Docker is not answering"
-        return None if host.emulator() or host.runs_target_code() else "QEMU is not registered"
+        needed = (one for one in self._settings.architectures if not host.runs(one))
+        is_ready = all(host.emulator(one.binfmt_magic) for one in needed)
+        return None if is_ready else "QEMU is not registered"
 
     @contextlib.contextmanager
     def running_job(self) -> Iterator[None]:

@@ -1,30 +1,48 @@
 """Runs one of the scripts in images/ and reads its reply, which is never trusted."""
 
-import contextlib
 import functools
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypeVar
 
 from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
+from builder.model.architecture import IMAGES
 from builder.model.causes import Cause
 from builder.model.recipe import Limits
-from builder.model.target import IMAGES, Target
+from builder.model.target import Target
 from builder.sandbox.engine import Engine, Exit, LimitReached, Run, Sink
-from builder.sandbox.plans import Plan
 from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox.replies import Message, SentFile, messages
+from builder.sandbox.script_args import Args
 from builder.text import one_line
 from builder.upstream.cache import Cache
 
 MAX_MESSAGES = 4 << 20
 _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
-# It ends with _exit, since tearing an interpreter down is slow under QEMU.
-_START = "import os, sys; sys.path[0] = '/kit'; exec(open(sys.argv[1]).read()); os._exit(0)"
+_START = "import sys; sys.path[0] = '/scripts'; from images import wire; wire.run(sys.argv[1])"
+M = TypeVar("M", bound=Message)
+
+
+@dataclass(frozen=True)
+class Script:
+    """One run of a script, named like `steps.build`."""
+
+    name: str
+    target: Target
+    image: str
+    args: Args | None = None
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    output: Path | None = None  # for the one file that it may send
+    compile_cache: Path | None = None  # likewise
+    interpreter: Sequence[str] = ()  # a command to use in place of the target's Python
+    on_message: Callable[[Message], None] = lambda message: None
+    weight: int = 1
 
 
 @dataclass
@@ -32,11 +50,17 @@ class Reply:
     """All that a script sent back."""
 
     exit: Exit = field(default_factory=lambda: Exit(0))
-    messages: list[dict[str, Any]] = field(default_factory=list)
-    filenames: list[str] = field(default_factory=list)  # as claimed; never used as a path
+    messages: list[Message] = field(default_factory=list)
+    filename: str | None = None  # of the file that it sent whole, as it claims
 
-    def values(self, key: str) -> list[Any]:
-        return [message[key] for message in self.messages if key in message]
+    def all(self, kind: type[M]) -> list[M]:
+        return [message for message in self.messages if isinstance(message, kind)]
+
+    def one(self, kind: type[M]) -> M:
+        """Find the message that a script always sends if it succeeds."""
+        for message in self.all(kind):
+            return message
+        raise MachineError(f"A container sent no {kind.__name__}.", "Run `builder doctor`.")
 
 
 class Receiver:
@@ -47,7 +71,7 @@ class Receiver:
         output: IO[bytes],
         cache: IO[bytes],
         limits: Limits,
-        on_message: Callable[[dict[str, Any]], None],
+        on_message: Callable[[Message], None],
     ) -> None:
         self.reply = Reply()
         self.output, self.cache, self.limits, self.on_message = output, cache, limits, on_message
@@ -73,33 +97,29 @@ class Receiver:
                 self.line.clear()
 
     def _message(self, line: bytes) -> None:
-        message = None
-        with contextlib.suppress(ValueError, RecursionError):
-            message = json.loads(line)
-        if not isinstance(message, dict):
+        try:
+            message = messages().validate_python(json.loads(line))
+        except (ValueError, RecursionError):
             return
-        size = message.get("size")
-        if "file" in message:
-            room = self.limits.wheel
-            if self.reply.filenames or not isinstance(size, int) or not 0 <= size <= room:
-                raise LimitReached(Cause.WRONG_WHEEL)
-            self.reply.filenames.append(str(message["file"]))
-            self.destination, self.remaining = self.output, size
-        elif "cache" in message:
-            if not isinstance(size, int) or not 0 <= size <= self.limits.disk - self.cache.tell():
-                raise LimitReached(Cause.DISK_LIMIT)
-            self.destination, self.remaining = self.cache, size
-        else:
+        if not isinstance(message, SentFile):
             self.reply.messages.append(message)
             self.on_message(message)
+        elif message.kind == "file":
+            if self.reply.filename or not (message.name and 0 <= message.size <= self.limits.wheel):
+                raise LimitReached(Cause.WRONG_WHEEL)
+            self.reply.filename = message.name
+            self.destination, self.remaining = self.output, message.size
+        else:
+            if not 0 <= message.size <= self.limits.disk - self.cache.tell():
+                raise LimitReached(Cause.DISK_LIMIT)
+            self.destination, self.remaining = self.cache, message.size
 
 
 @functools.cache
 def script_files() -> dict[str, str]:
-    """Read the scripts, by file name."""
-    shims = (IMAGES / name for name in ("shim.sh", "compile_cache.sh", "rust.sh"))
-    paths = sorted([*IMAGES.glob("*.py"), *shims])
-    return {path.name: path.read_text() for path in paths}
+    """Read the scripts, by their paths below images/."""
+    paths = sorted([*IMAGES.rglob("*.py"), *IMAGES.rglob("*.sh")])
+    return {str(path.relative_to(IMAGES)): path.read_text() for path in paths}
 
 
 class Scripts:
@@ -111,91 +131,53 @@ class Scripts:
 
         def make(root: Path) -> None:
             for name, text in script_files().items():
-                (root / name).write_text(text)
-                (root / name).chmod(0o755)
+                files.write(root / "images" / name, text)
+                (root / "images" / name).chmod(0o755)
 
-        return self._cache.tree(f"kit-{key_of(script_files())}", make)
+        return self._cache.tree(f"scripts-{key_of(script_files())}", make)
 
-    def run(
-        self,
-        script: str,
-        target: Target,
-        image: str,
-        plan: Plan | None,
-        *,
-        log: Sink,
-        limits: Limits,
-        mounts: Mapping[str, Path] | None = None,
-        environment: Mapping[str, str] | None = None,
-        output: Path | None = None,
-        cache: Path | None = None,
-        on_message: Callable[[dict[str, Any]], None] = lambda message: None,
-        interpreter: Sequence[str] = (),
-        weight: int = 1,
-    ) -> Reply:
-        """Run images/<script>.py. The one file that it may send is written to `output`.
-
-        Its compile cache is written to `cache`. `interpreter` is a command to use in place of the
-        target's Python.
-        """
+    def run(self, script: Script, log: Sink, limits: Limits) -> Reply:
+        """Run a script in a new container."""
+        target = script.target
         # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
-        python = [*(interpreter or [target.python]), "-S"]
-        if "/env" in (mounts or {}):
+        python = [*(script.interpreter or [target.python]), "-S"]
+        if "/env" in script.mounts:
             python = ["/env/bin/python"]
         with self._process.scratch() as scratch:
-            files.write(scratch / "plan.json", json.dumps(plan))
+            files.write(args := scratch / "args.json", json.dumps(script.args))
             run = Run(
-                image,
-                [*python, "-B", "-c", _START, f"/kit/{script}.py"],
-                {"/kit": self._folder(), "/in/plan.json": scratch / "plan.json", **(mounts or {})},
-                {**_ENVIRONMENT, **(target.image_environment or {}), **(environment or {})},
+                script.image,
+                target.architecture,
+                [*python, "-B", "-c", _START, script.name],
+                {"/scripts": self._folder(), "/in/args.json": args, **script.mounts},
+                {**_ENVIRONMENT, **(target.image_environment or {}), **script.environment},
                 limits,
-                role=script,
+                role=script.name.rpartition(".")[2],
                 inherits_environment=bool(target.image) and target.image_environment is None,
-                weight=weight,
+                weight=script.weight,
             )
             with (
-                files.replacing(output or scratch / "output") as file,
-                (cache or scratch / "cache").open("wb") as cache_file,
+                files.replacing(script.output or scratch / "output") as file,
+                (script.compile_cache or scratch / "cache").open("wb") as cache_file,
             ):
                 os.fchmod(cache_file.fileno(), 0o644)  # a later container reads it
-                receiver = Receiver(file, cache_file, limits, on_message)
+                receiver = Receiver(file, cache_file, limits, script.on_message)
                 receiver.reply.exit = self._engine.run(run, log, receiver)
         if receiver.remaining and receiver.destination is file:
-            receiver.reply.filenames.clear()
+            receiver.reply.filename = None
         return receiver.reply
 
-    def run_trusted(
-        self,
-        script: str,
-        target: Target,
-        image: str,
-        plan: Plan | None,
-        mounts: Mapping[str, Path],
-        output: Path | None = None,
-        interpreter: Sequence[str] = (),
-    ) -> Reply:
+    def run_trusted(self, script: Script) -> Reply:
         """Run a script that runs no package code, and whose failure is therefore ours."""
         tail = bytearray()
 
         def log(chunk: bytes) -> None:
             tail[:] = (tail + chunk)[-600:]
 
-        limits = Limits(time=3600, wheel=4 << 30, disk=6 << 30)
-        reply = self.run(
-            script,
-            target,
-            image,
-            plan,
-            log=log,
-            limits=limits,
-            mounts=mounts,
-            output=output,
-            interpreter=interpreter,
-        )
+        reply = self.run(script, log, Limits(time=3600, wheel=4 << 30, disk=6 << 30))
         if reply.exit.status:
             raise MachineError(
-                f"The {script} step failed in its container "
+                f"{script.name} failed in its container "
                 f"({reply.exit.limit or f'exit status {reply.exit.status}'}): "
                 + one_line(tail.decode(errors="replace"), 600),
                 "Run `builder doctor`.",

@@ -1,7 +1,6 @@
 """Looks targets up by name, and works out the Debian packages of their images."""
 
 import functools
-import json
 import posixpath
 import re
 import threading
@@ -14,9 +13,10 @@ from builder.config import OwnTarget
 from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
 from builder.model.lock import Layer
-from builder.model.target import ARCH, Target, shipped_targets
-from builder.sandbox.base_images import DPKG_STATUS, BaseImage, BaseImages, architecture_in
-from builder.sandbox.scripts import Scripts
+from builder.model.target import Target, shipped_targets
+from builder.sandbox.base_images import DPKG_STATUS, BaseImage, BaseImages, BasesOf, architecture_in
+from builder.sandbox.replies import ImagePython
+from builder.sandbox.scripts import Script, Scripts
 from builder.text import decode
 from builder.upstream.apt import ESSENTIAL
 from builder.upstream.cache import Cache
@@ -33,7 +33,7 @@ class Targets:
         self,
         own: Mapping[str, OwnTarget],
         debian: Debian,
-        bases: BaseImages,
+        bases: BasesOf,
         scripts: Scripts,
         cache: Cache,
         progress: Callable[[str, str], None],
@@ -60,8 +60,8 @@ class Targets:
 
     def layers(self, target: Target, *package_sets: Sequence[str]) -> tuple[Layer, ...]:
         """Resolve the target's runtime layer, then one layer for each set of packages."""
-        self._debian.refresh(target.suite)
-        archive = self._debian.archive(target.suite)
+        self._debian.refresh(target)
+        archive = self._debian.archive(target)
         if target.image_id:
             return archive.layers([(), *package_sets], self._status(target))
         return archive.layers([(ESSENTIAL, *target.runtime_packages), *package_sets])
@@ -81,15 +81,16 @@ class Targets:
         }
 
     def _status(self, target: Target) -> str:
-        image_id = self._bases.locked(target, functools.partial(self._progress, target.name))
-        return self._system_file(image_id, DPKG_STATUS)
+        bases = self._bases(target.architecture)
+        image_id = bases.locked(target, functools.partial(self._progress, target.name))
+        return self._system_file(bases, image_id, DPKG_STATUS)
 
     def _from_own_image(self, name: str, update: bool) -> Target:
         own = self._own.get(name)
         if own is None:
             raise MachineError(f"No target {name} is set up here.", f"Add [target.{name}].")
-        image = self._image_of(name, own.image, update)
-        target = self._release_of(own.image, image.id).replace(
+        image = self._image_of(name, own, update)
+        target = self._release_of(own, image.id).replace(
             name=name,
             image=own.image,
             image_id=image.id,
@@ -104,42 +105,44 @@ class Targets:
         packages = tuple(one for one in target.build_packages if "python" not in one)
         return target.replace(build_packages=packages)
 
-    def _image_of(self, name: str, reference: str, update: bool) -> BaseImage:
-        """Take the image that Docker has by this name if it is for ARM, and else one of our own."""
-        local = self._bases.local(reference)
-        if local and (local.is_arm or self._bases.fits(local.id)):
+    def _image_of(self, name: str, own: OwnTarget, update: bool) -> BaseImage:
+        """Take the image that Docker has by this name if it fits, and else one of our own."""
+        bases, reference = self._bases(own.architecture), own.image
+        local = bases.local(reference)
+        if local and (local.is_labelled or bases.fits(local.id)):
             return local
-        if not update and (pulled := self._bases.pulled(name, reference)):
+        if not update and (pulled := bases.pulled(name, reference)):
             return pulled
         if local and local.digest is None:  # it is from no registry, so there is no other
             return local
-        return self._bases.pull(name, reference, functools.partial(self._progress, name))
+        return bases.pull(name, reference, functools.partial(self._progress, name))
 
-    def _release_of(self, reference: str, image_id: str) -> Target:
+    def _release_of(self, own: OwnTarget, image_id: str) -> Target:
         """Find the shipped target of an image's Debian release. Raises UsageError if none is."""
-        text = self._system_file(image_id, _OS_RELEASE)
+        wanted, bases = own.architecture, self._bases(own.architecture)
+        text = self._system_file(bases, image_id, _OS_RELEASE)
         stated = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
         release = shipped_targets().get(stated.get("VERSION_CODENAME", ""))
-        architecture = architecture_in(self._system_file(image_id, DPKG_STATUS))
+        architecture = architecture_in(self._system_file(bases, image_id, DPKG_STATUS))
         if release is None or stated.get("ID") != "debian":
             problem = f"it is {stated.get('PRETTY_NAME') or 'no known system'}"
         elif architecture is None:
             problem = "it has no dpkg, with which compilers are added"
-        elif architecture != ARCH.debian:
-            problem = f"it is Debian for {architecture}, not {ARCH.debian}"
+        elif architecture != wanted.debian:
+            problem = f"it is Debian for {architecture}, not {wanted.debian}"
         else:
             return release
         raise UsageError(
-            f"Cannot build for the image {reference}: {problem}.",
-            f"Use a {ARCH.docker_platform} image of Debian {', '.join(shipped_targets())}, "
+            f"Cannot build for the image {own.image}: {problem}.",
+            f"Use a {wanted.docker_platform} image of Debian {', '.join(shipped_targets())}, "
             "such as python:3.12-slim.",
         )
 
-    def _system_file(self, image_id: str, path: str) -> str:
+    def _system_file(self, bases: BaseImages, image_id: str, path: str) -> str:
         """Read an image's os-release or dpkg status. One that it lacks is empty."""
 
         def make(root: Path) -> None:
-            found = self._bases.read(image_id, _OS_RELEASE, DPKG_STATUS)
+            found = bases.read(image_id, _OS_RELEASE, DPKG_STATUS)
             for one in (_OS_RELEASE, DPKG_STATUS):
                 (root / posixpath.basename(one)).write_bytes(found.get(one, b""))
 
@@ -148,15 +151,16 @@ class Targets:
 
     def _python_of(self, target: Target, image_id: str, python: str) -> dict[str, object]:
         """Ask an image's Python for the fields of the target that describe it."""
-        variables = self._bases.environment(image_id)
+        variables = self._bases(target.architecture).environment(image_id)
         path = variables.get("PATH", "/usr/local/bin:/usr/bin")
         remedy = "Use an image with CPython 3.9 or newer, or give its path under [target.NAME]."
 
-        def describe(environment: dict[str, str]) -> dict[str, object]:
+        def describe(environment: dict[str, str]) -> ImagePython:
             system = target.replace(image_environment=environment)
             command = ["env", f"PATH={path}", python]
-            reply = self._scripts.run_trusted("describe", system, image_id, None, {}, None, command)
-            return reply.messages[0] | {"environment": environment}
+            probe = Script("probes.image_python", system, image_id, interpreter=command)
+            found = self._scripts.run_trusted(probe).one(ImagePython)
+            return found.replace(environment=environment)
 
         def make(root: Path) -> None:
             try:
@@ -165,22 +169,22 @@ class Targets:
                 if "LD_LIBRARY_PATH" not in variables:
                     raise
                 facts = describe({"LD_LIBRARY_PATH": variables["LD_LIBRARY_PATH"]})
-            (root / "facts").write_text(json.dumps(facts))
+            (root / "facts").write_text(facts.model_dump_json())
 
         try:
-            folder = self._cache.tree(f"interpreter-{key_of(image_id, python)}", make)
+            folder = self._cache.tree(f"image-python-{key_of(image_id, python)}", make)
         except DockerError:
             raise
         except MachineError as error:
             detail = f"Cannot run {python} in {target.image}. {error.message}"
             raise UsageError(detail, remedy) from None
-        facts = json.loads((folder / "facts").read_text())
-        if facts["kind"] != "cpython" or tuple(facts["version"]) < OLDEST_PYTHON:
-            found = f"{facts['kind']} {facts['version'][0]}.{facts['version'][1]}"
+        facts = ImagePython.model_validate_json((folder / "facts").read_text())
+        if facts.implementation != "cpython" or facts.version < OLDEST_PYTHON:
+            found = f"{facts.implementation} {facts.version[0]}.{facts.version[1]}"
             raise UsageError(f"The Python of {target.image} is {found}.", remedy)
         return {
-            "python": python if python.startswith("/") else facts["path"],
-            "python_version": ".".join(map(str, facts["version"])),
-            "glibc": facts["glibc"],
-            "image_environment": facts["environment"],
+            "python": python if python.startswith("/") else facts.path,
+            "python_version": ".".join(map(str, facts.version)),
+            "glibc": facts.glibc,
+            "image_environment": facts.environment,
         }

@@ -1,13 +1,16 @@
 """Finds out which of an index's projects have changed, for globs and for `*`."""
 
 import logging
+import re
 import time
 
+from builder.config import Settings
 from builder.keys import key_of
-from builder.pipeline.context import BuildContext
 from builder.schedule.watchlist import Watchlist
 from builder.store.store import Store
 from builder.upstream import listing
+from builder.upstream.http import Http
+from builder.upstream.package_index import PackageIndex
 
 log = logging.getLogger("builder")
 
@@ -15,27 +18,25 @@ log = logging.getLogger("builder")
 class IndexChanges:
     """Each changed project becomes pending, until its own page shows the change."""
 
-    def __init__(self, context: BuildContext, store: Store) -> None:
-        self._context, self._store = context, store
+    def __init__(self, settings: Settings, http: Http, index: PackageIndex, store: Store) -> None:
+        self._settings, self._http, self._index, self._store = settings, http, index, store
         # Serials of one index mean nothing on another.
-        if store.state.get("upstream", context.index.url) != context.index.url:
+        if store.state.get("upstream", index.url) != index.url:
             store.watch.forget_serials()
-        store.state.set("upstream", context.index.url)
+        store.state.set("upstream", index.url)
 
     def from_list(self, watchlist: Watchlist) -> list[str]:
         """Compare the list of projects with the last one. Returns matches that have no serial."""
         if not watchlist.is_open_ended:
             return []
-        context, state, watch = self._context, self._store.state, self._store.watch
+        state, watch = self._store.state, self._store.watch
         if watchlist.everything and state.get("everything.since") is None:
             state.set("everything.since", time.time())
         # A change of globs or targets needs the whole list once more.
-        rules = key_of(watchlist.globs, context.settings.targets, context.settings.watch.backfill)
+        rules = key_of(watchlist.globs, self._settings.targets, self._settings.watch.backfill)
         new_rules = state.get("root.rules") != rules
         etag, snapshot = None if new_rules else state.get("root.etag"), state.get("root.snapshot")
-        found = listing.read_root(
-            context.http, context.index.url, etag, snapshot, watchlist.pattern
-        )
+        found = listing.read_root(self._http, self._index.url, etag, snapshot, watchlist.pattern)
         if found:
             if found.snapshot and not found.has_serials and watchlist.everything and new_rules:
                 log.warning(
@@ -58,7 +59,7 @@ class IndexChanges:
         """Read the feed of new releases, which is prompt where the list is half an hour late."""
         if not watchlist.is_open_ended:
             return
-        items = listing.read_feed(self._context.http, self._context.index.url)
+        items = listing.read_feed(self._http, self._index.url)
         if items is None:
             return
         seen = set(map(tuple, self._store.state.get_json("root.feed", items)))
@@ -67,3 +68,9 @@ class IndexChanges:
                 if watchlist.covers(name):
                     self._store.watch.expect(name, None, version, False)
             self._store.state.set_json("root.feed", items)
+
+    def private_names(self) -> list[str]:
+        """List the private index. Each name is marked private only once its page has files."""
+        url, every = self._index.private_url, re.compile("")
+        found = url and listing.read_root(self._http, url, None, None, every, same_origin=True)
+        return list(found.matching) if found else []

@@ -8,38 +8,39 @@ from builder.errors import Interrupted
 from builder.jobs.executor import Executor
 from builder.jobs.gc import GC_INTERVAL, collect_garbage
 from builder.jobs.services import Services
-from builder.schedule.dependencies import WatchedDependencies
-from builder.schedule.loop import keep_busy, working
 from builder.schedule.watcher import Watcher
 from builder.schedule.webhook import Webhook
+from builder.schedule.wiring import new_dependencies, new_loop, new_watcher
 
 log = logging.getLogger("builder")
 
 
 def run(services: Services, executor: Executor, stop: threading.Event) -> None:
     """Watch and build until `stop` is set."""
-    watcher, webhook = Watcher(services), Webhook(services)
-    log.info("watching for %s", ", ".join(services.context.settings.targets))
+    watcher, webhook = (
+        new_watcher(services),
+        Webhook(services.settings, services.store, services.http),
+    )
+    log.info("watching for %s", ", ".join(services.settings.targets))
     threading.Thread(target=_watch, args=[services, watcher, webhook, stop], daemon=True).start()
-    with working(services, executor):
-        keep_busy(services, executor, until=stop.is_set)
+    with new_loop(services, executor) as loop:
+        loop.keep_busy(until=stop.is_set)
 
 
 def _watch(services: Services, watcher: Watcher, webhook: Webhook, stop: threading.Event) -> None:
-    context = services.context
-    dependencies = WatchedDependencies(context, services.store)
+    dependencies = new_dependencies(services)
     next_poll, next_gc = 0.0, time.monotonic() + 60
     while not stop.is_set():
         try:
             if time.monotonic() >= next_poll:
-                next_poll = time.monotonic() + context.settings.watch.interval
+                next_poll = time.monotonic() + services.settings.watch.interval
                 for problem in watcher.poll().problems[:5]:
                     log.warning("%s", problem)
             webhook.deliver()
             dependencies.advance(watcher.watchlist)
             if time.monotonic() >= next_gc:
                 next_gc = time.monotonic() + GC_INTERVAL
-                collect_garbage(context, services.store, services.site)
+                collect_garbage(services)
         except Interrupted:
             return
         except Exception as error:  # the next poll may do better; builds go on meanwhile

@@ -13,14 +13,12 @@ from builder.errors import BuilderError, DamagedData, Interrupted, MachineError
 from builder.jobs.executor import Executor
 from builder.jobs.gc import collect_garbage
 from builder.jobs.services import Services
-from builder.jobs.verification import verify_published
+from builder.jobs.verify_wheels import verify_published
 from builder.keys import key_of
 from builder.model.causes import Status
-from builder.pipeline.verify import Verification
-from builder.schedule.dependencies import WatchedDependencies
-from builder.schedule.loop import keep_busy, working
-from builder.schedule.watcher import Watcher
+from builder.pipeline.verify.verification import Verification
 from builder.schedule.webhook import Webhook, is_new_failure
+from builder.schedule.wiring import new_dependencies, new_loop, new_watcher
 from builder.store.builds import Build
 from builder.store.state import State
 
@@ -45,16 +43,15 @@ def only_sweep(settings: Settings) -> contextlib.AbstractContextManager[bool]:
 
 
 def sweep(services: Services, executor: Executor, stop: threading.Event) -> SweepReport:
-    context, store = services.context, services.store
-    targets = context.settings.targets
-    watcher, dependencies = Watcher(services), WatchedDependencies(context, store)
+    store, machine, targets = services.store, services.machine, services.settings.targets
+    watcher, dependencies = new_watcher(services), new_dependencies(services)
     last_old_build, started = store.builds.last_id(), time.time()
-    report, webhook = SweepReport(), Webhook(services)
+    report, webhook = SweepReport(), Webhook(services.settings, store, services.http)
 
     def enforce_budget() -> None:
-        stop.wait(context.settings.watch.sweep_budget)
+        stop.wait(services.settings.watch.sweep_budget)
         stop.set()
-        context.engine.stop()
+        services.engine.stop()
 
     def done() -> bool:
         if paused := store.state.get("paused"):
@@ -65,14 +62,14 @@ def sweep(services: Services, executor: Executor, stop: threading.Event) -> Swee
         return stop.is_set() or not store.queue.busy(targets)
 
     threading.Thread(target=enforce_budget, daemon=True).start()
-    with contextlib.suppress(Interrupted), working(services, executor):
+    with contextlib.suppress(Interrupted), new_loop(services, executor) as loop:
         store.state.set("paused", None)
         poll = watcher.poll()
         report.yanks, report.problems = poll.yanks, poll.problems
-        keep_busy(services, executor, until=done)
-        if not (stop.is_set() or context.machine.cannot_build() or context.machine.low_disk()):
+        loop.keep_busy(until=done)
+        if not (stop.is_set() or machine.cannot_build() or machine.low_disk()):
             _reverify(services, report, started)
-            collect_garbage(context, store, services.site)
+            collect_garbage(services)
 
     webhook.deliver()
     report.problems += filter(None, [webhook.problem])
@@ -103,11 +100,11 @@ def _news(state: State, problems: Sequence[str]) -> Callable[[str], bool]:
 
 
 def _reverify(services: Services, report: SweepReport, started: float) -> None:
-    wheels, settings = services.store.wheels, services.context.settings
+    wheels, settings = services.store.wheels, services.settings
     due = wheels.due_for_verification(started, started - REVERIFY_AFTER, settings.watch.reverify)
     for wheel in due:
         try:
-            result = verify_published(services, wheel)
+            result = verify_published(wheel, services.pipeline, services.store, services.site)
         except Interrupted:
             raise
         except (BuilderError, OSError) as error:

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
-from builder.config import Settings
+from builder.config import Settings, Watch
 from builder.jobs.reuse import stored_wheel
 from builder.model.causes import Cause, Status
 from builder.model.indexes import Indexes
 from builder.model.job import Job, WheelTests
 from builder.model.target import Target
-from builder.pipeline.context import BuildContext
-from builder.pipeline.source import job_for
+from builder.pipeline.plan.source import job_for
 from builder.resolve import releases
 from builder.resolve.lines import Line
 from builder.store.builds import Build
 from builder.store.store import Store
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File, Project
 
 
@@ -55,9 +55,11 @@ def wanted_files(
     return [*map(source, (usable or every)[:latest]), *new]
 
 
-def enqueue(context: BuildContext, store: Store, job: Job, file: File, line: Line) -> None:
+def enqueue(
+    job: Job, file: File, line: Line, watch: Watch, store: Store, index: PackageIndex
+) -> None:
     """Queue a release, unless it is queued, built, or has failed in a way that would repeat."""
-    watch, spec = context.settings.watch, line.requirement
+    spec = line.requirement
     if line.locked:  # its lock lists all that it needs, and each of those is watched too
         job = job.replace(tests=WheelTests())
     elif watch.with_deps:
@@ -68,11 +70,8 @@ def enqueue(context: BuildContext, store: Store, job: Job, file: File, line: Lin
     job = job.replace(skip_upstream_wheel=watch.skip_upstream_wheels)
     with store.transaction():
         queued = store.queue.find(job.release)
-        if (
-            (queued and queued.durable)
-            or store.removals.bars(job)
-            or _has_wheel(context, store, job)
-        ):
+        is_settled = (queued and queued.durable) or store.tombstones.bars(job)
+        if is_settled or _has_wheel(job, store, index):
             return
         if _worth_trying(job, store.builds.latest(job.release)):
             store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
@@ -83,9 +82,9 @@ def watched_job(settings: Settings, file: File, target: str, indexes: Indexes) -
     return job_for(file, target).replace(accel=settings.accel, tests=tests, indexes=indexes)
 
 
-def _has_wheel(context: BuildContext, store: Store, job: Job) -> bool:
+def _has_wheel(job: Job, store: Store, index: PackageIndex) -> bool:
     if job.sdist_sha256:
-        return stored_wheel(context, store, job) is not None
+        return stored_wheel(job, store, index) is not None
     # The index gives no hash, and a poll downloads nothing: all but a local sdist's wheel counts.
     return any(
         wheel.private_sdist == job.has_private_sdist or len(store.wheels.sdists_of(wheel)) > 1

@@ -2,27 +2,32 @@
 
 import contextlib
 import logging
-import re
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion
 
+from builder.config import Settings
 from builder.errors import Interrupted, MachineError, UsageError
-from builder.jobs import retries
-from builder.jobs.services import Services
+from builder.index.site import Site
+from builder.jobs.private_folder import PrivateFolder
+from builder.jobs.retries import Retries
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
-from builder.resolve.sources import indexes_for
+from builder.resolve.named_indexes import indexes_for
+from builder.sandbox.targets import Targets
 from builder.schedule.changes import IndexChanges
 from builder.schedule.security import requeue_outdated
 from builder.schedule.wanted import baseline_of, enqueue, wanted_files, watched_job
 from builder.schedule.watchlist import Watchlist, any_release
 from builder.schedule.yanks import mirror_yanks
+from builder.store.store import Store
 from builder.store.watch_state import Pending
 from builder.threads import in_parallel
-from builder.upstream import listing
+from builder.upstream.debian import Debian
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File, Project
 
 PENDING_PER_POLL = 5000
@@ -47,34 +52,43 @@ class PollReport:
             self.problems.append(error.message)
 
 
+@dataclass
 class Watcher:
-    def __init__(self, services: Services) -> None:
-        self._context, self._store, self._site = services.context, services.store, services.site
-        self._coordinator, self._private_folder = services.coordinator, services.private_folder
-        self._settings = self._context.settings
-        self._changes = IndexChanges(self._context, self._store)
+    settings: Settings
+    store: Store
+    site: Site
+    index: PackageIndex
+    targets: Targets
+    debian: Debian
+    changes: IndexChanges
+    private_folder: PrivateFolder
+    retries: Retries
+    wake: Callable[[], None]  # says that there may be something new to build
+    stopping: threading.Event
+
+    def __post_init__(self) -> None:
         self._private_names: set[str] = set()
         self._warned_of: set[str] = set()
         self._read_watchlist()
-        retries.requeue_changed(self._context, self._store)
+        self.retries.requeue_changed()
 
     def _read_watchlist(self) -> None:
-        self.watchlist = Watchlist(self._settings.watch, self._settings.same_as_upstream)
-        index, targets = self._context.index, map(self._context.targets.get, self._settings.targets)
-        self._index = index.following(indexes_for(self.watchlist.listed, index, targets))
+        self.watchlist = Watchlist(self.settings.watch, self.settings.same_as_upstream)
+        index, targets = self.index, map(self.targets.get, self.settings.targets)
+        self._watched_index = index.following(indexes_for(self.watchlist.listed, index, targets))
 
     def poll(self) -> PollReport:
         """Look once at every project that may have changed."""
-        report, watch = PollReport(), self._store.watch
+        report, watch = PollReport(), self.store.watch
         with report.noting_problems():  # if a file is being edited, the last good list stands
             self._read_watchlist()
         names = list(self.watchlist.named)
         with report.noting_problems():
             names += self._list_private()
         with report.noting_problems():
-            names += self._changes.from_list(self.watchlist)
+            names += self.changes.from_list(self.watchlist)
         with report.noting_problems():
-            self._changes.from_feed(self.watchlist)
+            self.changes.from_feed(self.watchlist)
         # Projects that were built on request have yanks to mirror too.
         names += watch.longest_unchecked(UNWATCHED_PER_POLL, UNWATCHED_INTERVAL)
         pending = {one.name: one for one in watch.pending(PENDING_PER_POLL)}
@@ -87,60 +101,50 @@ class Watcher:
                 watch.tried(name, settled=settled)
 
         in_parallel(look_at, dict.fromkeys([*names, *pending]))
-        retries.requeue_if_upstream_has_it(self._context, self._store)
-        for target in self._settings.targets:
+        self.retries.requeue_if_upstream_has_it()
+        for target in self.settings.targets:
             with report.noting_problems():
-                requeue_outdated(self._store, self._context.targets, self._context.debian, target)
-        self._site.refresh()
+                requeue_outdated(self.store, self.targets, self.debian, target)
+        self.site.refresh()
         if not report.problems:
-            self._store.state.set("last_poll", time.time())
+            self.store.state.set("last_poll", time.time())
         return report
 
     def _list_private(self) -> set[str]:
-        for file in self._private_folder.scan():
-            for target in self._settings.targets:
-                retries.unblock(self._store, file.name, target)
-        self._private_names.update(self._store.projects.with_private_files())
-        if url := self._context.index.private_url:
-            found = listing.read_root(
-                self._context.http, url, None, None, re.compile(""), same_origin=True
-            )
-            if found:  # each is marked private only once its own page there has files
-                self._private_names.update(found.matching)
+        for file in self.private_folder.scan():
+            for target in self.settings.targets:
+                self.retries.unblock(file.name, target)
+        self._private_names.update(self.store.projects.with_private_files())
+        self._private_names.update(self.changes.private_names())
         return self._private_names
 
     def _look_at(self, name: str, pending: Pending | None, report: PollReport) -> bool:
         """Read a project's page and act on it. Returns False if the page is still stale."""
-        if self._context.stopping.is_set():
+        if self.stopping.is_set():
             raise Interrupted
         withheld = self._withheld(name)
-        project = self._index.project(name, fresh=True)
+        project = self._watched_index.project(name, fresh=True)
         for filename in sorted(withheld ^ self._withheld(name)):
             news = "offered again" if filename in withheld else "withheld: upstream's quarantine"
             report.yanks.append(f"{filename} is {news}")
             log.info("%s", report.yanks[-1])
-        serial, baseline = self._store.watch.project(name)
+        serial, baseline = self.store.watch.project(name)
         if project.serial is not None and project.serial < (serial or 0):
             return False  # an older copy than one already seen
-        if (
-            pending
-            and not _caught_up(project, pending)
-            and time.time() - pending.noticed < PATIENCE
-        ):
+        is_recent = pending and time.time() - pending.noticed < PATIENCE
+        if pending and is_recent and not _caught_up(project, pending):
             return False
-        report.yanks += mirror_yanks(project, self._store.wheels, self._index)
+        report.yanks += mirror_yanks(project, self.store.wheels, self._watched_index)
         if starts := self._starting_points(project, pending):
             if baseline is None:
                 baseline = self._first_baseline(project, pending, starts)
             self._enqueue(project, starts, baseline)
-        self._store.watch.saw(name, project.serial, baseline)
-        self._coordinator.wake()
+        self.store.watch.saw(name, project.serial, baseline)
+        self.wake()
         return True
 
     def _withheld(self, name: str) -> set[str]:
-        return {
-            wheel.filename for wheel in self._store.wheels.of_project(name) if wheel.quarantined
-        }
+        return {wheel.filename for wheel in self.store.wheels.of_project(name) if wheel.quarantined}
 
     def _starting_points(self, project: Project, pending: Pending | None) -> list[tuple[Line, int]]:
         """Pair each spec that watches a project with how many of its old releases it wants."""
@@ -148,7 +152,7 @@ class Watcher:
         specs = self.watchlist.specs(name)
         if not specs and name in self._private_names and project.private:
             specs = [any_release(name)]
-        unknown = not (project.files or project.quarantined or self._store.wheels.of_project(name))
+        unknown = not (project.files or project.quarantined or self.store.wheels.of_project(name))
         if specs and unknown and name not in self._warned_of:
             log.warning("upstream has no project named %s; it stays watched", name)
             self._warned_of.add(name)
@@ -166,14 +170,14 @@ class Watcher:
             return set()
         if any(latest for _, latest in starts):
             return baseline_of(project, since=None)
-        return baseline_of(project, since=self._store.state.get("everything.since", 0))
+        return baseline_of(project, since=self.store.state.get("everything.since", 0))
 
     def _enqueue(
         self, project: Project, starts: list[tuple[Line, int]], baseline: set[str]
     ) -> None:
-        settings, excludes = self._settings, self.watchlist.excludes
+        settings, excludes = self.settings, self.watchlist.excludes
         listed = [file for file in project.files if not excludes(file.name, str(file.version))]
-        for target in map(self._context.targets.get, settings.targets):
+        for target in map(self.targets.get, settings.targets):
             for line, latest in starts:
                 if not line.applies_to(target):
                     continue
@@ -182,14 +186,14 @@ class Watcher:
                 spec, count = line.requirement, latest + settings.watch.backfill
                 prereleases = self.watchlist.prereleases.of(project.name)
                 for file in wanted_files(allowed, spec, target, count, baseline, prereleases):
-                    job = watched_job(settings, file, target.name, self._index.indexes)
-                    enqueue(self._context, self._store, job, file, line)
+                    job = watched_job(settings, file, target.name, self._watched_index.indexes)
+                    enqueue(job, file, line, settings.watch, self.store, self.index)
 
     def _is_allowed(self, file: File, limits: Sequence[Dependency]) -> bool:
         # Versions first, since a hash that the index does not list costs a download.
         if not all(one.specifier.contains(file.version, prereleases=True) for one in limits):
             return False
-        return all(self._index.has_hash(file, one.hashes) for one in limits if one.hashes)
+        return all(self._watched_index.has_hash(file, one.hashes) for one in limits if one.hashes)
 
 
 def _caught_up(project: Project, pending: Pending) -> bool:

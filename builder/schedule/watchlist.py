@@ -15,7 +15,7 @@ from builder.resolve.dependency import Dependency
 from builder.resolve.exclusions import Exclusions, is_glob
 from builder.resolve.formats import project_tables
 from builder.resolve.lines import Line, Pin, Requirements, Selection
-from builder.upstream.index import matches
+from builder.upstream.package_index import matches
 
 WATCHED = "the watch list"
 

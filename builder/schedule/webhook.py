@@ -6,10 +6,11 @@ import time
 
 import httpx
 
-from builder.jobs.services import Services
+from builder.config import Settings
 from builder.model.causes import Status
 from builder.store.builds import Build
 from builder.store.store import Store
+from builder.upstream.http import Http
 
 TOLD = "webhook.told"  # in `state`: the id of the last build that was dealt with
 TIMEOUT, BACK_OFF = 10, 60  # seconds
@@ -26,9 +27,8 @@ def is_new_failure(store: Store, build: Build, last_old_build: int) -> bool:
 class Webhook:
     """An event that cannot be delivered is tried again, by the next process if need be."""
 
-    def __init__(self, services: Services) -> None:
-        self._store, self._http = services.store, services.context.http
-        self._settings = services.context.settings
+    def __init__(self, settings: Settings, store: Store, http: Http) -> None:
+        self._settings, self._store, self._http = settings, store, http
         self._next_try = 0.0
         self.problem: str | None = None  # why the last delivery failed
         # What happened before there was a webhook is no news.

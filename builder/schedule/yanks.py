@@ -4,7 +4,7 @@ import logging
 
 from builder.resolve import releases
 from builder.store.wheels import Wheels
-from builder.upstream.index import PackageIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import Project
 
 VANISHED = "no longer listed upstream"

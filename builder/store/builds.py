@@ -41,7 +41,7 @@ class Build(Model):
     seconds: float
     log: Annotated[str, Field(pattern=r"^logs/[!-~]+$")]
     wheel: int | None
-    circumstances: str
+    settings_key: str
     outcome: bytes
     private: Private
 
@@ -64,7 +64,7 @@ class Failure(NamedTuple):
     id: int
     release: Release
     cause: Cause
-    circumstances: str
+    settings_key: str
 
 
 class Blocker(NamedTuple):
@@ -91,7 +91,7 @@ class Builds:
         outcome: Outcome,
         log: str,
         wheel_id: int | None,
-        circumstances: str,
+        settings_key: str,
         finished: float,
         *,
         private: bool | None,
@@ -113,7 +113,7 @@ class Builds:
                 private=private,
                 log=log,
                 wheel=wheel_id,
-                circumstances=circumstances,
+                settings_key=settings_key,
                 outcome=zlib.compress(outcome.model_dump_json(exclude={"record"}).encode(), 1),
             )
             self._stale.mark(Page.BUILD, build_id)
@@ -173,9 +173,9 @@ class Builds:
             raise DamagedData(self._db.path, f"is damaged (it has no build of {wheel.filename})")
         return build
 
-    def circumstances_of(self, wheel: Wheel) -> set[str]:
-        """Those of each build that gave this wheel. An empty one is not known."""
-        query = "SELECT circumstances FROM builds WHERE name = ? AND wheel = ?"
+    def settings_keys_of(self, wheel: Wheel) -> set[str]:
+        """The key of each build that gave this wheel. An empty one is not known."""
+        query = "SELECT settings_key FROM builds WHERE name = ? AND wheel = ?"
         return set(self._db.column(query, wheel.name, wheel.id))
 
     def delete(self, build: Build) -> None:
@@ -217,12 +217,10 @@ class Builds:
         return [found[build_id] for build_id in sorted(found, reverse=True)]
 
     def failures(self) -> list[Failure]:
-        query = (
-            f"SELECT id, target, name, version, cause, circumstances FROM builds WHERE {_FAILED}"
-        )
+        query = f"SELECT id, target, name, version, cause, settings_key FROM builds WHERE {_FAILED}"
         return [
-            Failure(build_id, Release(target, name, version), cause, circumstances)
-            for build_id, target, name, version, cause, circumstances in self._db.all(query)
+            Failure(build_id, Release(target, name, version), cause, settings_key)
+            for build_id, target, name, version, cause, settings_key in self._db.all(query)
         ]
 
     def blocked_by(self, name: str, target: str) -> list[Build]:

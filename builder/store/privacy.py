@@ -10,7 +10,7 @@ from builder.model.lock import Lock
 from builder.model.record import IN_DOUBT, Record
 from builder.store.builds import Build, Builds, has_private_mark
 from builder.store.database import Database
-from builder.store.inputs import KeptInputs
+from builder.store.kept_inputs import KeptInputs
 from builder.store.records import Records
 from builder.store.wheels import Wheel, Wheels
 

@@ -33,7 +33,7 @@ def finish(
     claim: QueuedJob,
     outcome: Outcome,
     built: Path,
-    circumstances: str,
+    settings_key: str,
     *,
     private: bool,
     retry: bool,
@@ -66,7 +66,7 @@ def finish(
                 outcome,
                 claim.log,
                 wheel.id if wheel else None,
-                circumstances,
+                settings_key,
                 time.time(),
                 private=private or bool(wheel and wheel.private),
             )
@@ -75,7 +75,7 @@ def finish(
 
 
 def restore_wheel(store: Store, wheel: Wheel, untagged: Path) -> bool:
-    """Mend a stored wheel from a rebuild, if need be. Returns whether it is now undamaged."""
+    """Fix a stored wheel from a rebuild, if need be. Returns whether it is now undamaged."""
     if wheel.is_intact:
         return True
     candidate = files.partial(wheel.path)
@@ -156,7 +156,7 @@ def _write_wheel(untagged: Path, path: Path, build_tag: int | None) -> None:
 
 
 def _store_files(store: Store, record: Record, built: Path) -> Record:
-    """Write a new wheel and its companions, and return the record as it is published."""
+    """Write a new wheel and the files beside it, and return the record as it is published."""
     folder = store.root / "wheels" / record.target / record.name
     if taken := _taken_names(store, record, folder):
         number = max(map(tagging.build_number, [record.filename, *taken])) + 1
@@ -175,14 +175,14 @@ def _store_files(store: Store, record: Record, built: Path) -> Record:
 def _taken_names(store: Store, record: Record, folder: Path) -> list[str]:
     """List the file names of this release that stand, or once stood, for other bytes."""
     names = [wheel.filename for wheel in store.wheels.of_release(record.release)]
-    names += [removal.filename for removal in store.removals.of_release(record.release)]
+    names += [removal.filename for removal in store.tombstones.of_release(record.release)]
     # A file that the database does not know may have been published too. A crash leaves one
     # with these very bytes, which does no harm.
     prefix = "-".join(record.filename.split("-")[:2])
     for path in folder.glob(f"{glob.escape(prefix)}-*.whl"):
         if path.name not in names and not files.is_intact(path, record.untagged_sha256):
             names.append(path.name)
-    # A plain wheel and its self-contained twin differ in their tags, so each has its own numbers.
+    # A plain wheel and its self-contained one differ in their tags, so each has its own numbers.
     return [name for name in names if _is_manylinux(name) == _is_manylinux(record.filename)]
 
 

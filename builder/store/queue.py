@@ -110,8 +110,7 @@ class Queue:
                     target=job.target,
                     name=job.name,
                     version=job.version,
-                    job=_json(job.replace(checkpoint=None)),
-                    checkpoint=_json(job.checkpoint),
+                    job=_json(job),
                     state="ready",
                     priority=priority,
                     uploaded=time.time() if uploaded is None else uploaded,
@@ -132,7 +131,7 @@ class Queue:
             self._db.run(
                 "UPDATE queue SET job = ?, state = ?, since = ?, priority = min(priority, ?),"
                 " durable = durable OR ?, requester = coalesce(?, requester) WHERE id = ?",
-                _json(job.replace(checkpoint=None)) if replace else row["job"],
+                _json(job.afresh()) if replace else row["job"],
                 "ready" if hurry else row["state"],
                 time.time() if hurry else row["since"],
                 priority,

@@ -10,8 +10,9 @@ from builder import files
 from builder.errors import DamagedData
 from builder.model.base import now
 from builder.model.causes import Status
-from builder.model.job import Job, Outcome, Verdict
+from builder.model.job import Job, Outcome
 from builder.model.record import RECORD_SUFFIX, Record
+from builder.model.verdict import Verdict
 from builder.resolve.metadata import wheel_metadata
 from builder.store import reports
 from builder.store.builds import has_private_mark

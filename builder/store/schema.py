@@ -134,4 +134,7 @@ MIGRATIONS = [
     ALTER TABLE wheels ADD COLUMN chosen REAL;      -- when it was last asked for over a later one
     DELETE FROM state WHERE key = 'complete';
     """,
+    """
+    ALTER TABLE builds RENAME COLUMN circumstances TO settings_key;
+    """,
 ]

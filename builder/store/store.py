@@ -8,14 +8,14 @@ from builder.errors import DamagedData
 from builder.store.builds import Builds
 from builder.store.database import DATABASE, Database
 from builder.store.decisions import Decisions
-from builder.store.inputs import KeptInputs
+from builder.store.kept_inputs import KeptInputs
 from builder.store.privacy import Privacy
 from builder.store.projects import Projects
 from builder.store.queue import Queue
 from builder.store.records import COMPLETE, Records, has_records
-from builder.store.removals import Removals
 from builder.store.stale import StalePages
 from builder.store.state import State
+from builder.store.tombstones import Tombstones
 from builder.store.watch_state import WatchState
 from builder.store.wheels import Wheels
 from builder.store.workers import Workers
@@ -50,7 +50,7 @@ class Store:
         self.builds = Builds(root, self.db, self.stale)
         self.inputs = KeptInputs(root, self.db, self.stale)
         self.projects = Projects(self.db, self.stale, self.decisions)
-        self.removals = Removals(self.db, self.decisions)
+        self.tombstones = Tombstones(self.db, self.decisions)
         self.watch = WatchState(self.db)
         self.privacy = Privacy(self.db, self.wheels, self.records, self.builds, self.inputs)
         if not (recovering or read_only or self.state.get(COMPLETE)):

@@ -92,7 +92,7 @@ class Wheel(Model):
 
     @property
     def files(self) -> dict[Path, str]:
-        """The wheel and its two companions, with their hashes."""
+        """The wheel and the two files beside it, with their hashes."""
         return {
             self.path: self.sha256,
             self.metadata_path: self.metadata_sha256,
@@ -189,18 +189,17 @@ class Wheels:
         return _preferred(found)
 
     def self_contained(self, release: Release, plain_sha256: str) -> Wheel | None:
-        """Find the self-contained twin of a plain wheel."""
+        """Find the self-contained wheel that was made of a plain one."""
         return _preferred(w for w in self.of_release(release) if w.bundled_from == plain_sha256)
 
     def current_self_contained(self, target: str) -> list[Wheel]:
         """List the self-contained wheel of each plain one that a job would reuse, oldest first."""
-        twins = self._where("target = ? AND bundled_from NOT NULL ORDER BY id", target)
         return [
-            twin
-            for twin in twins
-            if twin.yanked is None
-            and (plain := self.best(twin.release, twin.sdist_sha256))
-            and self.self_contained(twin.release, plain.untagged_sha256) == twin
+            one
+            for one in self._where("target = ? AND bundled_from NOT NULL ORDER BY id", target)
+            if one.yanked is None
+            and (plain := self.best(one.release, one.sdist_sha256))
+            and self.self_contained(one.release, plain.untagged_sha256) == one
         ]
 
     def choose(self, wheel: Wheel) -> None:
@@ -280,8 +279,8 @@ def listed(wheels: Sequence[Wheel]) -> list[Wheel]:
     for wheel in wheels:
         rivals = releases[Version(wheel.version)]
         plain = _preferred(one for one in rivals if not one.bundled_from)
-        twin = plain and _preferred(w for w in rivals if w.bundled_from == plain.untagged_sha256)
-        if plain is None or any(_cannot_beat(wheel, one) for one in (plain, twin) if one):
+        bundled = plain and _preferred(w for w in rivals if w.bundled_from == plain.untagged_sha256)
+        if plain is None or any(_cannot_beat(wheel, one) for one in (plain, bundled) if one):
             shown.append(wheel)
     return shown
 

@@ -16,9 +16,9 @@ from builder import files
 from builder.config import Settings
 from builder.errors import MachineError, NotFound, Refusal, UpstreamError
 from builder.keys import key_of
+from builder.model.artifacts import Deb
 from builder.model.causes import Cause
-from builder.model.inputs import Deb
-from builder.model.target import ARCH
+from builder.model.target import Target
 from builder.text import one_line, redact
 from builder.upstream import mirrors
 from builder.upstream.cache import Cache
@@ -57,13 +57,16 @@ def _key_of_file(path: Path, modified: float) -> str:
 class Archive:
     """One release for one architecture: its main suite, and its security suite."""
 
-    def __init__(self, settings: Settings, http: Http, cache: Cache, suite: str, arch: str) -> None:
+    def __init__(
+        self, settings: Settings, http: Http, cache: Cache, target: Target, arch: str
+    ) -> None:
+        """`arch` is the target's own, or that of native tools for it."""
         self._settings, self._http, self._cache = settings, http, cache
-        self.suite, self.arch = suite, arch
-        self._chosen = settings.debian_mirrors.get(suite) or settings.debian_mirror
+        self.suite, self.arch, self._target_arch = target.suite, arch, target.architecture.debian
+        self._chosen = settings.debian_mirrors.get(self.suite) or settings.debian_mirror
         places = (self._chosen, settings.debian_security_mirror)
         mirror = key_of([redact(place or "") for place in places])[:8]
-        self._root = cache.root / "debian" / f"{suite}-{arch}-{mirror}"
+        self._root = cache.root / "debian" / f"{self.suite}-{arch}-{mirror}"
 
     def lists_key(self) -> str | None:
         """Name the main suite's saved lists, without fetching any. It changes when they do."""
@@ -97,7 +100,7 @@ class Archive:
         """
         outage = None
         for place in mirrors.security_mirrors(self._settings, self.mirror):
-            lists = f"{place}dists/{self.suite}-security/main/binary-{ARCH.debian}/Packages"
+            lists = f"{place}dists/{self.suite}-security/main/binary-{self._target_arch}/Packages"
             try:
                 if self._http.exists(f"{lists}.xz") or self._http.exists(f"{lists}.gz"):
                     return place

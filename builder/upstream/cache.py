@@ -190,11 +190,11 @@ class Cache:
                 if path.stat().st_mtime >= self._oldest_use():
                     return False
                 # Renamed first, so that half a tree is never taken for a whole one.
-                doomed = path.rename(files.partial(path))
+                unwanted = path.rename(files.partial(path))
                 manifest.path_of(path).unlink(missing_ok=True)
             except FileNotFoundError:
                 return False
-        files.remove(doomed)
+        files.remove(unwanted)
         return True
 
 

@@ -3,69 +3,68 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from builder.config import Settings
 from builder.errors import NotFound, UpstreamError
-from builder.model.inputs import Deb
-from builder.model.target import ARCH
+from builder.model.artifacts import Deb
+from builder.model.target import Target
 from builder.upstream import mirrors, snapshot
 from builder.upstream.apt import Archive
 from builder.upstream.cache import Cache
-from builder.upstream.contents import ContentsIndex
+from builder.upstream.contents_index import ContentsIndex
 from builder.upstream.http import Http
 
 REFRESH_INTERVAL = 600  # seconds for which one process takes the lists to be current
+NATIVE_ARCHES = ("amd64", "arm64", "i386")  # that native tools may come from
 
 
 class Debian:
     """Debian's mirrors, from which each suite's archive is opened."""
 
-    def __init__(
-        self, settings: Settings, http: Http, cache: Cache, native_arches: Sequence[str] = ()
-    ) -> None:
-        """`native_arches` are those that native tools come from."""
+    def __init__(self, settings: Settings, http: Http, cache: Cache) -> None:
         self._settings, self._http, self._cache = settings, http, cache
-        self._native_arches = native_arches
-        self._refreshed: dict[str, tuple[float, str | None]] = {}
+        self._refreshed: dict[tuple[str, str], tuple[float, str | None]] = {}
         self._guard = threading.Lock()
 
-    def archive(self, suite: str, arch: str = ARCH.debian) -> Archive:
-        return Archive(self._settings, self._http, self._cache, suite, arch)
+    def archive(self, target: Target, arch: str | None = None) -> Archive:
+        """Open a target's release. `arch` names another architecture of it, for native tools."""
+        arch = arch or target.architecture.debian
+        return Archive(self._settings, self._http, self._cache, target, arch)
 
-    def contents(self, suite: str) -> ContentsIndex:
-        return ContentsIndex(self.archive(suite), self._cache)
+    def contents(self, target: Target) -> ContentsIndex:
+        return ContentsIndex(self.archive(target), target.architecture, self._cache)
 
-    def update(self, suite: str) -> bool:
-        """Fetch a suite's lists, and those of the native tools. Returns whether any has changed."""
-        native = (self.archive(suite, arch) for arch in self._native_arches)
+    def update(self, target: Target) -> bool:
+        """Fetch a target's lists, and its native tools'. Returns whether any has changed."""
+        native = (self.archive(target, arch) for arch in NATIVE_ARCHES)
         # Lists that were never needed are fetched when they are.
-        archives = [*(one for one in native if one.lists_key()), self.archive(suite)]
+        archives = [*(one for one in native if one.lists_key()), self.archive(target)]
         changed = [archive.update() for archive in archives]
         return any(changed)
 
-    def refresh(self, suite: str) -> str | None:
-        """Follow a suite's updates. If the saved lists have to do, say why."""
+    def refresh(self, target: Target) -> str | None:
+        """Follow a target's updates. If the saved lists have to do, say why."""
+        archive = self.archive(target)
         with self._guard:
-            asked, problem = self._refreshed.get(suite, (-math.inf, None))
+            asked, problem = self._refreshed.get((archive.suite, archive.arch), (-math.inf, None))
             if time.monotonic() - asked > REFRESH_INTERVAL:
-                archive, problem = self.archive(suite), None
+                problem = None
                 try:
                     if archive.lists_key() and not archive.is_current():
-                        self.update(suite)
+                        self.update(target)
                 except UpstreamError as error:
-                    problem = f"Cannot look for updates of Debian {suite}. {error.message}"
-                self._refreshed[suite] = time.monotonic(), problem
+                    problem = f"Cannot look for updates of Debian {archive.suite}. {error.message}"
+                self._refreshed[archive.suite, archive.arch] = time.monotonic(), problem
             return problem
 
-    def lacks_security_updates(self, suite: str) -> str | None:
-        """Say that a suite has no security updates, if that is so."""
-        archive = self.archive(suite)
+    def lacks_security_updates(self, target: Target) -> str | None:
+        """Say that a target has no security updates, if that is so."""
+        archive = self.archive(target)
         archive.update(only_if_missing=True)
         if archive.security_mirror:
             return None
-        return f"Debian's mirror has no security updates for {suite} on {ARCH.debian}"
+        return f"Debian's mirror has no security updates for {archive.suite} on {archive.arch}"
 
     def from_snapshot(self, deb: Deb) -> Path:
         """Fetch a package that the mirrors have dropped."""

@@ -34,7 +34,7 @@ _REMEDY = "Check the address, the network and any proxy, then try again."
 
 
 class Transient(UpstreamError):
-    """A failure that another try may mend."""
+    """A failure that another try may fix."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message, _REMEDY)

@@ -11,6 +11,7 @@ from pathlib import Path
 from builder.config import Settings
 from builder.errors import MachineError
 
+APT_TEMPLATE = Path("/usr/share/python-apt/templates/Debian.info")
 _OWN_SERVICE = "://deb."  # Debian keeps its other services under sibling names of this one
 
 
@@ -26,21 +27,19 @@ def _machines_mirror(label: str) -> str | None:
 
 
 @functools.cache
-def _mmdebstraps_mirror() -> str | None:
-    if script := shutil.which("mmdebstrap"):
-        text = Path(script).read_text(errors="replace")
-        if match := re.search(r"""['"](https?://[\w.-]+/debian)/?['"]""", text):
-            return match[1] + "/"
-    return None
+def _debians_own_mirror() -> str | None:
+    """Read the address in python-apt-common, which Debian's derivatives have too."""
+    text = APT_TEMPLATE.read_text(errors="replace") if APT_TEMPLATE.exists() else ""
+    match = re.search(r"^BaseURI: (https?://[\w.-]+/debian/)$", text, re.M)
+    return match[1] if match else None
 
 
 def default_mirror() -> str:
-    """Find the machine's own Debian mirror, or on other systems mmdebstrap's default."""
-    if mirror := _machines_mirror("Debian") or _mmdebstraps_mirror():
+    """Find the machine's own Debian mirror, or on other systems Debian's own."""
+    if mirror := _machines_mirror("Debian") or _debians_own_mirror():
         return mirror
-    raise MachineError(
-        "No Debian mirror is known.", "Run `apt-get install mmdebstrap`, or set debian_mirror."
-    )
+    remedy = "Run `apt-get install python-apt-common`, or set debian_mirror."
+    raise MachineError("No Debian mirror is known.", remedy)
 
 
 def default_archive() -> str | None:
@@ -59,7 +58,7 @@ def security_mirrors(settings: Settings, main_mirror: str) -> Iterator[str]:
     if own := _machines_mirror("Debian-Security"):
         yield own
     with contextlib.suppress(MachineError):
-        yield _beside(_mmdebstraps_mirror() or default_mirror())
+        yield _beside(_debians_own_mirror() or default_mirror())
 
 
 def _beside(mirror: str) -> str:
@@ -70,7 +69,7 @@ def snapshot_service(settings: Settings) -> str | None:
     """Find the service that keeps every package that Debian has ever published."""
     if settings.debian_snapshot:
         return settings.debian_snapshot
-    for mirror in (_machines_mirror("Debian"), _mmdebstraps_mirror()):
+    for mirror in (_machines_mirror("Debian"), _debians_own_mirror()):
         if mirror and _OWN_SERVICE in mirror:
             return f"https://snapshot.{mirror.partition(_OWN_SERVICE)[2].partition('/')[0]}/"
     return None

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from builder.errors import NotFound, UpstreamError
-from builder.model.inputs import Deb
+from builder.model.artifacts import Deb
 from builder.upstream.http import Http
 
 MAX_ANSWER = 1 << 20

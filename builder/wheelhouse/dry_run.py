@@ -1,24 +1,25 @@
 """Says what `builder build` would do, without building a wheel."""
 
-import time
+import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from builder.errors import Refusal
+from builder.jobs.coordinator import Coordinator
 from builder.jobs.request import BuildRequest
-from builder.jobs.services import Services
 from builder.keys import key_of
 from builder.model.base import Model
-from builder.model.causes import Status
-from builder.model.job import Job, Outcome
-from builder.pipeline.built import Built
-from builder.pipeline.context import BuildContext
-from builder.pipeline.inputs import Inputs
-from builder.pipeline.job import Workspace, run_job
-from builder.pipeline.runtime import Action
-from builder.pipeline.source import find_source
+from builder.model.job import Job
+from builder.pipeline.assembly import Pipeline, Workspace
+from builder.pipeline.plan.recipes import Recipes
+from builder.pipeline.side_jobs import make_metadata
 from builder.resolve import metadata
+from builder.resolve.built_wheels import Built
 from builder.resolve.metadata import Metadata
-from builder.store.built import BuiltSoFar
+from builder.resolve.runtime_resolver import Action
+from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox.targets import Targets
+from builder.upstream.cache import Cache
 from builder.upstream.pages import File
 from builder.wheelhouse.target_build import TargetBuild
 
@@ -32,12 +33,38 @@ class PlannedStep(Model):
     detail: str | None = None
 
 
-def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) -> list[PlannedStep]:
-    wanted = build.wanted
-    context = build.context
-    built = BuiltSoFar(services.store, since=time.time(), attended=True)
-    build.resolve(lambda file: _sandbox_metadata(services, built, file, build.job_for(file)))
-    steps = []
+@dataclass(frozen=True)
+class MetadataAsker:
+    pipeline: Pipeline
+    built: Built
+    recipes: Recipes
+    targets: Targets
+    cache: Cache
+    process: ProcessLock
+    coordinator: Coordinator
+
+    def ask(self, file: File, job: Job) -> Metadata | None:
+        """Ask an sdist's backend for its metadata. None if even that needs a build first."""
+        recipe, _ = self.recipes.for_job(job)
+        key = key_of(file.hashes, self.targets.get(job.target).key, recipe.key)
+        if data := self.cache.recall(key) if file.hashes else None:
+            return metadata.parse(data)
+        with self.coordinator.reporting(job) as progress, self.process.scratch() as scratch:
+            workspace = Workspace(scratch / "log", scratch, progress)
+            with contextlib.suppress(Refusal):  # its build will say what is wrong with it
+                make_metadata(job, self.pipeline.source(job), self.pipeline, self.built, workspace)
+            if not workspace.output.exists():
+                return None
+            with workspace.output.open("rb") as stream:
+                self.cache.remember(key, data := stream.read(metadata.MAX_METADATA))
+        return metadata.parse(data)
+
+
+def plan_steps(
+    build: TargetBuild, request: BuildRequest, pipeline: Pipeline, asker: MetadataAsker
+) -> list[PlannedStep]:
+    build.resolve(lambda file: asker.ask(file, build.job_for(file)))
+    wanted, steps = build.wanted, []
 
     def add(
         action: Action, name: str, version: object, detail: str | None, chain: Sequence[str] = ()
@@ -62,7 +89,7 @@ def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) ->
         if request.reusable(job):
             add(Action.REUSE, job.name, job.version, None)
         else:
-            obstacle = _obstacle(context, job)
+            obstacle = _obstacle(job, pipeline)
             add(Action.IMPOSSIBLE if obstacle else Action.BUILD, job.name, job.version, obstacle)
     for one in build.dependencies:
         action = one.action
@@ -76,33 +103,10 @@ def plan_steps(services: Services, request: BuildRequest, build: TargetBuild) ->
     return steps
 
 
-def _obstacle(context: BuildContext, job: Job) -> str | None:
+def _obstacle(job: Job, pipeline: Pipeline) -> str | None:
     """Say why a job cannot be built, if its sdist alone shows that."""
-    target = context.targets.get(job.target)
     try:
-        find_source(
-            job, target, context.index, Inputs(context, target), context.settings.limits.disk
-        )
+        pipeline.source(job)
     except Refusal as refusal:
         return refusal.message
     return None
-
-
-def _sandbox_metadata(services: Services, built: Built, file: File, job: Job) -> Metadata | None:
-    """Ask an sdist's backend for its metadata. None if even that needs a build first."""
-    context = services.context
-    recipe, _ = context.recipes.for_job(job)
-    key = key_of(file.hashes, context.targets.get(job.target).key, recipe.key)
-    data = context.cache.recall(key) if file.hashes else None
-    if data is None:
-        with services.coordinator.reporting(job) as progress, context.process.scratch() as scratch:
-            workspace = Workspace(
-                scratch / "log", scratch / "METADATA", progress, product="metadata"
-            )
-            result = run_job(job, context, built, workspace)
-            if not isinstance(result, Outcome) or result.verdict.status != Status.BUILT:
-                return None
-            with workspace.output.open("rb") as stream:
-                data = stream.read(metadata.MAX_METADATA)
-        context.cache.remember(key, data)
-    return metadata.parse(data)

@@ -2,19 +2,20 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from builder.errors import BuilderError, MachineError, Refusal, UsageError
 from builder.model.causes import Cause, Status, Tested
-from builder.model.job import Verdict
+from builder.model.job import Job
 from builder.model.result import Result
-from builder.pipeline.context import BuildContext
-from builder.pipeline.inputs import Inputs
-from builder.pipeline.source import find_source
-from builder.pipeline.verdicts import SOURCE
+from builder.model.verdict import Verdict
+from builder.pipeline.plan.source import Source
+from builder.pipeline.test.tester import SOURCE
 from builder.threads import in_parallel
+from builder.upstream.contents_index import ContentsIndex
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 from builder.wheelhouse.folder import (
     APT_LIST,
@@ -38,8 +39,36 @@ class Filled:
     commands: Sequence[str] = ()  # that install it, from inside the folder
 
 
+@dataclass(frozen=True)
+class Downloader:
+    index: PackageIndex
+    contents_index: ContentsIndex
+    installed: Collection[str]  # the Debian packages that need not be listed
+
+    def wheels_of(self, build: TargetBuild) -> list[HouseWheel]:
+        """List our wheels, and download upstream's."""
+        theirs = [one.file for one in build.dependencies if not one.file.is_sdist]
+        return in_parallel(self._download, theirs) + [
+            HouseWheel(
+                one.name, one.version, one.wheel.name, one.sha256, one.wheel, one.apt_runtime
+            )
+            for one in build.results()
+            if one.version and one.wheel and one.sha256
+        ]
+
+    def _download(self, file: File) -> HouseWheel:
+        path = self.index.download(file)
+        linked = system_packages(path, file.filename, self.contents_index)
+        apt = [one for one in linked if one not in self.installed]
+        return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
+
+
 def fill_wheelhouse(
-    context: BuildContext, house: Wheelhouse, build: TargetBuild, progress: Callable[[str], None]
+    house: Wheelhouse,
+    build: TargetBuild,
+    downloader: Downloader,
+    test: InstallTest,
+    source_of: Callable[[Job], Source],
 ) -> Filled:
     """Write the wheelhouse, unless that would make it worse: the folder then stays as it was."""
     results = build.results()
@@ -48,7 +77,7 @@ def fill_wheelhouse(
     if is_outage or not house.pinned.isdisjoint(missing):
         lack = f"{house.path} was left as it was, since {', '.join(missing)} could not be had."
         return Filled(results, BuilderError(lack))
-    wheels = _wheels_of(context, build)
+    wheels = downloader.wheels_of(build)
     if problem := _unfit(house, wheels, missing):
         return Filled(results, problem)
     if missing:
@@ -56,15 +85,14 @@ def fill_wheelhouse(
         problem = BuilderError(f"{house.path} is incomplete: it lacks {', '.join(missing)}.")
         return Filled(_placed(results, wheels, house), problem)
 
-    target, command = context.targets.get(build.target), build.wanted.tests.command
+    target, command = test.target, build.wanted.tests.command
     # Otherwise pip is left to judge whether the requirements of the wheels are there.
     is_settled = bool(build.wanted.locked) and not meets_requirements(wheels, [target])
     whole = build.wanted.with_deps and not is_settled
-    test = InstallTest(context, target, progress, whole=whole)
     passed, verdict = None, Verdict(status=Status.BUILT)
     try:
-        smoke = _smoke_test(context, build, wheels, command) if command else None
-        passed = test.run(wheels, house.tested, smoke)
+        smoke = _smoke_test(build, wheels, command, downloader, source_of) if command else None
+        passed = test.run(wheels, house.tested, smoke, whole)
     except (Refusal, MachineError) as error:
         problem, verdict = error, Verdict.of(error)
     own = [_own_result(house, build.target, verdict, test.log_path)] if command else []
@@ -96,29 +124,12 @@ def _unfit(
     return None
 
 
-def _wheels_of(context: BuildContext, build: TargetBuild) -> list[HouseWheel]:
-    """List our wheels, and download upstream's."""
-    target = context.targets.get(build.target)
-    contents = context.debian.contents(target.suite)
-    there = context.targets.installed(target) if context.settings.self_contained else ()
-
-    def download(file: File) -> HouseWheel:
-        path = context.index.download(file)
-        apt = [one for one in system_packages(path, file.filename, contents) if one not in there]
-        return HouseWheel(file.name, str(file.version), file.filename, path.name, path, apt)
-
-    theirs = in_parallel(
-        download, [one.file for one in build.dependencies if not one.file.is_sdist]
-    )
-    return theirs + [
-        HouseWheel(one.name, one.version, one.wheel.name, one.sha256, one.wheel, one.apt_runtime)
-        for one in build.results()
-        if one.version and one.wheel and one.sha256
-    ]
-
-
 def _smoke_test(
-    context: BuildContext, build: TargetBuild, wheels: Sequence[HouseWheel], command: str
+    build: TargetBuild,
+    wheels: Sequence[HouseWheel],
+    command: str,
+    downloader: Downloader,
+    source_of: Callable[[Job], Source],
 ) -> SmokeTest:
     """Get what the command needs beside the wheelhouse: its requirements, and the source."""
     tools = build.test_requirements({wheel.name: wheel.version for wheel in wheels})
@@ -127,13 +138,8 @@ def _smoke_test(
             detail = f"The test requirement {result.name} cannot be had. {result.detail}"
             raise Refusal(Cause.TESTS_FAILED, detail, result.remedy or "")
     shipped = {wheel.name for wheel in wheels}
-    extra = [wheel for wheel in _wheels_of(context, tools) if wheel.name not in shipped]
-    source = None
-    if SOURCE in command:
-        job, target = build.jobs[0], context.targets.get(build.target)
-        inputs, limit = Inputs(context, target), context.settings.limits.disk
-        source = find_source(job, target, context.index, inputs, limit)
-    return SmokeTest(command, extra, source)
+    extra = [wheel for wheel in downloader.wheels_of(tools) if wheel.name not in shipped]
+    return SmokeTest(command, extra, source_of(build.jobs[0]) if SOURCE in command else None)
 
 
 def _own_result(house: Wheelhouse, target: str, verdict: Verdict, log_path: Path) -> Result:

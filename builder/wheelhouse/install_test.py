@@ -1,25 +1,28 @@
 """Installs a set of wheels offline in a clean container, as the board would, and tests it."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from builder import files
+from builder.config import Settings
 from builder.diagnose.scan import scan_log
 from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model.causes import Cause
 from builder.model.target import Target
-from builder.pipeline.context import BuildContext
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline, Progress
 from builder.pipeline.log import BuildLog
-from builder.pipeline.source import Source
-from builder.pipeline.verdicts import command_failure
+from builder.pipeline.plan.source import Source
+from builder.pipeline.test.tester import command_args, command_failure
 from builder.resolve import metadata
-from builder.sandbox.environments import Interpreter
-from builder.sandbox.plans import CommandPlan, OfflinePlan, SourcePlan
-from builder.sandbox.scripts import Reply
+from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox.replies import Milestone
+from builder.sandbox.script_args import InstallArgs
+from builder.sandbox.scripts import Reply, Script
+from builder.sandbox.targets import Targets
 from builder.text import one_line
+from builder.upstream.cache import Cache
 from builder.wheelhouse.folder import HouseWheel, apt_packages, pins_text
 
 
@@ -32,70 +35,66 @@ class SmokeTest:
     source: Source | None
 
 
+@dataclass(frozen=True)
 class InstallTest:
-    def __init__(
-        self, context: BuildContext, target: Target, progress: Callable[[str], None], *, whole: bool
-    ) -> None:
-        """`whole` says that the wheels' own requirements are among them."""
-        self._context, self._target, self._progress, self._whole = context, target, progress, whole
-        self.log_path = (
-            context.settings.data_dir / "logs" / target.name / "_wheelhouse" / "test.log"
-        )
+    target: Target
+    settings: Settings
+    pipeline: Pipeline
+    targets: Targets
+    cache: Cache
+    process: ProcessLock
+    progress: Progress
 
-    def run(self, wheels: Sequence[HouseWheel], passed: str | None, smoke: SmokeTest | None) -> str:
+    @property
+    def log_path(self) -> Path:
+        return self.settings.data_dir / "logs" / self.target.name / "_wheelhouse" / "test.log"
+
+    def run(
+        self, wheels: Sequence[HouseWheel], passed: str | None, smoke: SmokeTest | None, whole: bool
+    ) -> str:
         """Return a key of this set of wheels. Raises Refusal unless it installs and passes.
 
         With no command to run, a set is not tried again if it has passed, or its key is `passed`.
+        `whole` says that the wheels' own requirements are among them.
         """
         hashes = sorted(wheel.sha256 for wheel in wheels)
-        key = key_of(self._target.key, self._whole, apt_packages(wheels), hashes)
-        cache = self._context.cache
-        if smoke or (wheels and passed != key and not cache.recall(f"installs-{key}")):
-            self._progress("installing the wheelhouse offline in a clean container")
+        key = key_of(self.target.key, whole, apt_packages(wheels), hashes)
+        if smoke or (wheels and passed != key and not self.cache.recall(f"installs-{key}")):
+            self.progress("installing the wheelhouse offline in a clean container")
             files.remove(self.log_path)
-            with contextlib.closing(BuildLog(self.log_path)) as log:
-                self._judge(self._install(wheels, smoke, log))
-            cache.remember(f"installs-{key}", b"yes")
+            with BuildLog(self.log_path, self.progress) as log:
+                self._judge(self._install(wheels, smoke, whole, log))
+            self.cache.remember(f"installs-{key}", b"yes")
         return key
 
     def _install(
-        self, wheels: Sequence[HouseWheel], smoke: SmokeTest | None, log: BuildLog
+        self, wheels: Sequence[HouseWheel], smoke: SmokeTest | None, whole: bool, log: BuildLog
     ) -> Reply:
-        context, target = self._context, self._target
-        inputs, extra = Inputs(context, target), smoke.wheels if smoke else ()
-        implied = target.implied_packages if context.settings.self_contained else ()
-        layers = context.targets.layers(target, [*apt_packages([*wheels, *extra]), *implied])
-        image = inputs.image(layers, self._progress)
-        python = Interpreter(target, inputs.image(layers[:1], self._progress))
-        mounts, test = {"/pip": context.environments.pip(python, inputs.artifact)}, None
-        if smoke:
-            test = CommandPlan(command=smoke.command, source=None)
-            if source := smoke.source:
-                test["source"] = SourcePlan(zip=source.contents.is_zip, top=source.contents.top)
-                mounts["/in/sdist"] = inputs.artifact(source.artifact)
-        with context.process.scratch() as staged:
+        target, extra = self.target, smoke.wheels if smoke else ()
+        inputs = self.pipeline.inputs(target)
+        containers = self.pipeline.containers(inputs, self.settings.limits, log)
+        implied = target.implied_packages if self.settings.self_contained else ()
+        layers = self.targets.layers(target, [*apt_packages([*wheels, *extra]), *implied])
+        image = containers.image(target, layers)
+        test, mounts = command_args(smoke.command, smoke.source, inputs) if smoke else (None, {})
+        mounts["/pip"] = containers.pip(containers.python(target, layers[0]))
+        args = InstallArgs(whole=whole, no_deps=not whole or _names_addresses(wheels), test=test)
+
+        with self.process.scratch() as staged:
             files.write(staged / "requirements.txt", pins_text(wheels))
             for wheel in wheels:
                 files.link(wheel.path, staged / wheel.filename)
             for wheel in extra:
                 files.link(wheel.path, staged / "for-tests" / wheel.filename)
-            limits, no_deps = context.settings.limits, not self._whole or _names_addresses(wheels)
-            return context.scripts.run(
-                "offline",
-                target,
-                image,
-                OfflinePlan(whole=self._whole, no_deps=no_deps, test=test),
-                log=log.sink(limits.log),
-                limits=limits,
-                mounts=mounts | {"/wheelhouse": staged},
-            )
+            mounts["/wheelhouse"] = staged
+            return containers.run(Script("steps.install_test", target, image, args, mounts))
 
     def _judge(self, reply: Reply) -> None:
         if not reply.exit.status:
             return
         tail = scan_log(self.log_path).tail
-        if reply.values("installed"):
-            raise command_failure(reply.exit, self._context.settings.limits, tail)
+        if reply.all(Milestone):
+            raise command_failure(reply.exit, self.settings.limits, tail)
         said = one_line(" ".join(tail[-4:]), 800)
         raise Refusal(Cause.INSTALL_FAILED, f"The wheelhouse does not install offline: {said}")
 

@@ -31,7 +31,7 @@ class Git:
         except GitFailed as error:
             if may_find_nothing and error.status == 1:
                 return b""
-            raise UsageError(f"git cannot read {place}: {error}", "Mend that.") from None
+            raise UsageError(f"git cannot read {place}: {error}", "Fix that.") from None
 
     def top_of(self, folder: Path) -> Path | None:
         """Find the root of the repository that a folder is in, if it is in one."""

@@ -1,6 +1,7 @@
 """All that one `builder build` asks for on one target: specs, files and their dependencies."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections import defaultdict
@@ -14,17 +15,20 @@ from builder.jobs.choice import job_for_spec
 from builder.jobs.request import BuildRequest
 from builder.model.base import Release
 from builder.model.causes import Cause, Status
-from builder.model.job import Job, Verdict, WheelTests
+from builder.model.job import Job, WheelTests
 from builder.model.result import Result
-from builder.pipeline.context import BuildContext
-from builder.pipeline.runtime import Action, Resolution, RuntimeDependency, RuntimeResolver
-from builder.pipeline.source import job_for
+from builder.model.verdict import Verdict
+from builder.pipeline.plan.source import job_for
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Unresolvable
-from builder.store.built import BuiltSoFar
+from builder.resolve.runtime_resolver import Action, Resolution, RuntimeDependency, RuntimeResolver
+from builder.sandbox.targets import Targets
+from builder.store.built_so_far import BuiltSoFar
 from builder.store.store import Store
+from builder.upstream.cache import Cache
+from builder.upstream.package_index import PackageIndex
 from builder.upstream.pages import File
 
 
@@ -48,26 +52,26 @@ class Wanted:
         return self.tests.with_deps
 
 
+@dataclass
 class TargetBuild:
-    def __init__(
-        self,
-        context: BuildContext,
-        store: Store,
-        request: BuildRequest,
-        wanted: Wanted,
-        target: str,
-    ) -> None:
-        """Chooses the releases that the named specs mean. `context` follows the user's sources."""
-        self.context, self._store, self._request = context, store, request
-        self._built = BuiltSoFar(store, since=time.time(), attended=True)
-        self.wanted, self.target = wanted, target
+    wanted: Wanted
+    target: str
+    index: PackageIndex  # which follows the user's sources
+    targets: Targets
+    cache: Cache
+    store: Store
+    request: BuildRequest
+
+    def __post_init__(self) -> None:
+        """Choose the releases that the named specs mean."""
+        self._built = BuiltSoFar(self.store, since=time.time(), attended=True)
         self.jobs: list[Job] = []  # for the named specs
         self.unbuildable: list[Result] = []  # for those of them that name no release
         self.resolution = Resolution()
-        for line in wanted.named:
+        for line in self.wanted.named:
             # With no need to look at the target, a wheel is reused even if Docker is away.
             is_plain = not (line.condition or line.requirement.marker)
-            if is_plain or line.applies_to(context.targets.get(target)):
+            if is_plain or line.applies_to(self.targets.get(self.target)):
                 self._choose(line.requirement)
 
     def _choose(self, spec: Requirement) -> None:
@@ -77,42 +81,34 @@ class TargetBuild:
         for constraint in constraints:
             limited.specifier &= constraint.specifier
         hashes = {one.hashes for one in (*constraints, *lines) if one.hashes}
-        job = job_for_spec(
-            self.context,
-            self._store,
-            limited,
-            self.target,
-            hashes,
-            listed.prereleases.of(spec.name),
-        )
+        pre = listed.prereleases.of(spec.name)
+        job = job_for_spec(limited, self.target, self.index, self.targets, self.store, hashes, pre)
         if isinstance(job, Result):
             self.unbuildable.append(job)
-        elif (job := job.replace(indexes=self.context.index.indexes)) not in self.jobs:
+        elif (job := job.replace(indexes=self.index.indexes)) not in self.jobs:
             self.jobs.append(job)
 
     def job_for(self, file: File) -> Job:
-        return job_for(file, self.target).replace(indexes=self.context.index.indexes)
+        return job_for(file, self.target).replace(indexes=self.index.indexes)
 
     def _applying(self, lines: Sequence[Line]) -> list[Dependency]:
         return [
-            line.as_dependency()
-            for line in lines
-            if line.applies_to(self.context.targets.get(self.target))
+            line.as_dependency() for line in lines if line.applies_to(self.targets.get(self.target))
         ]
 
     def resolve(self, ask_sandbox: Callable[[File], Metadata | None] = lambda file: None) -> None:
         """Resolve the listed requirements, from what is known so far."""
-        context, wanted = self.context, self.wanted
+        wanted = self.wanted
         lines = list(wanted.listed.lines)
         if wanted.with_deps:
             lines += [Line(self._pinned(job), COMMAND_LINE) for job in self.jobs]
         if not lines:
             return
         resolver = RuntimeResolver(
-            context.index,
-            context.cache,
+            self.index,
+            self.cache,
             self._built,
-            context.targets.get(self.target),
+            self.targets.get(self.target),
             with_deps=wanted.with_deps,
             locked=wanted.locked,
             ask_sandbox=ask_sandbox,
@@ -129,7 +125,7 @@ class TargetBuild:
 
     def _applying_elsewhere(self, lines: Sequence[Line]) -> list[Dependency]:
         """List the lines for 64-bit kernels, since a file may pin what only those need."""
-        systems, found = self.context.targets.get(self.target).on_other_kernels, []
+        systems, found = self.targets.get(self.target).on_other_kernels, []
         for line in lines:
             with contextlib.suppress(UsageError):  # it is locked to something that cannot be used
                 if any(map(line.applies_to, systems)):
@@ -139,12 +135,12 @@ class TargetBuild:
     def next_jobs(self) -> list[Job]:
         """Resolve again, and list the jobs that have no result yet."""
         self.resolve()
-        return [job for job in self.all_jobs() if not self._request.has_answered(job)]
+        return [job for job in self.all_jobs() if not self.request.has_answered(job)]
 
     def all_jobs(self) -> list[Job]:
         """List the jobs of the named releases and of the last resolution, each with its tests."""
         jobs = self.jobs + [
-            self.job_for(self.context.index.identified(one.file))
+            self.job_for(self.index.identified(one.file))
             for one in self.dependencies
             if one.action in (Action.BUILD, Action.REUSE)
         ]
@@ -178,8 +174,8 @@ class TargetBuild:
             ],
         )
         wanted = Wanted([], listed, WheelTests(with_deps=True))
-        tools = TargetBuild(self.context, self._store, self._request, wanted, self.target)
-        build_all(self._request, [tools])
+        tools = dataclasses.replace(self, wanted=wanted)
+        build_all(self.request, [tools])
         return tools
 
     def _asked_extras(self) -> dict[str, tuple[str, ...]]:
@@ -200,7 +196,7 @@ class TargetBuild:
 
     def results(self) -> list[Result]:
         """List the results in the order asked. Upstream's wheels are `skipped`."""
-        results = [*self.unbuildable, *(self._request.results[job.release] for job in self.jobs)]
+        results = [*self.unbuildable, *(self.request.results[job.release] for job in self.jobs)]
         results += map(self._result_of, self.dependencies)
         for problem in self.resolution.problems:
             first = problem.needs[0]
@@ -210,7 +206,7 @@ class TargetBuild:
 
     def _result_of(self, dependency: RuntimeDependency) -> Result:
         file, version = dependency.file, str(dependency.file.version)
-        result = self._request.results.get(Release(self.target, file.name, version))
+        result = self.request.results.get(Release(self.target, file.name, version))
         if result is None or not file.is_sdist:
             detail = f"Upstream's {file.filename} suits {self.target}."
             skipped = Verdict(status=Status.SKIPPED, cause=Cause.UPSTREAM_WHEEL, detail=detail)

@@ -20,8 +20,9 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from builder.errors import Refusal
+from builder.model.architecture import Architecture
 from builder.model.causes import Cause
-from builder.model.target import ARCH, Target
+from builder.model.target import Target
 from builder.text import size
 from builder.wheels import elf
 from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
@@ -61,9 +62,9 @@ def audit(
             if unsafe := _check_members(wheel.infolist(), path.stat().st_size):
                 problems += unsafe
             else:
-                _read_members(wheel, contents)
+                _read_members(wheel, contents, target.architecture)
                 problems += _check_dist_info(wheel, contents, name, version, target)
-                problems += _check_elves(contents)
+                problems += _check_elves(contents, target.architecture)
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -85,19 +86,19 @@ def audit(
         raise Refusal(
             Cause.WRONG_WHEEL,
             f"The wheel {filename[:120]} was refused: {'; '.join(problems[:5])}{more}.",
-            "Tell the project's maintainers, or mend its build with a recipe.",
+            "Tell the project's maintainers, or fix its build with a recipe.",
         )
     return contents
 
 
-def read_members(path: Path) -> WheelContents:
+def read_members(path: Path, architecture: Architecture) -> WheelContents:
     """Hash a wheel's members without judging it. One that is not safe to read has none."""
     contents = WheelContents()
     with contextlib.suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
         _check_directory_size(path)
         with zipfile.ZipFile(path) as wheel:
             if not _check_members(wheel.infolist(), path.stat().st_size):
-                _read_members(wheel, contents)
+                _read_members(wheel, contents, architecture)
                 return contents
     return WheelContents()
 
@@ -127,12 +128,12 @@ def _check_filename(filename: str, name: str, version: str, target: Target) -> l
         owner, release, _, tags = parse_wheel_filename(filename)
     except ValueError:
         return ["its file name is not a wheel's"]
-    problems = []
+    problems, for_platforms = [], [tag for tag in tags if tag.platform != "any"]
     if not _same_release((owner, release), name, version):
         problems.append(f"it is named for {owner} {release}, not {name} {version}")
     if not target.installs(tags):
         problems.append(f"its tags do not suit {target.name}")
-    elif any(tag.platform != "any" and not tag.platform.endswith(ARCH.machine) for tag in tags):
+    elif any(not tag.platform.endswith(target.architecture.machine) for tag in for_platforms):
         problems.append("its tags claim another platform too")
     return problems
 
@@ -163,7 +164,9 @@ def _check_members(members: list[zipfile.ZipInfo], packed: int) -> list[str]:
     return problems + [f"{name!r} is both a file and a folder" for name in sorted(seen & folders)]
 
 
-def _read_members(wheel: zipfile.ZipFile, contents: WheelContents) -> None:
+def _read_members(
+    wheel: zipfile.ZipFile, contents: WheelContents, architecture: Architecture
+) -> None:
     for member in wheel.infolist():
         if member.is_dir():
             continue
@@ -177,7 +180,7 @@ def _read_members(wheel: zipfile.ZipFile, contents: WheelContents) -> None:
                     if head == elf.MAGIC:
                         copy.write(chunk)
                 if head == elf.MAGIC:
-                    contents.elves[member.filename] = elf.read(copy, member.file_size)
+                    contents.elves[member.filename] = elf.read(copy, member.file_size, architecture)
                 elif TAGGED_NAME.search(member.filename) and "darwin" not in member.filename:
                     contents.elves[member.filename] = Elf("not an ELF file")
         contents.files[member.filename] = digest.hexdigest()
@@ -233,19 +236,19 @@ def _check_record(wheel: zipfile.ZipFile, contents: WheelContents, record: str) 
     return problems
 
 
-def _check_elves(contents: WheelContents) -> list[str]:
-    """Refuse a library for another machine, unless its path says so or it has a twin for ours."""
-    twins = {posixpath.basename(path).partition(".")[0] for path in contents.binaries}
+def _check_elves(contents: WheelContents, architecture: Architecture) -> list[str]:
+    """Refuse a library for another machine, unless its path says so or there is one for ours."""
+    ours = {posixpath.basename(path).partition(".")[0] for path in contents.binaries}
     problems = []
     for path, one in contents.elves.items():
-        if one.runs_on_target:
+        if not one.foreign:
             continue
         tagged = TAGGED_NAME.search(path)
         labelled = _OTHER_PLATFORM.search(path.partition("/")[2].partition(".cpython-")[0])
-        spare = posixpath.basename(path).partition(".")[0] in twins
-        spare = spare and bool(tagged and tagged[1] != "abi3" and ARCH.triplet not in path)
+        spare = posixpath.basename(path).partition(".")[0] in ours
+        spare = spare and bool(tagged and tagged[1] != "abi3" and architecture.triplet not in path)
         if LIBRARY_NAME.search(path) and installed_path(path) and not (labelled or spare):
-            problems.append(f"{path} is {one.machine}, not {ARCH.description}")
+            problems.append(f"{path} is {one.foreign}, not {architecture.description}")
         elif len(contents.warnings) < 10:
-            contents.warnings.append(f"{path} is {one.machine} and will not run on the target.")
+            contents.warnings.append(f"{path} is {one.foreign} and will not run on the target.")
     return problems

@@ -25,7 +25,7 @@ class WheelContents:
     @property
     def binaries(self) -> dict[str, Elf]:
         """The ELF files that run on the target."""
-        return {path: one for path, one in self.elves.items() if one.runs_on_target}
+        return {path: one for path, one in self.elves.items() if not one.foreign}
 
     @property
     def sections(self) -> dict[str, dict[str, str]]:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import IO
 
-from builder.model.target import ARCH
+from builder.model.architecture import Architecture
 
 MAGIC = b"\x7fELF"
 MAX_SECTIONS = 10_000
@@ -12,16 +12,12 @@ MAX_SECTIONS = 10_000
 
 @dataclass(frozen=True)
 class Elf:
-    machine: str  # the target's description, or what it is instead
+    foreign: str | None  # what it is, if it does not run on the target
     shared: bool = False
     needed: tuple[str, ...] = ()
     soname: str | None = None
     strings: bytes = b""
     sections: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def runs_on_target(self) -> bool:
-        return self.machine == ARCH.description
 
     @property
     def has_debug(self) -> bool:
@@ -34,25 +30,22 @@ class Elf:
         )
 
 
-def read(file: IO[bytes], size: int) -> Elf:
+def read(file: IO[bytes], size: int, architecture: Architecture) -> Elf:
     try:
-        return _read(file, size)
+        return _read(file, size, architecture)
     except Exception:  # a hostile file can make the parser raise anything
         return Elf("a damaged ELF file")
 
 
-def _read(file: IO[bytes], size: int) -> Elf:
+def _read(file: IO[bytes], size: int, architecture: Architecture) -> Elf:
     from elftools.elf.dynamic import DynamicSection
     from elftools.elf.elffile import ELFFile
 
     elf = ELFFile(file)
-    if (elf["e_machine"], elf.elfclass, elf.little_endian) != (
-        ARCH.elf_machine,
-        ARCH.elf_class,
-        True,
-    ):
+    wanted = (architecture.elf_machine, architecture.elf_class, True)
+    if (elf["e_machine"], elf.elfclass, elf.little_endian) != wanted:
         return Elf(f"{elf.elfclass}-bit {elf.get_machine_arch()}")
-    if elf["e_type"] != "ET_REL" and not elf["e_flags"] & ARCH.elf_hard_float:
+    if elf["e_type"] != "ET_REL" and not elf["e_flags"] & architecture.elf_hard_float:
         return Elf(f"soft-float {elf.get_machine_arch()}")
     sections, needed, soname, strings = {}, [], None, b""
     budget = size  # sections that overlap could otherwise be made to take for ever
@@ -77,4 +70,4 @@ def _read(file: IO[bytes], size: int) -> Elf:
                     needed.append(name)
                 soname = getattr(tag, "soname", soname)
     hooks = b"".join(s + b"\0" for s in strings.split(b"\0") if b"PyInit_" in s or b"PyModExp" in s)
-    return Elf(ARCH.description, elf["e_type"] == "ET_DYN", tuple(needed), soname, hooks, sections)
+    return Elf(None, elf["e_type"] == "ET_DYN", tuple(needed), soname, hooks, sections)

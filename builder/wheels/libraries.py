@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from builder.upstream.contents import ContentsIndex
+from builder.upstream.contents_index import ContentsIndex
 from builder.wheels import elf
 
 _ALWAYS_THERE = re.compile(r"(ld-linux-\w+|lib(anl|c|dl|gcc_s|m|pthread|resolv|rt|util))\.so\.\d+")
@@ -26,7 +26,7 @@ def system_packages(wheel: Path, filename: str, contents: ContentsIndex) -> list
             if ".so" in member.filename and member.file_size < 1 << 30:
                 with archive.open(member) as file, tempfile.TemporaryFile() as copy:
                     shutil.copyfileobj(file, copy)
-                    binary = elf.read(copy, member.file_size)
+                    binary = elf.read(copy, member.file_size, contents.architecture)
                 needed.update(binary.needed)
                 own.update((posixpath.basename(member.filename), binary.soname))
     libraries = (name for name in needed - own if not _ALWAYS_THERE.fullmatch(name))

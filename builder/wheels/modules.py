@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from builder.model.target import ARCH, Target
-from builder.sandbox.plans import ImportItem
+from builder.model.target import Target
+from builder.sandbox.script_args import ImportItem
 from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
 
 MAX_TOP_LEVEL, MAX_SAMPLES = 20, 20
@@ -69,7 +69,7 @@ def _module_name(path: str, project: str) -> str | None:
 
 
 def _compiled(contents: WheelContents, target: Target) -> Iterator[ImportItem]:
-    own_suffix = f"cpython-{target.python_digits}-{ARCH.triplet}.so"
+    own_suffix = f"cpython-{target.python_digits}-{target.architecture.triplet}.so"
     for member, binary in contents.binaries.items():
         path = installed_path(member)
         if not (path and binary.shared and LIBRARY_NAME.search(path)):

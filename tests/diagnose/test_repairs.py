@@ -6,12 +6,14 @@ import pytest
 
 from builder.errors import UpstreamError
 from builder.model.job import Job
-from builder.pipeline.context import open_context
-from builder.pipeline.job import Workspace, run_job
+from builder.pipeline.assembly import Pipeline, Workspace
+from builder.pipeline.build_services import open_build_services
+from builder.pipeline.job import run_job
 from builder.sandbox.machine import Machine
 from builder.upstream.apt import Archive, DebGone
-from builder.upstream.contents import ContentsIndex
+from builder.upstream.contents_index import ContentsIndex
 from tests.support.packages import c_sdist, extension, sdist, setuptools_sdist, wheel
+from tests.support.targets import BOOKWORM
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +23,8 @@ def recipe_of(result):
 
 
 def test_what_the_contents_index_answers(real):
-    with open_context(real.settings) as context:
-        contents = context.debian.contents("bookworm")
+    with open_build_services(real.settings) as services:
+        contents = services.debian.contents(BOOKWORM)
         for kind, name, package in [
             ("header", "sql.h", "unixodbc-dev"),
             ("header", "libxml/xmlversion.h", "libxml2-dev"),
@@ -46,8 +48,8 @@ def test_what_the_contents_index_answers(real):
 
 
 def test_a_librarys_package_is_that_of_the_target(real):
-    with open_context(real.settings) as context:
-        bookworm, trixie = map(context.debian.contents, ("bookworm", "trixie"))
+    with open_build_services(real.settings) as services:
+        bookworm, trixie = map(services.debian.contents, ("bookworm", "trixie"))
         assert bookworm.runtime_package("libglib-2.0.so.0") == "libglib2.0-0"
         assert trixie.runtime_package("libglib-2.0.so.0") == "libglib2.0-0t64"
         assert trixie.runtime_package("libportaudio.so.*") == "libportaudio2"
@@ -55,7 +57,7 @@ def test_a_librarys_package_is_that_of_the_target(real):
         assert trixie.runtime_package("libnobody.so.1") is None
 
 
-def test_a_missing_header_is_mended_and_the_repair_exported(builder, make_builder, index):
+def test_a_missing_header_is_fixed_and_the_repair_exported(builder, make_builder, index):
     source = extension("foreign", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
     package = c_sdist("foreign", source, ["-lffi"])
     builder.configure(targets=["trixie"])
@@ -72,21 +74,21 @@ def test_a_missing_header_is_mended_and_the_repair_exported(builder, make_builde
     assert plain.json("retry", "--cause", "missing-system-package")[0]["sha256"] == result["sha256"]
 
 
-def test_a_dropped_extension_is_mended_or_warned_of(builder):
+def test_a_dropped_extension_is_fixed_or_warned_of(builder):
     results = builder.build(
-        c_sdist("mended", extension("mended", head="#include <ffi.h>"), optional=True),
+        c_sdist("fixed", extension("fixed", head="#include <ffi.h>"), optional=True),
         c_sdist("lame", extension("lame", head="#include <nobody_has_this.h>"), optional=True),
     )
-    assert "mended.so" in zipfile.ZipFile(results["mended"]["wheel"]).namelist()
-    assert results["mended"]["warnings"] == []
+    assert "fixed.so" in zipfile.ZipFile(results["fixed"]["wheel"]).namelist()
+    assert results["fixed"]["warnings"] == []
     assert "nobody_has_this.h" in results["lame"]["warnings"][0]
 
 
 def run(builder, name):
-    with open_context(builder.settings) as context:
+    with open_build_services(builder.settings) as services:
         job = Job(name=name, version="1.0", target="bookworm")
-        workspace = Workspace(builder.home / "log", builder.home / "wheel")
-        return run_job(job, context, None, workspace)
+        workspace = Workspace(builder.home / "log", builder.home)
+        return run_job(job, Pipeline(services), None, workspace)
 
 
 def test_a_failed_look_up_never_loses_a_good_wheel(builder, index, monkeypatch):
@@ -229,7 +231,7 @@ def test_a_header_is_supplied_though_the_build_hides_the_compilers_error(builder
     assert builder.build(sdist("quiet", code=code))["quiet"]["apt_build"] == ["libffi-dev"]
 
 
-def test_a_lost_extension_is_put_down_to_what_no_repair_could_mend(builder):
+def test_a_lost_extension_is_put_down_to_what_no_repair_could_fix(builder):
     files = {"m.c": extension("m", "return 1 +;", "#include <ffi.h>"), "lossy.py": ""}
     arguments = "py_modules=['lossy'], ext_modules=[Extension('m', ['m.c'], optional=True)]"
     (warning,) = builder.build(setuptools_sdist("lossy", arguments, files))["lossy"]["warnings"]

@@ -6,7 +6,7 @@ import pytest
 
 from builder import __version__
 from builder.farm import protocol
-from builder.farm.executor import RemoteExecutor
+from builder.farm.remote_executor import RemoteExecutor
 from builder.farm.routes import WorkerRoutes
 from builder.index import listener, server
 from builder.jobs.services import open_services
@@ -33,10 +33,9 @@ def services(builder, tmp_path):
 
 @pytest.fixture
 def client(services):
-    context = services.context
-    app = server.application(
-        context.settings, services.store, context.index, WorkerRoutes(services).routes()
-    )
+    s = services
+    routes = WorkerRoutes(s.settings, s.store, s.coordinator, s.recipes, s.index, s.cache).routes()
+    app = server.application(s.settings, s.store, s.index, routes)
     headers = {"Authorization": f"Bearer {TOKEN}", protocol.LEASE_HEADER: "mine"}
     headers[protocol.VERSION_HEADER] = __version__
     with listener.serving(app, "127.0.0.1", 0) as url:
@@ -89,7 +88,9 @@ def test_what_a_coordinator_refuses(services, client, tmp_path):
 
 
 def test_a_job_that_keeps_killing_workers_is_set_aside(services, client):
-    executor = RemoteExecutor(services.context, services.store, services.coordinator)
+    executor = RemoteExecutor(
+        services.settings, services.store, services.coordinator, services.engine
+    )
     for _ in range(3):
         assert services.store.builds.latest(Release("bookworm", "a", "1.0")) is None
         dispatch(services, client, "a")

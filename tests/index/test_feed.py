@@ -3,14 +3,14 @@ from xml.etree import ElementTree
 
 import httpx
 
-from builder.index import pages
+from builder.index import html_pages
 from tests.support.published import fail, publish
 
 ATOM = "{http://www.w3.org/2005/Atom}"
 
 
 def test_the_feed_keeps_a_failure_for_as_long_as_it_stands(services, builder, monkeypatch):
-    monkeypatch.setattr(pages, "FEED_LENGTH", 2)
+    monkeypatch.setattr(html_pages, "FEED_LENGTH", 2)
     fail(services, "broken", "compile-error", detail="<b> & \x1b\uffff")
     for name in "abc":
         publish(services, name)

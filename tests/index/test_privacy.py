@@ -139,7 +139,7 @@ def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, 
             services.site.refresh_overview()
             assert leaks(builder) == [], (number, step)
             if number % 6 == 5:
-                app = server.application(builder.settings, services.store, services.context.index)
+                app = server.application(builder.settings, services.store, services.index)
                 with listener.serving(app, "127.0.0.1", 0) as url:
                     assert anonymous_leaks(builder, url) == [], (number, step)
         if number == 20:
@@ -207,7 +207,7 @@ def test_remove_deletes_an_sdist_that_has_no_wheel(builder, services, interrupte
     else:
         fail(services, SECRET, "unknown", source=source, log="hunter2")
     builder("remove", SECRET, "--yes")
-    for root in (builder.data, services.context.cache.root):
+    for root in (builder.data, services.cache.root):
         kept = [path for path in root.rglob("*") if path.is_file()]
         assert [path for path in kept if b"hunter2" in unpacked(path.read_bytes())] == []
     assert builder.json("check") == []
@@ -321,7 +321,7 @@ def test_whether_a_repository_needs_a_login(services, tmp_path):
         git.answer = lambda h: (
             (401, {"WWW-Authenticate": "Basic"}, b"") if "closed" in h.path else answer(h)
         )
-        needs = services.context.sources.needs_login
+        needs = services.sources.needs_login
         assert [needs(Download(git=url, commit=commit)) for url in (open_url, closed_url)] == [
             False,
             True,

@@ -8,7 +8,7 @@ from tests.support.running import eventually
 
 def test_gc_keeps_to_the_limits_and_spares_wheels(services, builder):
     old, new = (publish(services, name, log="x" * 1000) for name in "ab")
-    cached = services.context.cache.put([b"y" * 1000], {}, "a test")
+    cached = services.cache.put([b"y" * 1000], {}, "a test")
     builder.configure(storage={"logs": 1500, "cache": 10, "images": "1TiB"})
     builder("gc")
     assert [path.exists() for path in (old.log_path, new.log_path, cached)] == [False, True, False]

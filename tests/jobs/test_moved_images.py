@@ -14,11 +14,11 @@ def test_wheels_are_not_mixed_when_a_tag_moves_to_another_system(builder, monkey
         monkeypatch.setitem(shipped_targets(), "own", before)
         publish(services, "a", "own")
         patched = before.replace(python_version="3.11.9")
-        monkeypatch.setattr(services.context.targets, "get", lambda name: patched)
-        check_images(services)
+        monkeypatch.setattr(services.targets, "get", lambda name: patched)
+        check_images(services.settings, services.targets, services.store, services.observer)
         moved = before.replace(suite="trixie")
-        monkeypatch.setattr(services.context.targets, "get", lambda name: moved)
+        monkeypatch.setattr(services.targets, "get", lambda name: moved)
         with pytest.raises(
             UsageError, match=r"is now trixie .* are for bookworm with Python 3\.11"
         ):
-            check_images(services)
+            check_images(services.settings, services.targets, services.store, services.observer)

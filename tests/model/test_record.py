@@ -1,11 +1,12 @@
 import pytest
 
 from builder.model.causes import Cause
-from builder.model.job import Attempt, Checkpoint, Repair, Verdict
+from builder.model.checkpoint import Attempt, Checkpoint, Repair
 from builder.model.lock import Layers, Lock
 from builder.model.recipe import Recipe
 from builder.model.record import Provenance, Record, WheelTestRun
-from builder.pipeline.recipes import RecipeEntry
+from builder.model.verdict import Verdict
+from builder.pipeline.plan.recipes import RecipeEntry
 from builder.store.decisions import ProjectDecisions
 from tests.support.running import PROJECT
 

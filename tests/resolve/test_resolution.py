@@ -18,13 +18,13 @@ BOOKWORM = shipped_targets()["bookworm"]
 
 @pytest.fixture
 def resolve(services):
-    upstream = services.context.index
+    upstream = services.index
 
     def run(*lines, **options):
         provider = Provider(
             upstream,
             BOOKWORM,
-            lambda f: metadata.of_file(f, upstream, services.context.cache),
+            lambda f: metadata.of_file(f, upstream, services.cache),
             **options,
         )
         chosen = provider.resolve([Dependency.of(Requirement(line), ("line",)) for line in lines])
@@ -53,7 +53,7 @@ def test_yanks_and_pre_releases_follow_pip(services, index, specifier, version):
         "2.0rc1": {},
     }.items():
         index.add(sdist("a", one), **fields)
-    project = services.context.index.project("a")
+    project = services.index.project("a")
     assert str(releases.choose(project, SpecifierSet(specifier), BOOKWORM)) == version
 
 
@@ -61,7 +61,7 @@ def test_a_mistyped_version_lists_the_nearest(services, index):
     for minor in range(30):
         index.add(sdist("a", f"1.{minor}"))
     with pytest.raises(Refusal, match=r"nearest versions are 1\.10, 1\.11, 1\.12, 1\.13"):
-        releases.choose(services.context.index.project("a"), SpecifierSet("==1.12.7"), BOOKWORM)
+        releases.choose(services.index.project("a"), SpecifierSet("==1.12.7"), BOOKWORM)
 
 
 def test_specs_as_people_type_them():
@@ -113,7 +113,7 @@ def test_debian_stands_in_only_where_no_wheel_will_do(index, resolve):
     index.add(sdist("cmake", "3.20"), "2020-01-01T00:00:00Z")
     index.add(wheel("cmake", "3.31"), "2025-01-01T00:00:00Z")
     options = {
-        "stand_ins": {"cmake": lambda: Version("3.25")},
+        "from_debian": {"cmake": lambda: Version("3.25")},
         "as_of": datetime(2022, 1, 1, tzinfo=UTC),
     }
     assert resolve("cmake", **options) == ["Debian's cmake"]

@@ -1,12 +1,12 @@
 import pytest
 
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.sandbox import installer
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
-from tests.support.running import on_board
-from tests.support.targets import EVERY_TARGET
+from tests.support.running import image_of, on_board
+from tests.support.targets import EVERY_TARGET, TRIXIE
 
 pytestmark = pytest.mark.slow
 
@@ -34,16 +34,16 @@ def test_a_layer_that_fails_with_native_helpers_is_made_without(
 ):
     monkeypatch.setattr(installer, "DPKG_HELPERS", (helper,))
     said = []
-    with open_context(real.settings) as context:
-        target = context.targets.get("trixie")
-        layers = context.targets.layers(target, [package])
-        image = Inputs(context, target).image(layers, said.append)
+    with open_build_services(real.settings) as services:
+        target = services.targets.get("trixie")
+        layers = services.targets.layers(target, [package])
+        image = image_of(services, target, layers, said.append)
         try:
             assert (
                 on_board(image, f"dpkg-query -Wf '${{Status}}' {package}") == "install ok installed"
             )
         finally:
-            context.images.remove(image)
+            services.images.remove(image)
     assert 1 + sum("without native tools" in line for line in said) == tries
 
 
@@ -51,17 +51,20 @@ def test_install_scripts_can_own_files_and_do_nothing_else_of_roots(real):
     # Exit status 1 keeps the image from being saved.
     command = ["sh", "-c", "grep CapEff /proc/self/status; exit 1"]
     said = bytearray()
-    with open_context(real.settings) as context:
-        context.engine.run(Run(real.image("trixie"), command, save_as="unsaved:1"), said.extend)
+    with open_build_services(real.settings) as services:
+        services.engine.run(
+            Run(real.image("trixie"), TRIXIE.architecture, command, save_as="unsaved:1"),
+            said.extend,
+        )
     # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SETGID and SETUID.
     assert int(said.split()[1], 16) == 0b11011011
 
 
 def test_bytecode_made_in_one_image_serves_no_other(real):
-    with open_context(real.settings) as context:
-        target = context.targets.get("trixie")
-        fetch = Inputs(context, target).artifact
-        ours = context.environments.pip(Interpreter(target, real.image("trixie")), fetch)
-        other = context.environments.pip(Interpreter(target, real.image("trixie", "ed")), fetch)
+    with open_build_services(real.settings) as services:
+        target = services.targets.get("trixie")
+        fetch = Pipeline(services).inputs(target).artifact
+        ours = services.environments.pip(Interpreter(target, real.image("trixie")), fetch)
+        other = services.environments.pip(Interpreter(target, real.image("trixie", "ed")), fetch)
     assert ours != other
     assert list(other.glob("pip/__pycache__/*.pyc"))

@@ -50,4 +50,4 @@ def test_a_build_shows_its_weight_to_other_commands(builder, services):
     builder.start("build", builder.save(sdist("large", code="time.sleep(999)", files=files)))
     (container,) = eventually(lambda: builder.containers("build"))
     assert container["Labels"]["builder.weight"] == "5"
-    eventually(lambda: services.context.engine.weight_of_builds() >= 5)  # once it has started
+    eventually(lambda: services.engine.weight_of_builds() >= 5)  # once it has started

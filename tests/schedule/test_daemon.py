@@ -17,7 +17,7 @@ import builder.files, builder.store.publish
 module, owner, step = sys.argv.pop(1).split(":")
 holder = getattr(importlib.import_module(module), owner)
 original = getattr(holder, step)
-inputs = importlib.import_module("builder.store.inputs").KeptInputs
+inputs = importlib.import_module("builder.store.kept_inputs").KeptInputs
 keep, publishing = inputs.keep, []
 def dying(*args, **kwargs):
     result = original(*args, **kwargs)
@@ -30,7 +30,7 @@ from builder.cli import main
 sys.exit(main())
 """
 STEPS = [
-    "builder.store.inputs:KeptInputs:keep",
+    "builder.store.kept_inputs:KeptInputs:keep",
     "builder:files:sync",  # the wheel is stored, but not its record
     "builder.store:publish:_store_files",
     "builder.store.queue:Queue:finish",  # inside the transaction

@@ -3,7 +3,7 @@ import pytest
 
 from builder.config import Private, Watch
 from builder.jobs.services import open_services
-from builder.schedule.watcher import Watcher
+from builder.schedule.wiring import new_watcher
 from tests.support.packages import sdist, wheel
 from tests.support.published import fail, listed, publish
 from tests.support.upstream import Index
@@ -17,8 +17,8 @@ def poll(services):
 
     def run(*projects, private=None, settings=None, **watch):
         changes = {"watch": Watch(projects=projects, **watch), "private": private or Private()}
-        with open_services(services.context.settings.replace(**changes, **settings or {})) as fresh:
-            Watcher(fresh).poll()
+        with open_services(services.settings.replace(**changes, **settings or {})) as fresh:
+            new_watcher(fresh).poll()
         rows = services.store.db.all("SELECT name, version FROM queue ORDER BY name, version")
         services.store.db.run("DELETE FROM queue")
         return [f"{name} {version}" for name, version in rows]
@@ -101,7 +101,7 @@ def test_yanks_are_mirrored_and_nothing_is_deleted(index, poll, services):
 def test_a_failure_is_retried_only_when_its_cause_changes(index, poll, services):
     index.add(sdist("a"))
     fail(services, "a", "timeout")
-    limits = services.context.settings.limits
+    limits = services.settings.limits
     assert poll("a") == poll("a", settings={"limits": limits.replace(memory=1 << 30)}) == []
     assert poll("a", settings={"limits": limits.replace(time=99999)}) == ["a 1.0"]
 

@@ -33,7 +33,7 @@ def test_only_new_failures_and_recoveries_are_told_and_none_is_lost(services, bu
     def deliver():
         """As a fresh process would."""
         with open_services(builder.settings) as fresh:
-            webhook = Webhook(fresh)
+            webhook = Webhook(fresh.settings, fresh.store, fresh.http)
             webhook.deliver()
         told, receiver.events = receiver.events, []
         return webhook.problem or [f"{one['name']} {one['event']}" for one in told], told

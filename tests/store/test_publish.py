@@ -56,7 +56,7 @@ def test_a_stored_wheel_that_the_database_does_not_know_is_never_overwritten(ser
 
 def test_a_kept_input_is_on_the_disk_before_the_database_names_it(services, monkeypatch):
     source, inputs, synced = (
-        services.context.cache.put([b"our code"], {}, ""),
+        services.cache.put([b"our code"], {}, ""),
         services.store.inputs,
         {},
     )

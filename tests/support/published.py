@@ -6,13 +6,15 @@ import json
 from packaging.utils import parse_wheel_filename
 
 from builder import files
+from builder.model.artifacts import Artifact
 from builder.model.base import now
-from builder.model.inputs import Artifact
-from builder.model.job import AttemptSummary, Job, Outcome, Verdict
+from builder.model.checkpoint import AttemptSummary
+from builder.model.job import Job, Outcome
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.model.record import Provenance, Record
 from builder.model.target import shipped_targets
+from builder.model.verdict import Verdict
 from builder.wheels.audit import audit
 from tests.support import packages
 
@@ -62,7 +64,7 @@ def outcome_for(job, package, path, apt=(), private=False):
 
 def claim(services, job, log="a line of log\n"):
     job_id = services.store.queue.add(job)
-    claimed = services.store.queue.claim(services.context.process.id, [job.target], [job_id])
+    claimed = services.store.queue.claim(services.process.id, [job.target], [job_id])
     files.write(services.store.root / claimed.log, log)
     return claimed
 
@@ -71,7 +73,7 @@ def job_of(services, name, version, target, source, private):
     """A `private` source is kept, as `builder build` keeps a local sdist."""
     job = Job(name=name, version=version, target=target)
     if private:
-        path = services.context.cache.put([source[1]], {}, "")
+        path = services.cache.put([source[1]], {}, "")
         services.store.inputs.keep({path.name: lambda: path})
         own = {"name": name, "version": version, "filename": source[0], "sha256": path.name}
         return job.replace(sdist=Artifact(**own, private=True))
@@ -83,7 +85,7 @@ def publish(services, package, target="bookworm", apt=(), source=None, private=F
     package = packages.wheel(package) if isinstance(package, str) else package
     name, version, _, _ = parse_wheel_filename(package[0])
     job = job_of(services, name, str(version), target, source, private)
-    with services.context.process.scratch() as scratch:
+    with services.process.scratch() as scratch:
         outcome = outcome_for(job, package, scratch / "wheel", apt, private)
         return services.coordinator.settle(
             claim(services, job, **options), outcome, scratch / "wheel"

@@ -15,8 +15,8 @@ import tomli_w
 from builder import config, files
 from builder.keys import key_of
 from builder.model.record import Record
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
 from builder.store.store import Store
 
 PROJECT = Path(__file__).parents[2]
@@ -141,10 +141,10 @@ class Builder:
 
     def image(self, target, *packages):
         """The target's Python and those Debian packages, and nothing else."""
-        with open_context(self.settings) as context:
-            chosen = context.targets.get(target)
-            layers = context.targets.layers(chosen, packages)
-            return Inputs(context, chosen).image(layers, print)
+        with open_build_services(self.settings) as services:
+            chosen = services.targets.get(target)
+            layers = services.targets.layers(chosen, packages)
+            return image_of(services, chosen, layers, print)
 
     def close(self):
         for process in self.processes:
@@ -154,6 +154,10 @@ class Builder:
             for container in self.containers():
                 with contextlib.suppress(docker.errors.APIError):
                     docker.from_env().api.remove_container(container["Id"], force=True)
+
+
+def image_of(services, target, layers, progress):
+    return services.images.ensure(target, layers, Pipeline(services).inputs(target).deb, progress)
 
 
 def on_board(image, script, mounts=None, network="none", commit=None):

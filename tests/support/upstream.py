@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from packaging.utils import canonicalize_name
 
-from builder.upstream.index import default_index
+from builder.upstream.package_index import default_index
 
 JSON = "application/vnd.pypi.simple.v1+json"
 NOTICE = b"""<html><head><title>Sign in</title></head><body><p>We will be back soon.</p>

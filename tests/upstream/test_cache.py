@@ -30,7 +30,7 @@ def test_a_damaged_tree_is_made_again(tmp_path, how):
 
 
 def test_check_sees_a_damaged_tree(builder, services):
-    tree = services.context.cache.tree("probe", make)
+    tree = services.cache.tree("probe", make)
     DAMAGE["truncated"](tree)
     assert [problem["path"] for problem in builder.json("check", status=1)] == [str(tree)]
     builder("check", "--repair")

@@ -8,13 +8,15 @@ import os
 import pytest
 
 from builder.errors import UpstreamError
-from builder.model.inputs import Deb
+from builder.model.artifacts import Deb
 from builder.model.target import shipped_targets
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs, MissingInput
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.build_services import open_build_services
+from builder.pipeline.inputs import MissingInput
 from builder.upstream.apt import Archive
 from builder.upstream.mirrors import default_mirror
 from tests.support.running import free_port
+from tests.support.targets import BULLSEYE, TRIXIE
 from tests.support.upstream import NOTICE, Server
 
 LISTED = gzip.compress(b"usr/include/ffi.h    libdevel/libffi-dev\n")
@@ -54,8 +56,8 @@ def find_header(builder, tmp_path, monkeypatch):
     def find(files):
         with Mirror(files) as mirror:
             builder.configure(cache_dir=str(tmp_path / "cache"), debian_mirror=mirror.root)
-            with open_context(builder.settings) as context:
-                return context.debian.contents("trixie").find("header", "ffi.h")[0][0]
+            with open_build_services(builder.settings) as services:
+                return services.debian.contents(TRIXIE).find("header", "ffi.h")[0][0]
 
     return find
 
@@ -83,14 +85,14 @@ def test_an_unreadable_contents_index_is_an_outage_and_is_not_kept(find_header, 
 def test_a_suite_that_its_mirror_has_dropped_comes_from_the_archive(builder, tmp_path):
     with Mirror({}) as mirror:
         builder.configure(cache_dir=str(tmp_path), debian_mirrors={"bullseye": mirror.root})
-        with open_context(builder.settings) as context:
-            assert context.debian.archive("trixie").mirror == default_mirror()
+        with open_build_services(builder.settings) as services:
+            assert services.debian.archive(TRIXIE).mirror == default_mirror()
             with pytest.raises(UpstreamError) as caught:
-                context.debian.archive("bullseye").update()
+                services.debian.archive(BULLSEYE).update()
         assert "debian_archive" in caught.value.remedy
         builder.configure(debian_archive=default_mirror())
-        with open_context(builder.settings) as context:
-            archive = context.debian.archive("bullseye")
+        with open_build_services(builder.settings) as services:
+            archive = services.debian.archive(BULLSEYE)
             deb = archive.resolve(["base-files"])[-1]
             assert archive.download(deb).name == deb.sha256
 
@@ -104,20 +106,20 @@ def test_a_dropped_package_comes_from_the_snapshot_service_by_hash(builder, tmp_
         mirror.files["/mr/binary/ed/1%3A1.2-3/binfiles"] = json.dumps(listing).encode()
         builder.configure(cache_dir=str(tmp_path), debian_mirror=mirror.root)
         builder.configure(debian_snapshot=mirror.root)
-        with open_context(builder.settings) as context:
+        with open_build_services(builder.settings) as services:
             mirror.files[f"/file/{'armhf' * 8}"] = b"another package"
             with pytest.raises(MissingInput):
-                Inputs(context, target).deb(deb)
+                Pipeline(services).inputs(target).deb(deb)
             mirror.files[f"/file/{'armhf' * 8}"] = data
-            assert Inputs(context, target).deb(deb).read_bytes() == data
+            assert Pipeline(services).inputs(target).deb(deb).read_bytes() == data
 
 
 @pytest.mark.slow
 def test_saved_lists_follow_the_security_suite(builder, tmp_path):
     def libssl():
-        with open_context(builder.settings) as context:
-            layers = context.targets.layers(shipped_targets()["trixie"], ["libssl-dev"])
-            return layers[-1][-1], context.debian.refresh("trixie")
+        with open_build_services(builder.settings) as services:
+            layers = services.targets.layers(shipped_targets()["trixie"], ["libssl-dev"])
+            return layers[-1][-1], services.debian.refresh(TRIXIE)
 
     builder.configure(cache_dir=str(tmp_path))
     deb, problem = libssl()

@@ -1,14 +1,14 @@
 import pytest
 
-from builder.model.target import shipped_targets
 from builder.wheels.audit import read_members
 from builder.wheels.modules import to_load
 from tests.support.packages import wheel
+from tests.support.targets import TRIXIE
 
 
 def loaded(tmp_path, files):
     (tmp_path / "w").write_bytes(wheel("a", files=files)[1])
-    items = to_load(read_members(tmp_path / "w"), shipped_targets()["trixie"], "a")
+    items = to_load(read_members(tmp_path / "w", TRIXIE.architecture), TRIXIE, "a")
     return [item["module"] + "?" * item["sample"] for item in items]
 
 

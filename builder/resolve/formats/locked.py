@@ -14,8 +14,9 @@ from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import UsageError
+from builder.model.architecture import ARCHITECTURES
 from builder.model.indexes import NOWHERE, UPSTREAM
-from builder.model.target import ARCH, Target, shipped_targets
+from builder.model.target import Target, shipped_targets
 from builder.resolve import own_projects
 from builder.resolve.lines import (
     Condition,
@@ -30,7 +31,7 @@ from builder.resolve.lines import (
 from builder.resolve.options import is_piwheels
 from builder.resolve.releases import parse_spec
 from builder.text import redact
-from builder.upstream.index import is_among
+from builder.upstream.package_index import is_among
 from builder.upstream.pages import SDIST_SUFFIXES
 
 _EXTRA = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
@@ -58,8 +59,8 @@ class ListedFile:
     @property
     def may_suit(self) -> bool:
         """Whether it is an sdist, or a wheel that some target may install."""
-        name = self.name
-        return not name.endswith(".whl") or "-any.whl" in name or f"_{ARCH.machine}." in name
+        marks = ("-any.whl", *(f"_{machine}." for machine in ARCHITECTURES))
+        return not self.name.endswith(".whl") or any(mark in self.name for mark in marks)
 
 
 class LockFile:
@@ -106,7 +107,7 @@ class LockedPackage:
         if not (hashes or is_local) and any(map(self._condition, shipped_targets().values())):
             self._found.warnings.append(
                 f"{self._path} has no hash of a file of {self._name} {version} for "
-                f"{ARCH.machine}, so that release is taken unchecked."
+                f"{' or '.join(ARCHITECTURES)}, so that release is taken unchecked."
             )
         requirement = self._requirement(f"=={version}")
         self._found.lines.append(

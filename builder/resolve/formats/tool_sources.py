@@ -80,7 +80,7 @@ def placed_names(project: Table) -> set[str]:
 
 
 def _add_place(found: Requirements, pin: Pin, source: Table, base: Path, root: Path) -> None:
-    """Follow a source that is a repository, a folder or a file. No index may stand in for it."""
+    """Follow a source that is a repository, a folder or a file. No index may take its place."""
 
     def project(place: Path | GitRevision) -> OwnProject:
         return OwnProject(place, pin.origin, pin.name, condition=pin.condition, only_if_needed=True)

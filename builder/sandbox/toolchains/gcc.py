@@ -1,45 +1,41 @@
 """Debian's cross compilers and assembler."""
 
-from typing import Any
+from dataclasses import dataclass
 
+from builder.model.acceleration import Acceleration
 from builder.model.lock import Lock
-from builder.model.target import ARCH
 from builder.sandbox import host
-from builder.sandbox.plans import ShimPlan
-from builder.sandbox.scripts import Scripts
-from builder.sandbox.toolchains import base
+from builder.sandbox.toolchains.native_tool import (
+    ImageOf,
+    NativeTool,
+    Probes,
+    Unavailable,
+    require_same,
+    upstream_version,
+)
 from builder.sandbox.toolchains.packages import HostPackages
-from builder.upstream.cache import Cache
 
 MOUNT = "/native"
-_TOOLS = {"cc1": "cc1", "cc1plus": "cc1plus", "lto1": "lto1", f"{ARCH.triplet}-as": "as"}
 
 
+@dataclass
 class Compilers:
+    packages: HostPackages
+    probes: Probes
     name = "compilers"
+    rung = Acceleration.COMPILERS
 
-    def __init__(self, packages: HostPackages, scripts: Scripts, cache: Cache) -> None:
-        self._packages, self._scripts, self._cache = packages, scripts, cache
-
-    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn:
+    def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
         if not lock.strip:
-            raise base.Unavailable("debug information is kept, and it describes the compiler")
-        target = lock.target
-        wanted = [f"g++-{target.gcc}-{ARCH.triplet}"]
-        programs = self._packages.fetch(target.suite, host.debian_arch(), wanted, _TOOLS)
-        for tool in (f"cpp-{target.gcc}", "binutils"):
-            cross = programs.version_of(f"{tool}-{ARCH.triplet}")
-            base.require_same(lock, tool, cross, base.upstream_version)
+            raise Unavailable("debug information is kept, and it describes the compiler")
+        target, triplet = lock.target, lock.target.architecture.triplet
+        wanted = {"cc1": "cc1", "cc1plus": "cc1plus", "lto1": "lto1", f"{triplet}-as": "as"}
+        arch = host.debian_arch(target.architecture)
+        programs = self.packages.fetch(target, arch, [f"g++-{target.gcc}-{triplet}"], wanted)
+        for name in (f"cpp-{target.gcc}", "binutils"):
+            require_same(lock, name, programs.version_of(f"{name}-{triplet}"), upstream_version)
 
         shim = {"NATIVE": " ".join(programs.launcher(MOUNT))}
-        plan = ShimPlan(triplet=ARCH.triplet, gcc=target.gcc, shim=shim)
-        mounts = {MOUNT: programs.path}
+        tool = NativeTool(programs.debs, {MOUNT: programs.path}, shim)
         image = image_of(lock.layers.without_extras)
-
-        def compare() -> dict[str, Any]:
-            return self._scripts.run_trusted("compilers", target, image, plan, mounts).messages[0]
-
-        seen = base.probe(self._cache, compare, programs.path.name, image, target.python)
-        if seen["native"] != seen["emulated"]:
-            raise base.Unavailable("its macros or include path differ from the target's")
-        return base.StandIn(programs.debs, mounts, shim | seen["includes"])
+        return self.probes.through_shims("probes.compilers", lock, image, tool)

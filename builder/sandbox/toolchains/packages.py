@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder.keys import key_of
-from builder.model.inputs import Deb
+from builder.model.artifacts import Deb
+from builder.model.target import Target
 from builder.sandbox import debs
-from builder.sandbox.toolchains.base import Unavailable
+from builder.sandbox.toolchains.native_tool import Unavailable
 from builder.threads import in_parallel
 from builder.upstream.apt import Archive, DebGone
 from builder.upstream.cache import Cache
@@ -57,7 +58,7 @@ class HostPackages:
 
     def fetch(
         self,
-        suite: str,
+        target: Target,
         arch: str | None,
         packages: Sequence[str],
         programs: Mapping[str, str],
@@ -69,7 +70,7 @@ class HostPackages:
         """
         if arch is None:
             raise Unavailable("this host cannot run Debian's native one")
-        archive = self._debian.archive(suite, arch)
+        archive = self._debian.archive(target, arch)
 
         try:
             return self._unpack(archive, packages, alone, programs)

@@ -1,55 +1,62 @@
 """Debian's 32-bit Python, which also runs pip, build backends, Cython and meson.
 
-images/_builder_native.py starts it, and images/_builder_disguise.py makes it pass for the target's.
+The hooks in images/ start it, and make it pass for the target's.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
+from builder.model.acceleration import Acceleration
 from builder.model.lock import Lock
 from builder.sandbox import host
 from builder.sandbox.environments import Environments, Interpreter
-from builder.sandbox.scripts import Scripts
-from builder.sandbox.toolchains import base
+from builder.sandbox.replies import Comparison, PythonFacts
+from builder.sandbox.scripts import Script, Scripts
+from builder.sandbox.toolchains.native_tool import (
+    ImageOf,
+    NativeTool,
+    Probes,
+    Unavailable,
+    require_same,
+    source_version,
+)
 from builder.sandbox.toolchains.packages import LOADERS, HostPackages
-from builder.upstream.cache import Cache
 
 MOUNT = "/native-python"
 # With this, a container's first process stays emulated, and those that it starts do not.
 START_EMULATED = {"_BUILDER_PYTHON": "emulated"}
 
 
+@dataclass
 class Python:
+    packages: HostPackages
+    probes: Probes
+    scripts: Scripts
+    environments: Environments
     name = "Python"
+    rung = Acceleration.CHILD_PYTHONS
 
-    def __init__(
-        self, packages: HostPackages, scripts: Scripts, cache: Cache, environments: Environments
-    ) -> None:
-        self._packages, self._scripts, self._cache = packages, scripts, cache
-        self._environments = environments
-
-    def prepare(self, lock: Lock, image_of: base.ImageOf) -> base.StandIn:
-        target = lock.target
+    def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
+        target, python = lock.target, f"python{lock.target.python_short}"
         if target.image:
-            raise base.Unavailable("the image has its own")
-        python = f"python{target.python_short}"
-        wanted, arch = [f"{python}-minimal", f"lib{python}-stdlib"], host.narrow_debian_arch()
-        programs = self._packages.fetch(target.suite, arch, wanted, {python: "python"})
+            raise Unavailable("the image has its own")
+        wanted = [f"{python}-minimal", f"lib{python}-stdlib"]
+        arch = host.narrow_debian_arch(target.architecture)
+        programs = self.packages.fetch(target, arch, wanted, {python: "python"})
         for package in (*wanted, "zlib1g"):
-            base.require_same(lock, package, programs.version_of(package), base.source_version)
+            require_same(lock, package, programs.version_of(package), source_version)
+
         mounts = {MOUNT: programs.path, LOADERS[programs.arch]: programs.loader}
         image = image_of(lock.layers.without_extras)
 
-        def compare() -> dict[str, Any]:
-            bare = {"/env": self._environments.empty(Interpreter(target, image))}
-            emulated, native = (
-                self._scripts.run_trusted("interpreters", target, image, None, one).messages[0]
-                for one in (bare, bare | mounts)
-            )
-            return {"started": native["native"], "same": native["facts"] == emulated["facts"]}
+        def ask(more: dict[str, Path]) -> PythonFacts:
+            bare = {"/env": self.environments.empty(Interpreter(target, image))}
+            probe = Script("probes.native_python", target, image, mounts=bare | more)
+            return self.scripts.run_trusted(probe).one(PythonFacts)
 
-        seen = base.probe(self._cache, compare, programs.path.name, image)
-        if not seen["started"]:
-            raise base.Unavailable(f"this machine does not run {programs.arch} programs")
-        if not seen["same"]:
-            raise base.Unavailable("a build could tell it from the target's")
-        return base.StandIn(programs.debs, mounts)
+        def compare() -> Comparison:
+            emulated, native = ask({}).facts, ask(mounts)
+            return Comparison(emulated=emulated, native=native.facts if native.is_native else None)
+
+        self.probes.require_agreement(compare, programs.path.name, image)
+        return NativeTool(programs.debs, mounts)

@@ -1,7 +1,7 @@
 """Debian's Rust for x86-64, as a cross compiler.
 
-Its output is not the emulated compiler's, so it is no stand-in: the lock names it, and every
-rebuild uses it. images/rust.sh makes it pass for the target's own.
+Its output is not the emulated compiler's, so unlike the other native tools it is in the lock, and
+every rebuild uses it. images/shims/rust.sh makes it pass for the target's own.
 """
 
 import posixpath
@@ -13,10 +13,11 @@ from pathlib import Path
 from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
-from builder.model.inputs import Deb
-from builder.model.target import ARCH, Target
+from builder.model.architecture import ARCHITECTURES
+from builder.model.artifacts import Deb
+from builder.model.target import Target
 from builder.sandbox import debs, host, remedies
-from builder.sandbox.toolchains.base import source_version
+from builder.sandbox.toolchains.native_tool import source_version
 from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS
 from builder.threads import in_parallel
 from builder.upstream.cache import Cache
@@ -25,9 +26,8 @@ from builder.upstream.debian import Debian
 MOUNT = "/cross-rust"
 HOST_ARCH = "amd64"
 _STANDARD_LIBRARY = re.compile(r"libstd-rust.*-dev")
-_STANDARD_FOLDERS = tuple(
-    f"lib/rustlib/{triple}/lib" for triple in ("x86_64-unknown-linux-gnu", ARCH.rust_triple)
-)
+_TRIPLES = ("x86_64-unknown-linux-gnu", *(one.rust_triple for one in ARCHITECTURES.values()))
+_STANDARD_FOLDERS = tuple(f"lib/rustlib/{triple}/lib" for triple in _TRIPLES)
 # GCC and ld are here to link build scripts and macros, which run on x86-64.
 _PROGRAM = re.compile(r"(cargo|rustc)|x86_64-linux-gnu-(?:(gcc)-\d+|(ld)\.bfd)")
 _LIBRARY_FOLDER = re.compile(r"lib/(x86_64-linux-gnu|gcc/x86_64-linux-gnu/\d+)")
@@ -45,16 +45,16 @@ def environment_for(target: Target, apt: Sequence[str]) -> dict[str, str]:
     glibc alone serves either width, and some crates compile only with the default of 32 bits.
     """
     has_libraries = any(package.endswith("-dev") for package in apt)
-    needed = has_libraries and target.suite not in ARCH.suites_with_32_bit_time
+    needed = has_libraries and target.suite not in target.architecture.suites_with_32_bit_time
     return time_variables(64) if needed else {}
 
 
 def resolve_cross_rust(debian: Debian, target: Target) -> tuple[Deb, ...]:
     """List the packages of the cross compiler, or none if it cannot be used here."""
-    if host.debian_arch() != HOST_ARCH:
+    if host.debian_arch(target.architecture) != HOST_ARCH:
         return ()
-    tools = debian.archive(target.suite, HOST_ARCH).resolve(target.rust_packages)
-    emulated = debian.archive(target.suite).resolve(target.rust_packages)
+    tools = debian.archive(target, HOST_ARCH).resolve(target.rust_packages)
+    emulated = debian.archive(target).resolve(target.rust_packages)
     standard = [deb for deb in (*tools, *emulated) if _STANDARD_LIBRARY.fullmatch(deb.name)]
     # rustc refuses a standard library that another version compiled.
     if len({source_version(deb.version) for deb in standard}) != 1:

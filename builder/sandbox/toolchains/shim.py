@@ -1,11 +1,11 @@
-"""The settings of images/shim.sh, through which every compile and link passes."""
+"""The settings of images/shims/gcc.sh, through which every compile and link passes."""
 
 from builder.model.lock import Lock
 from builder.model.procedure import PROCEDURES
 
 
 def shim_settings(lock: Lock) -> dict[str, str]:
-    """The variables for shim.sh: the flags that it adds, whether or not it runs natively."""
+    """The variables for gcc.sh: the flags that it adds, whether or not it runs natively."""
     procedure, recipe = PROCEDURES[lock.procedure], lock.recipe
     compiler, linker = list(procedure.compiler_flags), list[str]()
     if lock.strip:

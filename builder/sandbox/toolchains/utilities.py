@@ -1,21 +1,18 @@
-"""Native stand-ins for the programs that install packages, write bytecode and zip wheels.
+"""Native builds of the programs that install packages, write bytecode and zip wheels.
 
 They come from the target's own Debian release, and run no code of any package that is built.
 """
 
 import contextlib
-import functools
+import dataclasses
 import logging
-from collections.abc import Mapping
-from pathlib import Path
 
 from builder.errors import Interrupted, MachineError, Refusal
 from builder.model.lock import Lock
 from builder.model.target import Target, shipped_targets
 from builder.sandbox import host
-from builder.sandbox.plans import Plan
-from builder.sandbox.scripts import Reply, Scripts
-from builder.sandbox.toolchains.base import Unavailable, source_version
+from builder.sandbox.scripts import Reply, Script, Scripts
+from builder.sandbox.toolchains.native_tool import Unavailable, source_version
 from builder.sandbox.toolchains.packages import HostPackages, HostPrograms
 
 # dpkg itself stays emulated, because it must believe in the target's architecture.
@@ -36,29 +33,24 @@ class Utilities:
         wanted = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
         programs = {name: name for name in (*DPKG_HELPERS, python)}
         try:
-            return self._packages.fetch(target.suite, host.debian_arch(), wanted, programs)
+            arch = host.debian_arch(target.architecture)
+            return self._packages.fetch(target, arch, wanted, programs)
         except Interrupted:
             raise
         except (Unavailable, MachineError, Refusal) as reason:
             log.debug("installing and byte-compiling under emulation: %s", reason)
             return None
 
-    def run_script(
-        self,
-        script: str,
-        target: Target,
-        image: str,
-        plan: Plan,
-        mounts: Mapping[str, Path],
-        output: Path,
-    ) -> Reply:
+    def run(self, script: Script, *, native: bool = True) -> Reply:
         """Run a trusted script, with the host's build of the target's Python if there is one."""
-        run = functools.partial(self._scripts.run_trusted, script, target, image, plan)
-        if native := target.image is None and self.for_target(target):
-            python = [*native.launcher("/native"), f"/native/python{target.python_short}"]
+        target = script.target
+        if native and target.image is None and (programs := self.for_target(target)):
+            python = [*programs.launcher("/native"), f"/native/python{target.python_short}"]
+            mounts = {**script.mounts, "/native": programs.path}
+            faster = dataclasses.replace(script, mounts=mounts, interpreter=python)
             with contextlib.suppress(MachineError):  # the emulated run will say what is wrong
-                return run({**mounts, "/native": native.path}, output, python)
-        return run(mounts, output)
+                return self._scripts.run_trusted(faster)
+        return self._scripts.run_trusted(script)
 
     def has_zlib_of(self, lock: Lock) -> bool:
         """Whether the native Python compresses as the lock's does."""

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from builder.model.lock import Layers, Lock
-from builder.model.target import ARCH
-from builder.pipeline.context import open_context
-from builder.pipeline.inputs import Inputs
+from builder.pipeline.build_services import open_build_services
+from builder.sandbox.replies import Comparison
+from builder.sandbox.scripts import Script
 from tests.support import packages
+from tests.support.running import image_of
 from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
@@ -15,23 +16,19 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("name", EVERY_TARGET)
 def test_macros_and_include_paths_match_in_both_modes(real, name):
-    with open_context(real.settings) as context:
-        target = context.targets.get(name)
-        layers = context.targets.layers(target, target.build_packages)
-        image = Inputs(context, target).image(layers, print)
+    with open_build_services(real.settings) as services:
+        target = services.targets.get(name)
+        layers = services.targets.layers(target, target.build_packages)
+        image = image_of(services, target, layers, print)
         lock = Lock.model_construct(target=target, layers=Layers.of(layers))
-        tools = context.toolchains[0].prepare(lock, lambda layers: image)
-        plan = {
-            "triplet": ARCH.triplet,
-            "gcc": target.gcc,
-            "shim": {"NATIVE": tools.shim["NATIVE"]},
-        }
-        (both,) = context.scripts.run_trusted(
-            "compilers", target, image, plan, tools.mounts
-        ).messages
+        tool = services.toolchains[0].prepare(lock, lambda layers: image)
+        shim = {"NATIVE": tool.shim["NATIVE"]}
+        args = {"triplet": target.architecture.triplet, "gcc": target.gcc, "shim": shim}
+        probe = Script("probes.compilers", target, image, args, tool.mounts)
+        both = services.scripts.run_trusted(probe).one(Comparison)
     for language in ("c", "c++"):
-        seen = both["native"][language]
-        assert seen == both["emulated"][language]
+        seen = both.native[language]
+        assert seen == both.emulated[language]
         assert "/usr/include/arm-linux-gnueabihf" in seen["includes"]
         assert "#define __ARM_PCS_VFP 1" in seen["macros"]
         assert ("#define _TIME_BITS 64" in seen["macros"]) == (name == "trixie")

@@ -10,7 +10,7 @@ from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
 
-IS_NATIVE = "'_builder_disguise' in sys.modules"
+IS_NATIVE = "'_builder_native' in sys.modules"
 # Compiles m.so, and defines `child`, which returns what a new Python prints.
 PREPARE = """
     import sysconfig

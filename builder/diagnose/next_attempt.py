@@ -1,0 +1,90 @@
+"""Decides what follows an attempt: a repair, less acceleration, or the end of the job."""
+
+import itertools
+from collections.abc import Sequence
+
+from builder.diagnose.repairs import Evidence, Repairer, wrong_header
+from builder.model.acceleration import Acceleration, Suspect, step_down
+from builder.model.causes import Cause
+from builder.model.checkpoint import Attempt, Checkpoint, Repair
+
+# These say nothing of why, so any native tool may be behind them.
+_UNEXPLAINED = (Cause.UNKNOWN, Cause.IMPORT_ERROR, Cause.WRONG_WHEEL)
+_DESCRIPTIONS = {
+    Acceleration.COMPILERS: "emulate all but the C and C++ compilers",
+    Acceleration.NONE: "emulate every tool",
+}
+
+
+def after_attempt(
+    state: Checkpoint, attempt: Attempt, evidence: Evidence, repairer: Repairer, max_repairs: int
+) -> Checkpoint:
+    """Add an attempt to a job's state, with the repair to try next if there is one.
+
+    A sure repair comes first. Native tools are ruled out before any guess, or else the lock would
+    depend on whether they were used. If that changes nothing, they are taken up again.
+    """
+    attempts, rung = (*state.attempts, attempt), state.lessons.acceleration
+    cleared = [
+        before
+        for before, one in itertools.pairwise(attempts)
+        if one.repair and not one.repair.recipe and before.problem == one.problem == attempt.problem
+    ]
+    if cleared and cleared[-1] is attempts[-2]:
+        rung = cleared[-1].acceleration
+
+    repair = repairer.propose(attempt, evidence) if len(state.changes) < max_repairs else None
+    suspect = None if cleared else _suspect(attempt, evidence)
+    is_sure = repair and not repair.speculative and suspect != Suspect.COMPILERS
+    if suspect and not is_sure and (lower := step_down(evidence.used, suspect)) < evidence.used:
+        rung, repair = lower, Repair(description=_DESCRIPTIONS[lower])
+    if repair is None:
+        attempt = attempt.replace(verdict=repairer.reconsider(attempt, evidence))
+    lessons = state.lessons.replace(acceleration=rung, has_hung=False)
+    return state.replace(
+        attempts=(*state.attempts, attempt), next_repair=repair, lessons=lessons, restarts=0
+    )
+
+
+def _suspect(attempt: Attempt, evidence: Evidence) -> Suspect | None:
+    """Name the native tools that can have caused an attempt's problem, if any can."""
+    rules = [finding.rule for finding in evidence.findings]
+    if any(rule.suspect == Suspect.COMPILERS for rule in rules):
+        return Suspect.COMPILERS
+    cause = rules[0].cause if attempt.lost_extension else attempt.verdict.cause
+    if cause in _UNEXPLAINED:
+        return Suspect.TOOLS
+    return rules[0].suspect if rules else None
+
+
+def final_attempt(state: Checkpoint) -> Attempt:
+    """Choose the attempt to publish, with its record completed, or else the failure to report."""
+    attempts, best = state.attempts, state.best_with_wheel
+    if best is None or best.record is None:
+        return _telling_failure(attempts)
+    if len(attempts) == 1 and not best.lost_extension:
+        return best  # this leaves a record from an earlier job as it is
+    repairs = tuple(
+        one.repair.description
+        for one in attempts[: attempts.index(best) + 1]
+        if one.repair and (one.repair.recipe or one.acceleration >= best.acceleration)
+    )
+    warnings = best.record.warnings
+    if best.lost_extension:
+        # The repairs may have got past this attempt's reason, to one that none could fix.
+        reason = [one.lost_extension for one in attempts if one.lost_extension][-1]
+        warnings = (f"A compiled extension was left out of this wheel. {reason}", *warnings)
+    return best.replace(record=best.record.replace(repairs=repairs, warnings=warnings))
+
+
+def _telling_failure(attempts: Sequence[Attempt]) -> Attempt:
+    """The last failure, unless it only shows that a guess at a repair was wrong."""
+    if verdict := wrong_header(attempts):
+        return attempts[-1].replace(verdict=verdict)
+    if attempts[-1].verdict.cause:
+        for before, attempt in itertools.pairwise(attempts):
+            repair = attempt.repair
+            constrains = repair and repair.recipe and repair.recipe.constraints
+            if (constrains and attempt.lock is None) or (repair and repair.speculative):
+                return before
+    return attempts[-1]

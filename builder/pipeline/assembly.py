@@ -1,0 +1,253 @@
+"""Puts together the parts of each job, and gives each part the services that it uses."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from builder import __version__, files
+from builder.diagnose.downloads import Downloads
+from builder.diagnose.repairs import Repairer
+from builder.model.acceleration import Acceleration
+from builder.model.checkpoint import Checkpoint
+from builder.model.indexes import Indexes
+from builder.model.job import Job, MakeSelfContained, MakeWheel, Needs, Retest, SdistJob, WheelTests
+from builder.model.recipe import Limits, Recipe
+from builder.model.record import Record
+from builder.model.target import Target
+from builder.pipeline.build.attempt import Output, SdistBuilder, WheelOutput
+from builder.pipeline.build.bundle import Bundler, SelfContainedBuilder
+from builder.pipeline.build.compile import Compiler
+from builder.pipeline.build.native_tools import ToolChooser
+from builder.pipeline.build.normalise import Normaliser
+from builder.pipeline.build_services import BuildServices
+from builder.pipeline.containers import Containers
+from builder.pipeline.inputs import Inputs, InputsFolder, ServedInputs
+from builder.pipeline.log import BuildLog
+from builder.pipeline.plan.build_requirements import BuildRequirements
+from builder.pipeline.plan.crates import Crates
+from builder.pipeline.plan.planner import Planner
+from builder.pipeline.plan.source import Source, find_source
+from builder.pipeline.test.clean_container import CleanContainer
+from builder.pipeline.test.dependencies import DependencyFinder
+from builder.pipeline.test.import_test import ImportTest
+from builder.pipeline.test.tester import PublishedWheel, WheelTester
+from builder.pipeline.verify.rebuild import Rebuilder
+from builder.resolve.built_wheels import Built
+from builder.sandbox.toolchains.python import Python
+from builder.upstream.cache import Cache
+from builder.upstream.package_index import PackageIndex
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where the caller wants a job's files, and how it wants to hear of progress."""
+
+    log: Path
+    scratch: Path
+    progress: Progress = lambda text: None
+    kept: Sequence[InputsFolder] = ()  # more places to look for inputs
+
+    @property
+    def output(self) -> Path:
+        return self.scratch / "output"
+
+
+class Builder(Protocol):
+    """Does one kind of work, a step at a time."""
+
+    def start(self) -> Checkpoint: ...
+
+    def step(self, state: Checkpoint) -> Checkpoint | Needs: ...
+
+
+@dataclass(frozen=True)
+class JobParts:
+    builder: Builder
+    tester: WheelTester
+    second_builder: Rebuilder | None  # if a new wheel is to be built twice
+    cache: Cache  # which holds the wheels that they make
+
+
+class Pipeline:
+    """Makes the parts for each job, rebuild or test of one process."""
+
+    def __init__(self, services: BuildServices) -> None:
+        self._all = services
+
+    def runnable(self, job: Job) -> Job:
+        """Have a wheel built anew if it was only to be tested, and this machine lacks it."""
+        work = job.work
+        is_gone = isinstance(work, Retest) and not self._all.cache.find(work.record.untagged_sha256)
+        return job.replace(work=job.afresh().work) if is_gone else job
+
+    def inputs(
+        self,
+        target: Target,
+        index: PackageIndex | None = None,
+        kept: Sequence[InputsFolder] = (),
+        *,
+        trusted: bool = True,
+    ) -> Inputs:
+        s, places = self._all, [self._all.settings.data_dir / "inputs", *kept]
+        index = index or s.index
+        return Inputs(target, s.cache, s.http, index, s.debian, s.sources, places, trusted)
+
+    def inputs_of(self, target: Target, indexes: Indexes) -> Inputs:
+        return self.inputs(target, self._all.index.following(indexes))
+
+    def source(self, job: Job) -> Source:
+        """Fetch and read a job's sdist. Raises Refusal if it cannot be built."""
+        inputs = self.inputs_of(self._all.targets.get(job.target), job.indexes)
+        return find_source(job, inputs, self._all.recipes.for_job(job)[1].disk)
+
+    @contextlib.contextmanager
+    def open_log(self, job: Job | SdistJob, workspace: Workspace) -> Iterator[BuildLog]:
+        """Count a job as running, and give it a log."""
+        with (
+            self._all.machine.running_job(),
+            self._all.cache.in_use(),
+            BuildLog(workspace.log, workspace.progress) as log,
+        ):
+            log.note(f"version {__version__} starts on {job}")
+            if isinstance(job, SdistJob) or job.has_private_sdist:
+                log.mark_private(f"a private sdist of {job.name}")
+            yield log
+
+    def parts_for(self, job: Job, built: Built, workspace: Workspace, log: BuildLog) -> JobParts:
+        """Fetch a job's sdist, and make the parts for its kind of work."""
+        s, (recipe, parts) = self._all, self._start(job, workspace, log)
+        with log.phase("fetch"):
+            source = find_source(job, parts.inputs, parts.limits.disk)
+        tester = parts.tester(source, s.recipes.tests_for(job), built)
+        builder: Builder
+        match job.work:
+            case Retest(record=record):
+                return JobParts(PublishedWheel(record), tester, None, s.cache)
+            case MakeSelfContained():
+                builder = SelfContainedBuilder(
+                    job, built, parts.bundler, tester, s.index, s.targets, s.debian, s.cache, log
+                )
+            case MakeWheel():
+                found = s.debian.contents(parts.target)
+                output = WheelOutput(source.contents, parts.normaliser, tester, found, s.cache, log)
+                builder = parts.builder(source, recipe, output, built)
+        second_builder = parts.rebuilder if s.settings.build_twice else None
+        return JobParts(builder, tester, second_builder, s.cache)
+
+    def builder_for(
+        self,
+        job: Job | SdistJob,
+        source: Source,
+        output: Output,
+        built: Built,
+        workspace: Workspace,
+        log: BuildLog,
+    ) -> SdistBuilder:
+        recipe, parts = self._start(job, workspace, log)
+        return parts.builder(source, recipe, output, built)
+
+    @contextlib.contextmanager
+    def rebuilder(
+        self, record: Record, kept: Sequence[InputsFolder], progress: Progress, *, trusted: bool
+    ) -> Iterator[Rebuilder]:
+        """Get ready to rebuild a record. It is `trusted` if this data directory made it."""
+        s, (target, name, version) = self._all, record.release
+        files.remove(path := s.settings.data_dir / "logs" / target / name / f"{version}-verify.log")
+        served = [ServedInputs(f"{record.index_url}inputs/")] if record.index_url else []
+        inputs = self.inputs(record.lock.target, kept=[*kept, *served], trusted=trusted)
+        _, limits = s.recipes.merged(*record.release)
+        with s.cache.in_use(), BuildLog(path, progress) as log, s.process.scratch() as scratch:
+            yield _Parts(s, inputs, limits, log, scratch, s.settings.accel).rebuilder
+
+    def containers(self, inputs: Inputs, limits: Limits, log: BuildLog) -> Containers:
+        s = self._all
+        return Containers(s.images, s.environments, s.scripts, inputs, limits, log)
+
+    def _start(
+        self, job: Job | SdistJob, workspace: Workspace, log: BuildLog
+    ) -> tuple[Recipe, "_Parts"]:
+        s = self._all
+        recipe, limits = s.recipes.for_job(job)
+        if recipe.private:
+            log.mark_private("a private recipe")
+        index = s.index.following(job.indexes, log.mark_private)
+        inputs = self.inputs(s.targets.get(job.target), index, workspace.kept)
+        return recipe, _Parts(s, inputs, limits, log, workspace.scratch, job.accel)
+
+
+class _Parts:
+    """The parts that share one target and one log."""
+
+    def __init__(
+        self,
+        s: BuildServices,
+        inputs: Inputs,
+        limits: Limits,
+        log: BuildLog,
+        scratch: Path,
+        accel: bool,
+    ) -> None:
+        self._all, self._log, self.inputs, self.limits = s, log, inputs, limits
+        self.target = inputs.target
+        self._containers = containers = Pipeline(s).containers(inputs, limits, log)
+        allowed = Acceleration.FULL if accel else Acceleration.NONE
+        every = ToolChooser(s.toolchains, containers, log, allowed)
+        pythons = [one for one in s.toolchains if one.name == Python.name]
+        python = ToolChooser(pythons, containers, log, allowed)
+        self._crates = Crates(
+            containers, s.engine, inputs, s.http, s.cache, log, s.settings.crates_url
+        )
+        compiler = functools.partial(
+            Compiler, containers, every, self._crates, inputs, s.machine, log, scratch
+        )
+        self._compiler, self.normaliser = compiler(), Normaliser(containers, s.utilities, log)
+        self.bundler = Bundler(
+            containers, python, inputs, s.targets, s.debian, s.cache, log, scratch
+        )
+        self.rebuilder = Rebuilder(
+            compiler(is_rebuild=True),
+            self.normaliser,
+            self.bundler,
+            containers,
+            inputs,
+            s.cache,
+            log,
+        )
+
+    def builder(self, source: Source, recipe: Recipe, output: Output, built: Built) -> SdistBuilder:
+        s, target, inputs, log = self._all, self.target, self.inputs, self._log
+        s.machine.set_weight(source.contents.weight)
+        required = BuildRequirements(
+            target, inputs.index, s.cache, s.debian, s.recipes, inputs, built
+        )
+        planner = Planner(
+            target,
+            required,
+            self._crates,
+            s.targets,
+            s.debian,
+            s.sources,
+            inputs,
+            log,
+            s.settings.strip,
+        )
+        downloads = Downloads(source.contents, s.sources.allows)
+        repairer = Repairer(source.contents.paths, source.date, s.debian, s.targets, downloads)
+        return SdistBuilder(
+            source, recipe, planner, self._compiler, output, repairer, s.settings.repairs, log
+        )
+
+    def tester(self, source: Source, tests: WheelTests, built: Built) -> WheelTester:
+        s, target, inputs, log = self._all, self.target, self.inputs, self._log
+        contents = s.debian.contents(target)
+        finder = DependencyFinder(target, tests, inputs.index, s.cache, contents, built)
+        clean = CleanContainer(target, s.targets, self._containers, s.environments, log)
+        imports = ImportTest(target, source.contents, clean, inputs, contents, s.cache, log)
+        return WheelTester(
+            tests, source, finder, imports, clean, inputs, inputs.index, self.limits, log
+        )

@@ -1,0 +1,1 @@
+"""From a lock to a wheel: the attempts, their native tools, normalising and bundling."""

@@ -1,0 +1,172 @@
+"""One attempt at building an sdist: plan a lock, compile it, and take what comes out."""
+
+import contextlib
+import functools
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from builder import files
+from builder.diagnose.next_attempt import after_attempt
+from builder.diagnose.omissions import omission_warnings
+from builder.diagnose.repairs import Evidence, Repairer
+from builder.diagnose.rules import Finding
+from builder.diagnose.scan import dropped_extension, scan_log
+from builder.errors import Refusal, UpstreamError
+from builder.keys import key_of
+from builder.model.acceleration import Acceleration
+from builder.model.causes import Cause
+from builder.model.checkpoint import Attempt, Checkpoint, Lessons
+from builder.model.job import Needs
+from builder.model.lock import Lock
+from builder.model.recipe import Recipe
+from builder.model.verdict import Verdict
+from builder.pipeline.build.compile import Compilation, Compiler
+from builder.pipeline.build.normalise import Normaliser
+from builder.pipeline.inputs import MissingDeb
+from builder.pipeline.log import BuildLog
+from builder.pipeline.plan.planner import Planner
+from builder.pipeline.plan.source import Source
+from builder.pipeline.test.import_results import WheelFailed
+from builder.pipeline.test.tester import WheelTester
+from builder.resolve.sdist import Sdist
+from builder.sandbox.script_args import Product
+from builder.upstream.cache import Cache
+from builder.upstream.contents_index import ContentsIndex
+
+MAX_RESTARTS = 12  # of one attempt; only a backend that keeps asking for more comes near that
+Taken = tuple[Attempt, tuple[Finding, ...]]
+
+
+class Output(Protocol):
+    """What the backend is asked to make, and what becomes of that."""
+
+    @property
+    def product(self) -> Product: ...
+
+    def take(self, lock: Lock, compilation: Compilation) -> Taken: ...
+
+
+@dataclass(frozen=True)
+class FileOutput:
+    """An sdist or metadata, which is only saved."""
+
+    product: Product
+    path: Path
+
+    def take(self, lock: Lock, compilation: Compilation) -> Taken:
+        files.link(compilation.path, self.path)
+        return Attempt(lock=lock), ()
+
+
+@dataclass(frozen=True)
+class WheelOutput:
+    """A wheel, which is normalised, left in the cache, and imported."""
+
+    sdist: Sdist
+    normaliser: Normaliser
+    tester: WheelTester
+    contents_index: ContentsIndex
+    cache: Cache
+    log: BuildLog
+    product: Product = "wheel"
+
+    def take(self, lock: Lock, compilation: Compilation) -> Taken:
+        wheel = self.normaliser.normalise(lock, self.sdist, compilation)
+        self.cache.add(wheel.path)
+        has_compiled, test_start = bool(wheel.contents.binaries), self.log.position
+        dropped = dropped_extension(compilation.findings, has_compiled=has_compiled)
+        try:
+            record = self.tester.import_test(wheel.record)
+        except Refusal as refusal:
+            findings = scan_log(self.log.path, test_start).findings
+            linking = tuple(finding for finding in findings if finding.rule.after_import)
+            failed = refusal.sha256 if isinstance(refusal, WheelFailed) else None
+            attempt = Attempt(verdict=Verdict.of(refusal), lock=lock, failed_sha256=failed)
+            return attempt, linking + dropped
+        with contextlib.suppress(UpstreamError):  # a failed look-up never loses a good wheel
+            omitted = omission_warnings(compilation.omissions, lock, self.contents_index)
+            record = record.replace(warnings=(*omitted, *record.warnings))
+        lost = dropped[0].verdict.detail if dropped else None
+        return Attempt(lock=lock, record=record, lost_extension=lost), dropped
+
+
+@dataclass(frozen=True)
+class SdistBuilder:
+    """Makes the attempts at one sdist."""
+
+    source: Source
+    recipe: Recipe
+    planner: Planner
+    compiler: Compiler
+    output: Output
+    repairer: Repairer
+    max_repairs: int
+    log: BuildLog
+
+    def start(self) -> Checkpoint:
+        basis = key_of(self.source.artifact.sha256, self.recipe.key)
+        return Checkpoint(basis=basis, lessons=Lessons.of(self.recipe))
+
+    def step(self, state: Checkpoint) -> Checkpoint | Needs:
+        """Run the build once, and return the state after that."""
+        number, repair, started = len(state.attempts) + 1, state.next_repair, time.monotonic()
+        if not state.restarts and repair:
+            self.log.announce(f"attempt {number}: {repair.description}")
+        elif not state.restarts:
+            self.log.note(f"attempt {number}")
+            self.planner.follow_debian()
+        try:
+            result = self._run(state)
+        except MissingDeb:  # mirrors drop old versions, so the package lists may have gone stale
+            if not self.planner.update_debian():
+                raise
+            result = state.lessons
+        if isinstance(result, Needs):
+            return result
+        if isinstance(result, Lessons):
+            return state.replace(lessons=result, restarts=state.restarts + 1)
+
+        attempt, evidence = result
+        self.log.note(f"attempt {number} ended: {attempt.verdict.detail or 'built'}")
+        rung, seconds = state.lessons.acceleration, time.monotonic() - started
+        attempt = attempt.replace(repair=repair, acceleration=rung, seconds=seconds)
+        try:
+            with self.log.phase("look up"):
+                return after_attempt(state, attempt, evidence, self.repairer, self.max_repairs)
+        except UpstreamError as error:
+            state = state.replace(attempts=(*state.attempts, attempt), next_repair=None)
+            if not state.best_with_wheel:
+                raise
+            self.log.announce(f"keeping the wheel, as no repair can be looked up: {error.message}")
+            return state
+
+    def _run(self, state: Checkpoint) -> tuple[Attempt, Evidence] | Lessons | Needs:
+        lock, evidence = None, Evidence()
+        try:
+            if state.restarts > MAX_RESTARTS:
+                detail = f"Its backend still asked for more after {MAX_RESTARTS} rounds."
+                raise Refusal(Cause.MISSING_BUILD_DEPENDENCY, detail)
+            with self.log.phase("resolve"):
+                recipe = functools.reduce(Recipe.merge, state.changes, self.recipe)
+                plan = self.planner.plan(self.source, recipe, state.lessons)
+            if isinstance(plan, Needs):
+                return plan
+            lock = plan
+            used = ", ".join(f"{wheel.name} {wheel.version}" for wheel in lock.wheels) or "none"
+            self.log.note(f"build requirements as of {lock.as_of or 'today (undated)'}: {used}")
+            contents, product = self.source.contents, self.output.product
+            ran = self.compiler.compile(lock, contents, state.lessons, product)
+            if isinstance(ran, Lessons):
+                return ran
+
+            rung = max(ran.native.rung, Acceleration.TOOLS) if lock.cross_rust else ran.native.rung
+            evidence = Evidence((), ran.jobs, rung)
+            if ran.failure:
+                attempt, findings = Attempt(verdict=ran.failure, lock=lock), ran.findings
+            else:
+                attempt, findings = self.output.take(lock, ran)
+            return attempt, Evidence(findings, ran.jobs, rung)
+        except Refusal as refusal:
+            return Attempt(verdict=Verdict.of(refusal), lock=lock), evidence

@@ -1,0 +1,89 @@
+"""Chooses the native tools of one run of a build, for a rung of the ladder of acceleration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.errors import Interrupted, MachineError, Refusal
+from builder.model.acceleration import Acceleration
+from builder.model.artifacts import Deb
+from builder.model.checkpoint import Lessons
+from builder.model.lock import Layer, Lock
+from builder.pipeline.containers import Containers
+from builder.pipeline.log import BuildLog
+from builder.sandbox import host
+from builder.sandbox.script_args import ProcessorQuery
+from builder.sandbox.toolchains.native_tool import NativeTool, Toolchain, Unavailable
+from builder.sandbox.toolchains.python import START_EMULATED
+from builder.threads import in_parallel, thread_pool
+
+
+@dataclass(frozen=True)
+class NativeTools:
+    """The tools by name, and all that a container needs for them."""
+
+    tools: Mapping[str, NativeTool]
+    rung: Acceleration  # the one that they amount to
+
+    @property
+    def debs(self) -> tuple[Deb, ...]:
+        return tuple(dict.fromkeys(deb for one in self.tools.values() for deb in one.debs))
+
+    @property
+    def mounts(self) -> dict[str, Path]:
+        return {at: path for one in self.tools.values() for at, path in one.mounts.items()}
+
+    @property
+    def shim(self) -> dict[str, str]:
+        return {key: value for one in self.tools.values() for key, value in one.shim.items()}
+
+    @property
+    def processor_queries(self) -> dict[str, ProcessorQuery]:
+        return {name: query for name, one in self.tools.items() if (query := one.processor_query)}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return START_EMULATED if self.rung == Acceleration.CHILD_PYTHONS else {}
+
+    def __str__(self) -> str:
+        exception = " (but the backend's own Python is emulated)" if self.environment else ""
+        return f"native {', '.join(self.tools)}{exception}" if self.tools else "no native tool"
+
+
+@dataclass(frozen=True)
+class ToolChooser:
+    toolchains: Sequence[Toolchain]
+    containers: Containers
+    log: BuildLog
+    allowed: Acceleration  # by the user
+
+    def choose(self, lock: Lock, lessons: Lessons) -> NativeTools:
+        """Prepare each native tool that may be used, and say in the log why any other cannot."""
+        rung = min(self.allowed, lessons.acceleration)
+        wanted = [t for t in self.toolchains if t.rung <= rung and t.name not in lessons.emulated]
+        if not wanted or host.runs(lock.target.architecture):
+            return NativeTools({}, Acceleration.NONE)
+
+        with thread_pool(1) as pool:
+            # On a first run, the tools are fetched while the images are made.
+            images = pool.submit(self.containers.image, lock.target, lock.layers.all)
+
+            def image_of(layers: Sequence[Layer]) -> str:
+                images.result()
+                return self.containers.image(lock.target, layers)
+
+            def prepare(toolchain: Toolchain) -> NativeTool | None:
+                try:
+                    return toolchain.prepare(lock, image_of)
+                except Interrupted:
+                    raise
+                except (Unavailable, MachineError, Refusal) as reason:
+                    images.result()  # if that failed, it is the fault to report
+                    self.log.announce(f"using the emulated {toolchain.name}: {reason}")
+                    return None
+
+            prepared = zip(wanted, in_parallel(prepare, wanted), strict=True)
+            found = [(toolchain, tool) for toolchain, tool in prepared if tool]
+        highest = max((toolchain.rung for toolchain, _ in found), default=Acceleration.NONE)
+        tools = {toolchain.name: tool for toolchain, tool in found}
+        return NativeTools(tools, rung if highest == Acceleration.CHILD_PYTHONS else highest)

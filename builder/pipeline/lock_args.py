@@ -1,0 +1,79 @@
+"""Turns a lock into the arguments of the scripts that follow it."""
+
+from pathlib import Path
+
+from builder.model.lock import Lock
+from builder.pipeline.build.native_tools import NativeTools
+from builder.pipeline.inputs import Inputs
+from builder.resolve.sdist import Sdist
+from builder.resolve.sdist_downloads import git_crates
+from builder.sandbox.script_args import BuildArgs, GitCratesItem, Product, SourceItem, TreeArgs
+from builder.sandbox.toolchains.shim import shim_settings
+
+
+def tree_mounts(lock: Lock, inputs: Inputs) -> dict[str, Path]:
+    """The mounts that TreeArgs refer to."""
+    sources = {f"/sources/{source.sha256}": inputs.source(source) for source in lock.sources}
+    return {"/in/sdist": inputs.artifact(lock.sdist), **sources, **inputs.cross_rust(lock)}
+
+
+def tree_args(lock: Lock, contents: Sdist) -> TreeArgs:
+    sources = [
+        SourceItem(
+            sha256=one.sha256,
+            url=one.url,
+            git=one.git and one.place,
+            commit=one.commit,
+            ref=one.ref,
+            folder=one.folder,
+            file=one.file,
+        )
+        for one in lock.sources
+    ]
+    return TreeArgs(
+        top=contents.top,
+        locked_modes=contents.locked_modes,
+        epoch=lock.epoch,
+        sources=sources,
+        patches=lock.recipe.patches,
+        cross_rust=lock.target.architecture.rust_triple if lock.cross_rust else None,
+    )
+
+
+def _git_crates(lock: Lock, contents: Sdist) -> list[GitCratesItem]:
+    """List the git crates whose commits are among the lock's sources."""
+    commits = {source.commit for source in lock.sources}
+    lockfiles = (*contents.cargo_locks, *lock.cargo_locks.values()) if lock.recipe.rust else ()
+    return [
+        GitCratesItem(
+            git=one.download.address, commit=commit, reference=one.reference, names=one.names
+        )
+        for one in git_crates(lockfiles)
+        if (commit := one.download.commit) and commit in commits
+    ]
+
+
+def build_args(
+    lock: Lock, contents: Sdist, tools: NativeTools, *, product: Product, compile_cache: bool
+) -> BuildArgs:
+    _, backend, backend_path = contents.build_system()
+    return BuildArgs(
+        **tree_args(lock, contents),
+        name=lock.sdist.name,
+        backend=backend,
+        backend_path=backend_path,
+        config_settings=lock.recipe.config_settings,
+        proxy=lock.recipe.has_proxy,
+        before_build=lock.recipe.before_build,
+        drop_flags=lock.recipe.drop_flags,
+        cythonize=lock.recipe.cythonize,
+        crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
+        git_crates=_git_crates(lock, contents),
+        cargo_locks=lock.cargo_locks,
+        triplet=lock.target.architecture.triplet,
+        gcc=lock.target.gcc,
+        shim=shim_settings(lock) | tools.shim,
+        processor_queries=tools.processor_queries,
+        product=product,
+        compile_cache=compile_cache,
+    )

@@ -1,0 +1,1 @@
+"""From a job to a lock: the sdist, its recipe, its build requirements and its crates."""

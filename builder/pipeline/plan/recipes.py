@@ -1,0 +1,148 @@
+"""Recipe files: one `<project>.toml` each, the shipped ones first and then the user's."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from pydantic import AfterValidator, Field
+
+from builder import files
+from builder.config import Settings, Words, validated
+from builder.errors import UsageError
+from builder.model.base import RequirementText
+from builder.model.download import Download
+from builder.model.job import Job, SdistJob, WheelTests
+from builder.model.lock import Lock
+from builder.model.recipe import Limits, Recipe
+
+SHIPPED = Path(__file__).with_name("recipes.d")
+
+
+class RecipeEntry(Recipe):
+    """One table of a recipe file: a recipe, and where it applies."""
+
+    also_for: Words = ()
+    versions: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
+    targets: Words = ()
+    suites: Words = ()
+    patch_files: tuple[str, ...] = ()
+    # These do not shape the wheel, so they are no part of its lock.
+    test_command: str | None = Field(default=None, min_length=1)
+    test_requires: tuple[RequirementText, ...] = ()
+
+
+class Recipes:
+    def __init__(
+        self, settings: Settings, suite_of: Callable[[str], str | None] = lambda target: target
+    ) -> None:
+        """`suite_of` names the Debian release of a target."""
+        self.limits, self._suite_of = settings.limits, suite_of
+        self.entries: dict[str, list[RecipeEntry]] = defaultdict(list)
+        shipped = [SHIPPED] if settings.shipped_recipes else []
+        for place in (*shipped, *settings.recipes):
+            if not place.exists():
+                raise UsageError(f"There are no recipes at {place}.", "Correct `recipes`.")
+            for path in sorted(place.iterdir()) if place.is_dir() else [place]:
+                if path.suffix.lower() == ".toml" and not path.name.startswith("."):
+                    self._add(path)
+
+    def _add(self, path: Path) -> None:
+        for entry in _read(path):
+            for name in {canonicalize_name(name) for name in (path.stem, *entry.also_for)}:
+                self.entries[name].append(entry)
+
+    def for_job(self, job: Job | SdistJob) -> tuple[Recipe, Limits]:
+        """Find a job's recipe and limits. A worker's job brings its coordinator's."""
+        if isinstance(job, SdistJob):
+            return job.recipe, job.limits
+        if job.recipe is not None:
+            return job.recipe, job.limits or self.limits
+        return self.merged(*job.release)
+
+    def merged(self, target: str, name: str, version: str | None) -> tuple[Recipe, Limits]:
+        """Merge the entries that apply. With no version, those for certain versions do not."""
+        recipe, limits = Recipe(), self.limits
+        for entry in self._applying(target, name, version):
+            stated = entry.model_fields_set & Recipe.model_fields.keys() - {"limits"}
+            recipe = recipe.merge(Recipe(**{key: getattr(entry, key) for key in stated}))
+            if entry.limits:
+                limits = limits.replace(**entry.limits.model_dump(exclude_unset=True))
+        return recipe, limits
+
+    def tests_for(self, job: Job) -> WheelTests:
+        """Complete a job's tests from the recipes. A command of the job's own comes first."""
+        tests = job.tests
+        if job.recipe is not None:  # its coordinator has done this
+            return tests
+        for entry in self._applying(*job.release):
+            command = job.tests.command or entry.test_command or tests.command
+            tests = tests.replace(command=command, requires=tests.requires + entry.test_requires)
+        return tests
+
+    def _applying(self, target: str, name: str, version: str | None) -> list[RecipeEntry]:
+        return [
+            entry
+            for entry in self.entries.get(name, ())
+            if not entry.versions
+            or (version and SpecifierSet(entry.versions).contains(version, prereleases=True))
+            if not entry.targets or target in map(str.lower, entry.targets)
+            if not entry.suites or self._suite_of(target) in [*map(str.lower, entry.suites)]
+        ]
+
+
+def _read(path: Path) -> list[RecipeEntry]:
+    """Read a recipe file. Top-level keys make one entry, and each [[recipe]] table another."""
+    data = files.read_toml(path)
+    listed = data.pop("recipe", [])
+    tables = [data] if data else []
+    tables += listed if isinstance(listed, list) else [listed]
+    entries = []
+    for table in tables:
+        if isinstance(table, dict):
+            table = {key.lower().replace("-", "_"): value for key, value in table.items()}
+        entry = validated(RecipeEntry, table, str(path), path.parent)
+        if entry.patch_files:
+            texts = tuple(_read_patch(path.parent / name) for name in entry.patch_files)
+            entry = entry.replace(patches=entry.patches + texts)
+        entries.append(entry)
+    return entries
+
+
+def _read_patch(path: Path) -> str:
+    """Keep a patch's line ends and spaces, which must match those of the file that it changes."""
+    data = files.read_input(path)
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def export(lock: Lock, wanted: Sequence[Download] = ()) -> str:
+    """Write a lock's recipe as the text of a recipe file, with its repairs and `wanted` sources."""
+    import tomli_w
+
+    table: dict[str, Any] = {"versions": f"=={lock.sdist.version}", "targets": [lock.target.name]}
+    table |= lock.recipe.model_dump(exclude_defaults=True, exclude={"proxy"} if wanted else None)
+    if sources := [*lock.recipe.sources, *wanted]:
+        table["sources"] = list(map(_source_table, sources))
+    # A multi-line string would lose a carriage return.
+    body = tomli_w.dumps(table, multiline_strings="\r" not in "".join(lock.recipe.patches))
+    comments = [f"Save as {lock.sdist.name}.toml in a folder listed under `recipes`."]
+    for source in (one for one in wanted if not one.is_pinned):
+        address = shlex.quote(source.address)
+        if source.git:
+            comments.append(f"Fill in the commit, and the tag or branch: git ls-remote {address}")
+        else:
+            comments.append(f"Fill in the sha256: curl -fL {address} | sha256sum")
+    return "".join(f"# {line}\n" for line in comments) + body
+
+
+def _source_table(source: Download) -> dict[str, str]:
+    """Describe a source, with blanks for what a person has to fill in."""
+    table = source.model_dump(exclude_defaults=True, exclude={"from_sdist"})
+    if not source.is_pinned:
+        for key in ("commit", "ref") if source.git else ("sha256",):
+            table.setdefault(key, "")
+    return table

@@ -1,0 +1,49 @@
+"""A container that has only Python, a wheel, its dependencies and their Debian packages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.model.record import Record
+from builder.model.target import Target
+from builder.pipeline.containers import Containers
+from builder.pipeline.log import BuildLog
+from builder.pipeline.test.dependencies import Dependencies
+from builder.sandbox.environments import Environments
+from builder.sandbox.script_args import Args
+from builder.sandbox.scripts import Reply, Script
+from builder.sandbox.targets import Targets
+
+_ENVIRONMENT = {"PATH": "/env/bin:/usr/local/bin:/usr/bin:/bin"}
+
+
+@dataclass(frozen=True)
+class CleanContainer:
+    target: Target
+    targets: Targets
+    containers: Containers
+    environments: Environments
+    log: BuildLog
+
+    def run(
+        self,
+        step: str,
+        args: Args,
+        record: Record,
+        beside: Dependencies,
+        mounts: Mapping[str, Path] | None = None,
+    ) -> Reply:
+        target = self.target
+        (runtime,) = self.targets.layers(target)  # today's, which a board will have too
+        implied = target.implied_packages if record.lock.bundling else ()
+        apt = sorted({*record.apt_runtime, *beside.apt, *implied} - {deb.name for deb in runtime})
+        image = self.containers.image(target, self.targets.layers(target, apt))
+        python = self.containers.python(target, runtime)
+        self.log.note(f"testing with {', '.join(beside.filenames) or 'no other wheel'}")
+        with (
+            self.log.phase(step.replace("_", " ")),
+            self.environments.for_tests(python, record.artifact, beside.wheels) as env,
+        ):
+            mounts = {"/env": env, **(mounts or {})}
+            script = Script(f"steps.{step}", target, image, args, mounts, _ENVIRONMENT)
+            return self.containers.run(script)

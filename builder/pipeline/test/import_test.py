@@ -1,0 +1,136 @@
+"""Imports a wheel's modules, and again with whatever their errors say is missing."""
+
+import dataclasses
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.diagnose.dlopen import packages_to_try
+from builder.errors import Refusal, UpstreamError
+from builder.model.causes import Tested
+from builder.model.record import ImportResult, Record, all_imported
+from builder.model.target import Target
+from builder.pipeline.inputs import Inputs
+from builder.pipeline.log import BuildLog
+from builder.pipeline.test.clean_container import CleanContainer
+from builder.pipeline.test.dependencies import Dependencies
+from builder.pipeline.test.import_results import WheelFailed, import_results, refuse_broken
+from builder.resolve.sdist import Sdist
+from builder.sandbox.environments import site_packages
+from builder.sandbox.script_args import ImportArgs
+from builder.text import one_line
+from builder.upstream.cache import Cache
+from builder.upstream.contents_index import ContentsIndex
+from builder.wheels.audit import read_members
+from builder.wheels.libraries import system_packages
+from builder.wheels.modules import to_load
+
+MAX_OPENED = 4  # a module names only the first library that it misses
+# A later test of the same wheel replaces the warnings that have these words.
+_IN_THE_TEST = " in the test: "
+_NOT_FOUND = re.compile(r"No module named '(\w+)'")
+_TKINTER, _NO_TKINTER = "python3-tk", re.compile("No module named '_?tkinter'")
+
+# What is added, by name, and the record and the dependencies that have it.
+Addition = tuple[Sequence[str], Record, Dependencies]
+
+
+@dataclass(frozen=True)
+class ImportTest:
+    target: Target
+    sdist: Sdist
+    container: CleanContainer
+    inputs: Inputs
+    contents_index: ContentsIndex
+    cache: Cache
+    log: BuildLog
+
+    def run(self, record: Record, beside: Dependencies) -> tuple[Record, Dependencies]:
+        """Return the record with its results, and what they were had with. Raises Refusal."""
+        record, tried = self._import(record, beside), []
+        for add in (self._build_requirements, *[self._libraries] * MAX_OPENED, self._tkinter):
+            try:
+                names, wider, more = add(record, beside)
+                if names and names not in tried:
+                    tried.append(names)
+                    self.log.announce(f"importing again with {', '.join(names)}")
+                    if (again := self._import(wider, more)).imports != record.imports:
+                        record, beside = again, more
+            except (Refusal, UpstreamError) as error:  # a guess must not cost the wheel
+                self.log.note(f"keeping the first result: {error.message}")
+        return record, beside
+
+    def _build_requirements(self, record: Record, beside: Dependencies) -> Addition:
+        """Add each build requirement that an optional module misses, as gevent's do cffi."""
+        missed = {one.module: _NOT_FOUND.search(one.detail) for one in record.imports}
+        missed_by = {module: match[1] for module, match in missed.items() if match}
+        # What a top-level module misses is no option: the wheel should have required it.
+        essential = {name for module, name in missed_by.items() if "." not in module}
+        wanted = {*missed_by.values()} - essential
+        # The test must show that one of its requirements is absent, and not make up for it.
+        settled = {*beside.missing, *(wheel.name for wheel in beside.wheels)}
+        added, apt = [], list(beside.apt)
+        for wheel in (one for one in record.lock.wheels if wanted and one.name not in settled):
+            if wanted & _top_level_names(path := self.inputs.artifact(wheel)):
+                added.append(wheel)
+                apt += system_packages(path, wheel.filename, self.contents_index)
+        more = dataclasses.replace(beside, wheels=(*beside.wheels, *added), apt=tuple(apt))
+        return [wheel.name for wheel in added], record, more
+
+    def _libraries(self, record: Record, beside: Dependencies) -> Addition:
+        """Add to `apt_runtime` each library that a module fails to open by name."""
+        packages = packages_to_try(record.imports, self.contents_index) - {*record.apt_runtime}
+        apt = tuple(sorted({*record.apt_runtime, *packages}))
+        return sorted(packages), record.replace(apt_runtime=apt), beside
+
+    def _tkinter(self, record: Record, beside: Dependencies) -> Addition:
+        """Add tkinter if a module misses that, since Debian ships it apart."""
+        wanting = [one.module for one in record.imports if _NO_TKINTER.search(one.detail)]
+        if not wanting or not self.target.python.startswith("/usr/bin/"):
+            return [], record, beside
+        # A module deep in a package, such as Pillow's, is only for those who use Tk anyway.
+        if any("." not in module for module in wanting):
+            record = record.replace(apt_runtime=tuple(sorted({*record.apt_runtime, _TKINTER})))
+        return [_TKINTER], record, dataclasses.replace(beside, apt=(*beside.apt, _TKINTER))
+
+    def _import(self, record: Record, beside: Dependencies) -> Record:
+        contents = read_members(self.cache.path(record.untagged_sha256), self.target.architecture)
+        results: tuple[ImportResult, ...] = ()
+        if items := to_load(contents, self.target, record.name):
+            site = f"/env/{site_packages(self.target)}"
+            args = ImportArgs(site_packages=site, items=items, incomplete=bool(beside.missing))
+            reply = self.container.run("import_test", args, record, beside)
+            results = import_results(args, reply, contents, self.sdist.paths)
+        for one in results:
+            self.log.note(f"loading {one.module}: {one.result} {one.detail}")
+        try:
+            refuse_broken(results)
+        except Refusal as refusal:
+            raise WheelFailed(refusal, record.untagged_sha256) from None
+        others = tuple(warning for warning in record.warnings if _IN_THE_TEST not in warning)
+        tested = Tested.IMPORT if all_imported(results) else Tested.PARTIAL
+        return record.replace(
+            imports=results,
+            tested=Tested.FAILED if record.failed_test else tested,
+            warnings=(*others, *_warnings(results, beside)),
+        )
+
+
+def _top_level_names(wheel: Path) -> set[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        return {re.split(r"[/.]", name)[0] for name in archive.namelist()}
+
+
+def _warnings(results: Sequence[ImportResult], beside: Dependencies) -> list[str]:
+    """Say what could not be imported, and why."""
+    if not results:
+        return [f"Nothing was imported{_IN_THE_TEST}the wheel has no module to import."]
+    noted = [one for one in results if one.result == "noted"]
+    warnings = [f"{one.module} did not import{_IN_THE_TEST}{one.detail}" for one in noted[:5]]
+    if noted and beside.missing:
+        names = ", ".join(beside.missing)
+        reasons = "; ".join(dict.fromkeys(beside.missing.values()))
+        warnings.append(one_line(f"It had to do without {names}{_IN_THE_TEST}{reasons}."))
+    return warnings

@@ -1,0 +1,1 @@
+"""Builds a published wheel again from its lock, and compares."""

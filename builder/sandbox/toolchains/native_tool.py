@@ -1,0 +1,95 @@
+"""What a toolchain is: it fetches a native tool, and proves it equal to the emulated one."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from builder.keys import key_of
+from builder.model.acceleration import Acceleration
+from builder.model.artifacts import Deb
+from builder.model.lock import Layer, Lock
+from builder.sandbox.replies import Comparison
+from builder.sandbox.script_args import ProcessorQuery, ShimArgs
+from builder.sandbox.scripts import Script, Scripts, script_files
+from builder.upstream.cache import Cache
+
+
+class Unavailable(Exception):
+    """Why some work runs emulated."""
+
+
+@dataclass(frozen=True)
+class NativeTool:
+    """What a build container needs in order to use one native tool."""
+
+    debs: tuple[Deb, ...]
+    mounts: Mapping[str, Path]
+    shim: Mapping[str, str] = field(default_factory=dict)  # variables for gcc.sh
+    processor_query: ProcessorQuery | None = None
+
+
+ImageOf = Callable[[Sequence[Layer]], str]  # makes the image of some layers, and names it
+
+
+class Toolchain(Protocol):
+    name: str
+    rung: Acceleration  # the lowest that has it
+
+    def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool | None:
+        """Fetch the tool, and prove that it agrees with the emulated one. Raises Unavailable.
+
+        Returns None if the build has no such tool. Ask for an image last, since it may still be in
+        the making, and for the plainest that will do, since a probe is remembered by image.
+        """
+
+
+class Probes:
+    """Compares native tools with emulated ones, and remembers each answer."""
+
+    def __init__(self, scripts: Scripts, cache: Cache) -> None:
+        self._scripts, self._cache = scripts, cache
+
+    def require_agreement(self, compare: Callable[[], Comparison], *basis: object) -> Comparison:
+        """Run a comparison once for each `basis`. Raises Unavailable unless both sides agree."""
+
+        def make(root: Path) -> None:
+            (root / "result").write_text(compare().model_dump_json())
+
+        folder = self._cache.tree(f"probe-{key_of(*basis, script_files())}", make)
+        seen = Comparison.model_validate_json((folder / "result").read_text())
+        if seen.native is None:
+            raise Unavailable("the native one does not run here")
+        if seen.native != seen.emulated:
+            raise Unavailable("a build could tell the native one from the target's")
+        return seen
+
+    def through_shims(self, probe: str, lock: Lock, image: str, tool: NativeTool) -> NativeTool:
+        """Check a tool that gcc.sh runs, and add any variables that it turns out to need."""
+        target = lock.target
+        args = ShimArgs(triplet=target.architecture.triplet, gcc=target.gcc, shim={**tool.shim})
+        script = Script(probe, target, image, args, tool.mounts)
+        seen = self.require_agreement(
+            lambda: self._scripts.run_trusted(script).one(Comparison),
+            *(probe, [path.name for path in tool.mounts.values()], image, target.python),
+        )
+        return dataclasses.replace(tool, shim={**tool.shim, **seen.shim})
+
+
+def upstream_version(version: str) -> str:
+    """Drop Debian's revision. It rebuilds cross tools less often, so theirs may differ."""
+    return version.partition("-")[0]
+
+
+def source_version(version: str) -> str:
+    """Drop the mark of a rebuild for one architecture."""
+    return re.sub(r"\+b\d+$", "", version)
+
+
+def require_same(lock: Lock, package: str, native: str | None, part: Callable[[str], str]) -> None:
+    """Raise Unavailable unless that `part` of the native tool's version is the lock's."""
+    locked = next((deb.version for deb in lock.debs if deb.name == package), None)
+    if locked and part(locked) != part(native or ""):
+        raise Unavailable(f"the mirror's native {package} is {native}, not {locked}")

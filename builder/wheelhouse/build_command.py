@@ -1,0 +1,67 @@
+"""Puts together the parts of one `builder build`."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+from packaging.requirements import Requirement
+
+from builder.jobs.services import Services
+from builder.resolve.lines import COMMAND_LINE, Line, Requirements
+from builder.resolve.named_indexes import indexes_for
+from builder.store.built_so_far import BuiltSoFar
+from builder.wheelhouse.dry_run import MetadataAsker, PlannedStep, plan_steps
+from builder.wheelhouse.fill import Downloader, Filled, fill_wheelhouse
+from builder.wheelhouse.folder import Wheelhouse
+from builder.wheelhouse.install_test import InstallTest
+from builder.wheelhouse.own_sdists import OwnSdists
+from builder.wheelhouse.sdist_maker import SdistMaker
+from builder.wheelhouse.target_build import TargetBuild, Wanted
+
+
+class BuildCommand:
+    def __init__(self, services: Services, *, force: bool) -> None:
+        self._all, self.request = services, services.new_request(force=force)
+        self._built = BuiltSoFar(services.store, since=time.time(), attended=True)
+
+    def named(
+        self, specs: Sequence[Line], listed: Requirements, warn: Callable[[str], None]
+    ) -> list[Line]:
+        """List all that is built whether or not upstream has a wheel, the command line's first."""
+        s, names = self._all, self._all.settings.targets
+        given = [s.local_sdists.add(path) for path in (*listed.sdists, *listed.supplied_sdists)]
+        for scope, name in itertools.product(listed.scopes, names):
+            scope.check(s.targets.get(name))
+        sdists = [
+            Line(Requirement(f"{file.name}=={file.version}"), "an sdist")
+            for file in given[: len(listed.sdists)]
+        ]
+        maker = SdistMaker(
+            *(s.settings, s.pipeline, self.request, self._built, s.recipes, s.cache, s.process),
+            *(s.observer, s.sources.allows, warn),
+        )
+        own = OwnSdists(listed, maker, s.local_sdists, s.index, s.cache, s.settings.limits.disk)
+        projects = own.lines(lambda: map(s.targets.get, names))
+        listed.barred -= {line.requirement.name for line in specs}
+        return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
+
+    def for_target(self, wanted: Wanted, name: str) -> TargetBuild:
+        s = self._all
+        index = s.index.following(indexes_for(wanted.listed, s.index, map(s.targets.get, [name])))
+        return TargetBuild(wanted, name, index, s.targets, s.cache, s.store, self.request)
+
+    def dry_run(self, build: TargetBuild) -> list[PlannedStep]:
+        s = self._all
+        asker = MetadataAsker(
+            s.pipeline, self._built, s.recipes, s.targets, s.cache, s.process, s.coordinator
+        )
+        return plan_steps(build, self.request, s.pipeline, asker)
+
+    def fill(self, house: Wheelhouse, build: TargetBuild) -> Filled:
+        s, target = self._all, self._all.targets.get(build.target)
+        installed = s.targets.installed(target) if s.settings.self_contained else ()
+        downloader = Downloader(build.index, s.debian.contents(target), installed)
+        show = functools.partial(s.observer.show, target.name)
+        test = InstallTest(target, s.settings, s.pipeline, s.targets, s.cache, s.process, show)
+        return fill_wheelhouse(house, build, downloader, test, s.pipeline.source)

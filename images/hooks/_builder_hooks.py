@@ -1,0 +1,115 @@
+"""Loaded by every Python of a build environment, through a .pth file.
+
+It removes the causes of difference that all backends share, directory order and temporary
+names. It imports next to nothing, because each emulated start pays for it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Sorted:
+    """Wraps a function that lists a folder, to put its result in order.
+
+    It is an instance, not a function, because old pathlib stores these as class attributes.
+    """
+
+    def __init__(self, function: Any, arrange: Any) -> None:
+        self.function, self.arrange = function, arrange
+        self.__name__ = self.__qualname__ = function.__name__
+        os.supports_fd.add(self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.arrange(self.function(*args, **kwargs))
+
+
+class Entries:
+    """The iterator of os.scandir, sorted."""
+
+    def __init__(self, scan: Any) -> None:
+        self.scan = scan  # stays open: entries of a descriptor scan refer to it
+        self.entries = iter(sorted(scan, key=lambda entry: entry.name))
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self.entries)
+
+    def __enter__(self) -> Any:
+        return self
+
+    def close(self, *_: object) -> None:
+        self.scan.close()
+
+    __exit__ = close
+
+
+def count_temporary_names(first: int) -> None:
+    """Make tempfile count instead of drawing names at random.
+
+    It has no public way to do so: https://github.com/pypa/pip/issues/7808
+    """
+    import itertools
+
+    tempfile: Any = sys.modules["tempfile"]
+    tempfile._name_sequence = map(lambda n: f"{n % 2**32:08x}", itertools.count(first))  # noqa: C417
+
+
+def fix_temporary_names(tempfile: Any) -> None:
+    """Count from a hash of the command, so that parallel tools do not race for one name."""
+    import zlib
+
+    with open("/proc/self/cmdline", "rb") as file:
+        count_temporary_names(zlib.crc32(file.read()))
+
+
+def in_parallel(name: str) -> Any:
+    """Defer to _builder_parallel, which most processes never need to load."""
+    return lambda module: getattr(__import__("_builder_parallel"), name)(module)
+
+
+AFTER_IMPORT = {
+    "tempfile": fix_temporary_names,
+    "Cython.Build.Dependencies": in_parallel("translate_files"),
+    "distutils.ccompiler": in_parallel("compile_files"),
+    "setuptools._distutils.ccompiler": in_parallel("compile_files"),
+    "distutils.command.build_ext": in_parallel("build_extensions"),
+    "setuptools._distutils.command.build_ext": in_parallel("build_extensions"),
+}
+
+
+class AfterImport:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in AFTER_IMPORT:
+            return None
+        spec: Any = sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, path)
+        if spec:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: Any) -> None:
+                execute(module)
+                AFTER_IMPORT[name](module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def pose_as(machine: str) -> None:
+    """Report the target's machine even where a 64-bit kernel runs its code natively."""
+    real = os.uname()
+    if real.machine != machine:
+        os.uname = lambda: type(real)((*real[:4], machine))
+
+
+os.listdir = Sorted(os.listdir, sorted)
+os.scandir = Sorted(os.scandir, Entries)
+sys.meta_path.insert(0, AfterImport())
+if "tempfile" in sys.modules:
+    fix_temporary_names(sys.modules["tempfile"])

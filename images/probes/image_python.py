@@ -1,0 +1,17 @@
+"""Reports on the Python of a user's own image, so that the image can become a target."""
+
+import os
+import sys
+
+from images import wire
+
+
+def main(args: None) -> None:
+    flags = f" with the ABI flags {sys.abiflags}," if sys.abiflags else ""
+    wire.send(
+        "image-python",
+        implementation=sys.implementation.name + flags,
+        path=os.path.realpath(sys.executable),  # out of any virtual environment
+        version=sys.version_info[:3],
+        glibc=(os.confstr("CS_GNU_LIBC_VERSION") or "").split()[-1],
+    )

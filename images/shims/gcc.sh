@@ -1,0 +1,61 @@
+#!/bin/sh
+# GCC finds this through COMPILER_PATH under the names of its own tools. Native and emulated
+# builds both pass through it, so both get the same flags, and CFLAGS stays the package's own.
+set -f
+. "${0%/*}/settings"
+tool=${0##*/}
+native=$NATIVE
+
+case $tool in
+ld)
+    # GCC names its plug-in first, and the native linker needs a native one.
+    if [ -n "$NATIVE_LD" ] && [ "$1" = -plugin ]; then
+        shift 2
+        exec $NATIVE_LD "$@" $LD_FLAGS
+    fi
+    exec /usr/bin/ld "$@" $LD_FLAGS
+    ;;
+as)
+    [ -z "$native" ] || exec $native /native/as "$@"
+    exec /usr/bin/as "$@"
+    ;;
+f951)
+    exec ${NATIVE_FORTRAN:-$GCC_DIR/f951} "$@" $FORTRAN_FLAGS
+    ;;
+cc1) flags=$C_FLAGS includes=$C_INCLUDES ;;
+cc1plus) flags=$CXX_FLAGS includes=$CXX_INCLUDES ;;
+lto1) flags=$LTO_FLAGS includes= ;;
+esac
+
+predefined="-include stdc-predef.h" # -nostdinc drops this implicit include
+for argument; do
+    case $argument in
+    -nostdinc* | -isysroot* | --sysroot* | -fplugin*) native= ;;
+    -ffreestanding | -fpreprocessed | -lang-asm) predefined= ;;
+    esac
+done
+
+# Run a compiler, and set `status` and `messages`. Some builds hide those, so build.py gets a copy.
+compile() {
+    { messages=$("$@" 2>&1 >&3); } 3>&1
+    status=$?
+    [ -z "$messages" ] || printf '%s\n' "$messages" >&2
+    printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
+    # GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
+    [ $status -le 128 ] || kill -$((status - 128)) $$
+}
+
+if [ -z "$native" ]; then
+    compile "$GCC_DIR/$tool" "$@" $flags
+    exit $status
+fi
+# A cross compiler has its own include path, so give it the guest's. -idirafter keeps those
+# directories behind -isystem and C_INCLUDE_PATH, where the built-in ones stand.
+set -- $native "/native/$tool" ${includes:+-nostdinc $includes $predefined} "$@" $flags
+if [ -n "$COMPILE_CACHE" ] && [ "$tool" != lto1 ]; then
+    . /scripts/images/shims/compile_cache.sh
+    compile_or_reuse "$@"
+else
+    compile "$@"
+fi
+exit $status

@@ -1,0 +1,1 @@
+"""The entry points. Each container runs the `main` of one of these, or of a probe."""
