@@ -16,7 +16,7 @@ import docker
 from builder import files
 from builder.keys import key_of
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.resolve.releases import parse_spec
 from builder.store.search import find_builds
 from builder.upstream.mirrors import default_mirror
@@ -62,7 +62,7 @@ def host_image():
 
 def gather(builder, lock, folder):
     """Put the lock's sdist and crates in a folder, with the host's wheels of its requirements."""
-    with open_build_services(builder.settings) as services:
+    with BuildServices(builder.settings) as services:
         files.link(Pipeline(services).inputs(lock.target).artifact(lock.sdist), folder / "sdist")
         for crate in lock.crates:
             path = services.cache.path(crate.sha256)

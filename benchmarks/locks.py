@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from builder.model.target import shipped_targets
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.resolve import releases, requirements
 from builder.resolve.lines import Selection
 from tests.support.running import CACHE, Builder
@@ -85,7 +85,7 @@ def main():
     verdicts = []
     for name, spec in CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            with open_build_services(Builder(Path(scratch, "home")).settings) as services:
+            with BuildServices(Builder(Path(scratch, "home")).settings) as services:
                 folder = unpack(services, spec, Path(scratch, "source"))
             lock = folder / f"{name.rstrip('12')}.lock"
             print(spec, name, "(its own lock)" if lock.exists() else "(locked here)")

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from builder.config import cores
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.sandbox.environments import Interpreter
 from tests.support.running import Builder, on_board
 
@@ -32,7 +32,7 @@ SETS = (
 def main():
     with tempfile.TemporaryDirectory() as folder:
         builder = Builder(Path(folder, "home"))
-        with open_build_services(builder.settings) as services:
+        with BuildServices(builder.settings) as services:
             target = services.targets.get("bookworm")
             inputs = Pipeline(services).inputs(target)
             image = services.images.ensure(

@@ -11,7 +11,7 @@ from pathlib import Path
 from builder import files
 from builder.model.record import Record
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.images import tag_of
@@ -45,7 +45,7 @@ def pip_wheel(lock, links, out):
 
 def plain_times(builder, lock, scratch):
     links = files.make_dirs(scratch / f"links-{lock.sdist.name}")
-    with open_build_services(builder.settings) as services:
+    with BuildServices(builder.settings) as services:
         inputs, image = Pipeline(services).inputs(lock.target), tag_of(lock.target, lock.layers.all)
         for artifact in (lock.sdist, *lock.wheels):
             files.link(inputs.artifact(artifact), links / artifact.filename)

@@ -14,10 +14,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 from builder import files
 from builder.errors import UsageError
 from builder.files import read_toml
-from builder.model.architecture import TARGET_DATA, Architecture, architecture_named
-from builder.model.base import Bytes, Seconds, Strict, TargetName
-from builder.model.recipe import Limits
-from builder.model.target import shipped_targets
+from builder.model import Architecture, Limits, shipped_targets
+from builder.model.architecture import TARGET_DATA, architecture_named
+from builder.model.base import Strict
+from builder.model.fields import Bytes, Seconds, TargetName
 
 
 def _whole_url(url: str) -> str:
@@ -176,13 +176,7 @@ class Settings(Strict):
         return list(dict.fromkeys(known[name].architecture for name in self.targets))
 
 
-_SECTIONS: dict[str, type[BaseModel]] = {
-    "limits": Limits,
-    "watch": Watch,
-    "private": Private,
-    "storage": Storage,
-    "serve": Serve,
-}
+_SECTIONS = {kind.__name__.lower(): kind for kind in (Limits, Watch, Private, Storage, Serve)}
 _TABLES = ("target", "debian_mirrors")  # their keys are the user's, so they have no variables
 # Directories that the index has beside those of the targets.
 _RESERVED = {

@@ -9,6 +9,10 @@ import json
 import os
 import sys
 
+TYPE_CHECKING = False  # builder is not installed in the container
+if TYPE_CHECKING:
+    from builder.sandbox.script_args import *  # noqa: F403
+
 ROOT = "/tmp/build"  # of all that a build writes
 
 # Everything else that this process or its children print belongs in the log.
@@ -36,13 +40,14 @@ def say(text: str) -> None:
 
 
 def send(kind: str, **fields: object) -> None:
-    _channel.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+    _channel.write(json.dumps([kind, fields]).encode() + b"\n")
     _channel.flush()
 
 
-def send_file(path: str, kind: str = "file") -> None:
+def send_file(path: str, *, is_compile_cache: bool = False) -> None:
+    name, size = os.path.basename(path), os.path.getsize(path)
     with open(path, "rb") as file:
-        send(kind, name=os.path.basename(path), size=os.fstat(file.fileno()).st_size)
+        send("SentFile", name=name, size=size, is_compile_cache=is_compile_cache)
         while chunk := file.read(1 << 20):
             _channel.write(chunk)
     _channel.flush()

@@ -1,145 +1,107 @@
 """Every command and flag. A flag that overrides a setting is stored as `set:<setting>`."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from builder import __version__
 
-_FLAGS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
-    "json": (("--json",), {"action": "store_true", "help": "print JSON on stdout"}),
-    "target": (
-        ("-t", "--target"),
-        {
-            "dest": "set:targets",
-            "action": "append",
-            "metavar": "T",
-            "help": "bullseye, bookworm, trixie or one of your own; may be repeated",
-        },
-    ),
-    "image": (
-        ("--image",),
-        {
-            "action": "append",
-            "default": [],
-            "metavar": "REF",
-            "help": "take this Debian image as a target; may be repeated",
-        },
-    ),
-    "python": (
-        ("--python",),
-        {
-            "action": "append",
-            "default": [],
-            "metavar": "X.Y",
-            "help": "this Python: the target's own, or else the official image of it",
-        },
-    ),
-    "self-contained": (
-        ("--self-contained",),
-        {
-            "dest": "set:self_contained",
-            "action": "store_const",
-            "const": True,
-            "help": "also make manylinux wheels that carry their libraries",
-        },
-    ),
-    "same-as-upstream": (
-        ("--same-as-upstream",),
-        {
-            "dest": "set:same_as_upstream",
-            "action": "append",
-            "metavar": "HOST",
-            "help": "take what a file or a lock wants from this index from upstream instead",
-        },
-    ),
-    "jobs": (
-        ("-j", "--jobs"),
-        {
-            "dest": "set:jobs",
-            "type": int,
-            "metavar": "N",
-            "help": "builds at a time (default: one a core)",
-        },
-    ),
-    "no-accel": (
-        ("--no-accel",),
-        {
-            "dest": "set:accel",
-            "action": "store_const",
-            "const": False,
-            "help": "emulate every tool",
-        },
-    ),
-    "host": (("--host",), {"dest": "set:serve.host", "metavar": "H", "help": "default: 127.0.0.1"}),
-    "port": (
-        ("--port",),
-        {
-            "dest": "set:serve.port",
-            "type": int,
-            "metavar": "N",
-            "help": "serve the index on this port",
-        },
-    ),
-    "list-upstream": (
-        ("--list-upstream",),
-        {
-            "dest": "set:serve.list_upstream",
-            "action": "store_const",
-            "const": True,
-            "help": "list upstream's files beside ours",
-        },
-    ),
-    "watch": (
-        ("--watch",),
-        {
-            "dest": "set:watch.projects",
-            "action": "append",
-            "metavar": "NAME",
-            "help": "a name, specifier or glob, or '*' for the whole index",
-        },
-    ),
-    "watch-file": (
-        ("-r", "--requirement"),
-        {
-            "dest": "set:watch.requirements",
-            "action": "append",
-            "metavar": "FILE",
-            "help": "watch what a requirements file lists",
-        },
-    ),
-    "exclude": (
-        ("--exclude",),
-        {
-            "dest": "set:watch.exclude",
-            "action": "append",
-            "metavar": "NAME",
-            "help": "never build this name, specifier or glob",
-        },
-    ),
-    "watch-deps": (
-        ("--with-deps",),
-        {
-            "dest": "set:watch.with_deps",
-            "action": "store_const",
-            "const": True,
-            "help": "also build what they need at run time",
-        },
-    ),
-}
-_WATCHING = (
-    "watch",
-    "watch-file",
-    "exclude",
-    "watch-deps",
-    "same-as-upstream",
-    "self-contained",
-    "target",
-    "jobs",
-    "no-accel",
-    "host",
-    "port",
-)
+
+class Command:
+    """A subcommand's parser, with a method for each kind of flag."""
+
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self.add = parser.add_argument
+
+    def switch(self, flags: str, text: str) -> None:
+        self.add(*flags.split(), action="store_true", help=text)
+
+    def repeated(self, flags: str, metavar: str, text: str, kind: type = str) -> None:
+        self.add(*flags.split(), action="append", default=[], type=kind, metavar=metavar, help=text)
+
+    def setting(self, flags: str, name: str, metavar: str, text: str, **options: Any) -> None:
+        self.add(*flags.split(), dest=f"set:{name}", metavar=metavar, help=text, **options)
+
+    def list_setting(self, flags: str, name: str, metavar: str, text: str) -> None:
+        self.setting(flags, name, metavar, text, action="append")
+
+    def switch_setting(self, flag: str, name: str, value: bool, text: str) -> None:
+        self.add(flag, dest=f"set:{name}", action="store_const", const=value, help=text)
+
+
+def _json(command: Command) -> None:
+    command.switch("--json", "print JSON on stdout")
+
+
+def _target(command: Command) -> None:
+    text = "bullseye, bookworm, trixie or one of your own; may be repeated"
+    command.list_setting("-t --target", "targets", "T", text)
+    command.repeated("--image", "REF", "take this Debian image as a target; may be repeated")
+    text = "this Python: the target's own, or else the official image of it"
+    command.repeated("--python", "X.Y", text)
+
+
+def _no_accel(command: Command) -> None:
+    command.switch_setting("--no-accel", "accel", False, "emulate every tool")
+
+
+def _building(command: Command) -> None:
+    _target(command)
+    command.setting("-j --jobs", "jobs", "N", "builds at a time (default: one a core)", type=int)
+    _no_accel(command)
+
+
+def _requesting(command: Command) -> None:
+    _building(command)
+    text = "also make manylinux wheels that carry their libraries"
+    command.switch_setting("--self-contained", "self_contained", True, text)
+    text = "take what a file or a lock wants from this index from upstream instead"
+    command.list_setting("--same-as-upstream", "same_as_upstream", "HOST", text)
+
+
+def _address(command: Command) -> None:
+    command.setting("--host", "serve.host", "H", "default: 127.0.0.1")
+    command.setting("--port", "serve.port", "N", "serve the index on this port", type=int)
+
+
+def _serving(command: Command) -> None:
+    _address(command)
+    text = "list upstream's files beside ours"
+    command.switch_setting("--list-upstream", "serve.list_upstream", True, text)
+
+
+def _watching(command: Command) -> None:
+    text = "a name, specifier or glob, or '*' for the whole index"
+    command.list_setting("--watch", "watch.projects", "NAME", text)
+    text = "watch what a requirements file lists"
+    command.list_setting("-r --requirement", "watch.requirements", "FILE", text)
+    text = "never build this name, specifier or glob"
+    command.list_setting("--exclude", "watch.exclude", "NAME", text)
+    text = "also build what they need at run time"
+    command.switch_setting("--with-deps", "watch.with_deps", True, text)
+    _requesting(command)
+
+
+def _build(command: Command) -> None:
+    text = "flexgen==0.1.2, a file, . or git+URL@REV"
+    command.add("specs", nargs="*", metavar="SPEC|SDIST|FOLDER|git+URL", help=text)
+    text = "requirements.txt, pyproject.toml, uv.lock, poetry.lock or pylock.toml"
+    command.repeated("-r --requirement", "FILE", text, Path)
+    for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
+        text = f"also this {what} of a lock file or pyproject.toml; may be repeated"
+        command.repeated(flag, "NAME", text)
+    command.switch("--no-default-groups", "leave out uv's dev group and its like")
+    command.repeated("-c --constraint", "FILE", "limit versions to this file's", Path)
+    command.switch("--with-deps", "also what they need at run time")
+    text = "fill a folder that installs offline"
+    command.add("-w", "--wheelhouse", type=Path, metavar="DIR", help=text)
+    text = "run by sh in a clean container; {source} is the unpacked sdist"
+    command.add("--test-command", metavar="COMMAND", help=text)
+    text = "install this for the test command; may be repeated"
+    command.repeated("--test-requires", "REQUIREMENT", text)
+    command.switch("--force", "build even if a wheel exists")
+    command.switch("--dry-run", "only say what would be done")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -156,126 +118,59 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"builder {__version__}")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, text: str, *flags: str) -> argparse.ArgumentParser:
-        one = commands.add_parser(
-            name, help=text, description=f"{text[0].upper()}{text[1:]}.", parents=[common]
-        )
-        # Wherever a target can be named, it can be named by its image or its Python.
-        for flag in (*flags, *(("image", "python") if "target" in flags else ())):
-            one.add_argument(*_FLAGS[flag][0], **_FLAGS[flag][1])
-        return one
+    def command(name: str, text: str, *flag_groups: Callable[[Command], None]) -> Command:
+        sentence = f"{text[0].upper()}{text[1:]}."
+        new = Command(commands.add_parser(name, help=text, description=sentence, parents=[common]))
+        for add_flags in flag_groups:
+            add_flags(new)
+        return new
 
+    text = "build releases, sdists, projects or a requirements file"
+    command("build", text, _build, _requesting, _json)
     one = command(
-        "build",
-        "build releases, sdists, projects or a requirements file",
-        "target",
-        "self-contained",
-        "same-as-upstream",
-        "jobs",
-        "no-accel",
-        "json",
+        "verify", "rebuild a wheel from its record and compare", _target, _no_accel, _json
     )
-    one.add_argument(
-        "specs",
-        nargs="*",
-        metavar="SPEC|SDIST|FOLDER|git+URL",
-        help="flexgen==0.1.2, a file, . or git+URL@REV",
-    )
-    files: dict[str, Any] = {"action": "append", "type": Path, "default": [], "metavar": "FILE"}
-    one.add_argument(
-        "-r",
-        "--requirement",
-        **files,
-        help="requirements.txt, pyproject.toml, uv.lock, poetry.lock or pylock.toml",
-    )
-    for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
-        text = f"also this {what} of a lock file or pyproject.toml; may be repeated"
-        one.add_argument(flag, action="append", default=[], metavar="NAME", help=text)
-    one.add_argument(
-        "--no-default-groups", action="store_true", help="leave out uv's dev group and its like"
-    )
-    one.add_argument("-c", "--constraint", **files, help="limit versions to this file's")
-    one.add_argument("--with-deps", action="store_true", help="also what they need at run time")
-    one.add_argument(
-        "-w", "--wheelhouse", type=Path, metavar="DIR", help="fill a folder that installs offline"
-    )
-    one.add_argument(
-        "--test-command",
-        metavar="COMMAND",
-        help="run by sh in a clean container; {source} is the unpacked sdist",
-    )
-    one.add_argument(
-        "--test-requires",
-        action="append",
-        default=[],
-        metavar="REQUIREMENT",
-        help="install this for the test command; may be repeated",
-    )
-    one.add_argument("--force", action="store_true", help="build even if a wheel exists")
-    one.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    one.add("subject", metavar="SPEC|WHEEL|RECORD", help="a release, or a path or URL")
+    one.repeated("--inputs", "DIR|URL", "an index's inputs/ folder")
+    one = command("explain", "say why a build ended as it did", _target, _json)
+    one.add("subject", metavar="LOGFILE|SPEC", help="a pip log (- for stdin), or a release")
+    one.switch("--recipe", "print its recipe, repairs included")
 
-    one = command(
-        "verify", "rebuild a wheel from its record and compare", "target", "no-accel", "json"
-    )
-    one.add_argument("subject", metavar="SPEC|WHEEL|RECORD", help="a release, or a path or URL")
-    one.add_argument(
-        "--inputs", action="append", default=[], metavar="DIR|URL", help="an index's inputs/ folder"
-    )
+    one = command("run", "watch upstream, build, and with --port serve", _watching, _serving)
+    one.setting("--interval", "watch.interval", "SECONDS", "between polls")
+    one = command("sweep", "one pass of `run`, for cron", _watching, _address, _json)
+    one.setting("--budget", "watch.sweep_budget", "TIME", "such as 2h")
+    command("serve", "serve the index", _serving)
+    one = command("worker", "build for a coordinator on another machine", _building)
+    one.add("--coordinator", required=True, metavar="URL", help="where `builder run` serves")
+    one.add("--name", help="default: this host's name and the process id")
 
-    one = command("explain", "say why a build ended as it did", "target", "json")
-    one.add_argument(
-        "subject", metavar="LOGFILE|SPEC", help="a pip log (- for stdin), or a release"
-    )
-    one.add_argument("--recipe", action="store_true", help="print its recipe, repairs included")
-
-    one = command(
-        "run", "watch upstream, build, and with --port serve", *_WATCHING, "list-upstream"
-    )
-    one.add_argument(
-        "--interval", dest="set:watch.interval", metavar="SECONDS", help="between polls"
-    )
-    one = command("sweep", "one pass of `run`, for cron", *_WATCHING, "json")
-    one.add_argument("--budget", dest="set:watch.sweep_budget", metavar="TIME", help="such as 2h")
-    command("serve", "serve the index", "host", "port", "list-upstream")
-
-    one = command(
-        "worker", "build for a coordinator on another machine", "target", "jobs", "no-accel"
-    )
-    one.add_argument(
-        "--coordinator", required=True, metavar="URL", help="where `builder run` serves"
-    )
-    one.add_argument("--name", help="default: this host's name and the process id")
-
-    command("status", "show the queue, results and causes of failure", "json")
-    one = command("logs", "print a build's log", "target")
-    one.add_argument("spec", nargs="?", metavar="SPEC", help="default: the latest build")
-    one.add_argument("-f", "--follow", action="store_true", help="go on while it builds")
-    one = command("retry", "build failed releases again", "target", "jobs", "no-accel", "json")
-    one.add_argument("specs", nargs="*", metavar="SPEC")
-    one.add_argument("--cause", action="append", default=[], help="all that failed for this cause")
-    one.add_argument("--queue", action="store_true", help="leave them to `run` or `sweep`")
-    one = command("yank", "tell installers to avoid a release", "target")
-    one.add_argument("spec", metavar="SPEC|WHEEL")
-    one.add_argument("--reason", default="", help="shown by installers")
-    command("unyank", "undo a yank", "target").add_argument("spec", metavar="SPEC|WHEEL")
-    one = command(
-        "remove", "delete a release or a wheel for good, with its logs and inputs", "target"
-    )
-    one.add_argument("spec", metavar="SPEC|WHEEL")
-    one.add_argument("--private", action="store_true", help="leave what is public alone")
-    one.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    command("status", "show the queue, results and causes of failure", _json)
+    one = command("logs", "print a build's log", _target)
+    one.add("spec", nargs="?", metavar="SPEC", help="default: the latest build")
+    one.switch("-f --follow", "go on while it builds")
+    one = command("retry", "build failed releases again", _building, _json)
+    one.add("specs", nargs="*", metavar="SPEC")
+    one.repeated("--cause", "CAUSE", "all that failed for this cause")
+    one.switch("--queue", "leave them to `run` or `sweep`")
+    one = command("yank", "tell installers to avoid a release", _target)
+    one.add("spec", metavar="SPEC|WHEEL")
+    one.add("--reason", default="", help="shown by installers")
+    command("unyank", "undo a yank", _target).add("spec", metavar="SPEC|WHEEL")
+    text = "delete a release or a wheel for good, with its logs and inputs"
+    one = command("remove", text, _target)
+    one.add("spec", metavar="SPEC|WHEEL")
+    one.switch("--private", "leave what is public alone")
+    one.switch("-y --yes", "do not ask first")
     one = command("private", "list the names that are marked private")
-    one.add_argument(
-        "--forget", action="append", default=[], metavar="NAME", help="undo a wrong mark"
-    )
-    one = command("check", "compare the database, the files and the index", "json")
-    one.add_argument("--repair", action="store_true", help="restore all that can be restored")
+    one.repeated("--forget", "NAME", "undo a wrong mark")
+
+    one = command("check", "compare the database, the files and the index", _json)
+    one.switch("--repair", "restore all that can be restored")
     command("gc", "trim caches, images and logs to their limits")
     command("doctor", "check what this machine needs")
-    one = command("images", "list, build, update or prune images", "target", "json")
-    one.add_argument(
-        "action", nargs="?", default="list", choices=("list", "build", "update", "prune")
-    )
-    one.add_argument("names", nargs="*", metavar="TARGET")
-    one.add_argument("--all", action="store_true", help="prune the current base images too")
+    one = command("images", "list, build, update or prune images", _target, _json)
+    one.add("action", nargs="?", default="list", choices=("list", "build", "update", "prune"))
+    one.add("names", nargs="*", metavar="TARGET")
+    one.switch("--all", "prune the current base images too")
     return top

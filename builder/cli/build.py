@@ -11,9 +11,7 @@ from builder.config import Settings
 from builder.errors import UsageError
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import open_services
-from builder.model.causes import Status
-from builder.model.job import WheelTests
-from builder.model.result import Result
+from builder.model import Result, Status, WheelTests
 from builder.pipeline.test.tester import SOURCE
 from builder.resolve import own_projects, releases, requirements
 from builder.resolve.formats import tool_sources

@@ -12,7 +12,7 @@ from builder.cli import console
 from builder.diagnose.explain import Explanation, explain
 from builder.errors import UsageError
 from builder.jobs.open_store import open_for_reading
-from builder.model.verdict import Verdict
+from builder.model import Verdict
 from builder.pipeline.plan import recipes
 from builder.store.search import find_builds
 

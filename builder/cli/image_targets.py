@@ -7,7 +7,7 @@ from pathlib import Path
 from builder.config import OwnTarget, Settings, validated
 from builder.errors import UsageError
 from builder.keys import key_of
-from builder.model.target import shipped_targets
+from builder.model import shipped_targets
 
 
 def with_image_targets(

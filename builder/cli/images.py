@@ -8,7 +8,7 @@ from builder.cli import console
 from builder.cli.progress import Progress
 from builder.jobs.image_upkeep import ImageUpkeep
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.text import size
 
 
@@ -17,7 +17,7 @@ def main(arguments: argparse.Namespace) -> int:
         vars(arguments)["set:targets"] = arguments.names
     settings, action = console.settings(arguments), arguments.action
     named = console.named_targets(arguments, settings)
-    with Progress() as progress, open_build_services(settings, progress=progress.show) as s:
+    with Progress() as progress, BuildServices(settings, progress=progress.show) as s:
         upkeep = ImageUpkeep(s.images, s.targets, s.debian, Pipeline(s), settings.target_names)
         if action in ("build", "update"):
             present = upkeep.targets_with_images() if action == "update" else ()

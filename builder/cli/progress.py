@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from builder.cli import console
 from builder.jobs.observer import Observer
-from builder.model.job import Job
+from builder.model import Job, SdistJob
 from builder.pipeline.step_counter import BUILDING
-from builder.store.builds import Build
+from builder.store import Build
 
 _STEP_INTERVAL = 60  # seconds between plain lines that only count a build's steps
 # Phases that are short or that repeat; a log of plain lines is better without them.
@@ -100,10 +100,10 @@ class Progress(Observer):
             if title in self._rows:
                 self._display().remove_task(self._rows.pop(title))
 
-    def progress(self, job: Job, text: str) -> None:
+    def progress(self, job: Job | SdistJob, text: str) -> None:
         self.show(str(job), text)
 
-    def left(self, job: Job) -> None:
+    def left(self, job: Job | SdistJob) -> None:
         self.hide(str(job))
 
     def finished(self, build: Build) -> None:

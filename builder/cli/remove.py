@@ -7,9 +7,8 @@ from builder.cli import console
 from builder.errors import UsageError
 from builder.jobs.removal import find_unwanted, remove_everywhere
 from builder.jobs.services import open_services
-from builder.store.builds import Build
+from builder.store import Build, Wheel
 from builder.store.deletion import Unwanted
-from builder.store.wheels import Wheel
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from builder.cli import console
 from builder.index.pip_command import pip_command
-from builder.model.causes import Status
-from builder.model.result import Result
-from builder.store.store import Store
+from builder.model import Result, Status
+from builder.store import Store
 
 
 def exit_status(results: Sequence[Result]) -> int:

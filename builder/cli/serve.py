@@ -13,10 +13,9 @@ from builder.cli.unattended import serving, serving_index
 from builder.config import Settings
 from builder.jobs.known_projects import StoredProjects
 from builder.jobs.services import open_services
-from builder.store.store import Store, can_write
-from builder.upstream.cache import Cache
-from builder.upstream.http import Http
-from builder.upstream.package_index import PackageIndex
+from builder.store import Store
+from builder.store.store import can_write
+from builder.upstream import Cache, Http, PackageIndex
 
 log = logging.getLogger("builder")
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from builder.cli import console, results
 from builder.cli.unattended import open_executor, watching_settings
 from builder.jobs.services import open_services
-from builder.model.causes import Status
-from builder.model.result import Result
+from builder.model import Result, Status
 from builder.schedule.sweep import SweepReport, only_sweep, sweep
 from builder.store import reports
 

@@ -13,8 +13,8 @@ from builder.jobs.executor import Executor
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
 from builder.schedule.watchlist import Watchlist
-from builder.store.store import Store
-from builder.upstream.package_index import PackageIndex
+from builder.store import Store
+from builder.upstream import PackageIndex
 
 DEFAULT_PORT = 8000
 log = logging.getLogger("builder")
@@ -81,7 +81,7 @@ def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
         from builder.farm.remote_executor import RemoteExecutor
         from builder.farm.routes import WorkerRoutes
 
-        executor = RemoteExecutor(settings, store, coordinator, services.engine)
+        executor = RemoteExecutor(settings, store, coordinator)
         recipes, index, cache = services.recipes, services.index, services.cache
         routes = WorkerRoutes(settings, store, coordinator, recipes, index, cache).routes()
     else:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from builder.model.record import ImportResult
-from builder.upstream.contents_index import ContentsIndex
+from builder.upstream import ContentsIndex
 
 _NAME = r"""['"]?([\w+-]+)['"]?"""
 _COMPLAINTS = re.compile(

@@ -4,12 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from builder.diagnose.rules import Finding
-from builder.model.causes import Cause
-from builder.model.checkpoint import Repair
-from builder.model.download import Download
-from builder.model.lock import Lock
-from builder.model.recipe import Recipe
-from builder.model.verdict import Verdict
+from builder.model import Cause, Download, Lock, Recipe, Repair, Verdict
 from builder.resolve.sdist import Sdist
 from builder.resolve.sdist_downloads import Group, pinned_groups
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builder.diagnose.scan import LogScan, blocks
-from builder.model.causes import Cause, Status
-from builder.model.verdict import Verdict
+from builder.model import Cause, Status, Verdict
 from builder.text import one_line
 
 _NAME = r"([A-Za-z0-9][\w.-]{0,150})"

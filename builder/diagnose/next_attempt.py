@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 from builder.diagnose.repairs import Evidence, Repairer, wrong_header
-from builder.model.acceleration import Acceleration, Suspect, step_down
-from builder.model.causes import Cause
-from builder.model.checkpoint import Attempt, Checkpoint, Repair
+from builder.model import Acceleration, Attempt, Cause, Checkpoint, Repair, Suspect
+from builder.model.acceleration import step_down
 
 # These say nothing of why, so any native tool may be behind them.
 _UNEXPLAINED = (Cause.UNKNOWN, Cause.IMPORT_ERROR, Cause.WRONG_WHEEL)

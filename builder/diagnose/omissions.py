@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from builder.diagnose.rules import Finding
-from builder.model.lock import Lock
-from builder.upstream.contents_index import ContentsIndex
+from builder.model import Lock
+from builder.upstream import ContentsIndex
 
 
 def omission_warnings(

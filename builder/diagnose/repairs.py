@@ -14,16 +14,11 @@ from packaging.utils import canonicalize_name
 from builder.diagnose.downloads import Downloads
 from builder.diagnose.rules import Finding, rules
 from builder.errors import Refusal
-from builder.model.acceleration import Acceleration
-from builder.model.causes import Cause
-from builder.model.checkpoint import Attempt, Repair
-from builder.model.lock import Lock
-from builder.model.recipe import Recipe
-from builder.model.verdict import Verdict
+from builder.model import Acceleration, Attempt, Cause, Lock, Recipe, Repair, Verdict
 from builder.resolve.sdist import has_module
-from builder.sandbox.targets import Targets
+from builder.sandbox import Targets
 from builder.sandbox.toolchains.rust import time_variables
-from builder.upstream.debian import Debian
+from builder.upstream import Debian
 
 # Import names that differ from their project's by more than punctuation and case.
 PROJECT_OF = {
@@ -62,21 +57,15 @@ class Evidence:
     used: Acceleration = Acceleration.NONE
 
 
+@dataclass(frozen=True)
 class Repairer:
     """Proposes repairs for the attempts at one sdist."""
 
-    def __init__(
-        self,
-        paths: frozenset[str],
-        uploaded: datetime | None,
-        debian: Debian,
-        targets: Targets,
-        downloads: Downloads,
-    ) -> None:
-        """`paths` lists the files of the sdist."""
-        self._downloads = downloads
-        self._paths, self._uploaded = paths, uploaded
-        self._debian, self._targets = debian, targets
+    paths: frozenset[str]  # of its files
+    uploaded: datetime | None
+    debian: Debian
+    targets: Targets
+    downloads: Downloads
 
     def propose(self, attempt: Attempt, evidence: Evidence) -> Repair | None:
         """Find the first repair that would change anything."""
@@ -95,13 +84,13 @@ class Repairer:
         if not findings or attempt.lock is None or attempt.record:
             return attempt.verdict
         if attempt.verdict.cause == Cause.NEEDS_NETWORK:
-            return self._downloads.explained(attempt.verdict, findings, attempt.lock)
+            return self.downloads.explained(attempt.verdict, findings, attempt.lock)
         first, *others = findings
         kind, name = first.rule.find, first.subject or ""
         if kind not in ("header", "program") or first.rule.id == "spawned-program":
             return attempt.verdict
         opened = any(other.position == first.position for other in others)
-        contents = self._debian.contents(attempt.lock.target)
+        contents = self.debian.contents(attempt.lock.target)
         if (_is_quoted(first) or opened) and not contents.find(kind, name):
             return _left_out(first)
         return attempt.verdict
@@ -139,7 +128,7 @@ class Repairer:
                     description=description, recipe=rule.recipe, speculative=rule.speculative
                 )
         # These come after the others, so that Debian's library is preferred to a download.
-        yield from self._downloads.repairs(verdict, evidence.findings, lock)
+        yield from self.downloads.repairs(verdict, evidence.findings, lock)
         if verdict.cause == Cause.UNKNOWN and not evidence.findings:
             yield from self._requirements_of_its_day(lock)
 
@@ -147,13 +136,13 @@ class Repairer:
         needs_cython = recipe.cythonize or "cython" in recipe.requires
         return not (
             (recipe.jobs and evidence.jobs <= recipe.jobs)
-            or (needs_cython and not any(path.endswith((".pyx", ".pxd")) for path in self._paths))
-            or (recipe.rust and not any(path.endswith("Cargo.toml") for path in self._paths))
+            or (needs_cython and not any(path.endswith((".pyx", ".pxd")) for path in self.paths))
+            or (recipe.rust and not any(path.endswith("Cargo.toml") for path in self.paths))
         )
 
     def _requirements_of_its_day(self, lock: Lock) -> Iterator[Repair]:
-        if self._uploaded and lock.as_of and lock.wheels:
-            day = self._uploaded.date()
+        if self.uploaded and lock.as_of and lock.wheels:
+            day = self.uploaded.date()
             if (lock.as_of.date() - day).days > 365:
                 description = f"use the build requirements of {day}"
                 yield Repair(description=description, recipe=Recipe(as_of=day), speculative=True)
@@ -162,7 +151,7 @@ class Repairer:
         name = canonicalize_name(module)
         project = PROJECT_OF.get(name, name)
         # A module of the project's own must never be taken for a stranger's project of that name.
-        own = project == lock.sdist.name or has_module(self._paths, module)
+        own = project == lock.sdist.name or has_module(self.paths, module)
         standard = module in sys.stdlib_module_names and name not in PROJECT_OF
         present = project in lock.wheel_versions
         if project[:1].isalnum() and project[-1].isalnum() and not (own or standard or present):
@@ -171,7 +160,7 @@ class Repairer:
 
     def _system_package(self, finding: Finding, lock: Lock) -> Iterator[Repair]:
         target, subject = lock.target, finding.subject or ""
-        found = self._debian.contents(target).find(finding.rule.find or "", subject)
+        found = self.debian.contents(target).find(finding.rule.find or "", subject)
         installed = {deb.name for deb in lock.debs}
         for package, folder in found:
             if package in installed:  # so it is there, but the build does not look for it there
@@ -181,7 +170,7 @@ class Repairer:
         for package, _ in found[:3]:
             wanted = sorted({*lock.recipe.apt, package})
             try:
-                self._targets.layers(target, target.build_packages, wanted)
+                self.targets.layers(target, target.build_packages, wanted)
             except Refusal:
                 continue  # it conflicts with what is already there
             yield Repair(

@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from builder.model.acceleration import Suspect
-from builder.model.base import Model, Strict
-from builder.model.causes import Cause, Status
-from builder.model.recipe import Recipe
-from builder.model.verdict import Verdict
+from builder.model import Cause, Model, Recipe, Status, Suspect, Verdict
+from builder.model.base import Strict
 
 Kind = Literal[
     "header", "library", "pkg-config", "cmake", "program", "prose", "module", "python-header"

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from builder.diagnose.rules import Finding, rules
-from builder.model.causes import Cause, Status
-from builder.model.verdict import Verdict
+from builder.model import Cause, Status, Verdict
 from builder.text import one_line, redact
 
 BLOCK = 1 << 20

@@ -12,16 +12,11 @@ from packaging.version import Version
 from builder import __version__, files
 from builder.errors import MachineError, UsageError
 from builder.farm import protocol
-from builder.model.base import Model, Release
-from builder.model.job import Job, Needs, Outcome
-from builder.model.record import Record
-from builder.model.verdict import Verdict
+from builder.model import Job, Model, Needs, Outcome, Record, Release, Verdict
 from builder.pipeline.inputs import ServedInputs
 from builder.resolve.built_wheels import BuiltWheel
 from builder.text import one_line
-from builder.upstream.http import Http
-from builder.upstream.package_index import KnownProjects
-from builder.upstream.pages import File
+from builder.upstream import File, Http, KnownProjects
 
 PATIENCE = 3600  # seconds for which a finished build waits for its coordinator to return
 

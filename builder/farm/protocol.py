@@ -4,11 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from builder.model.artifacts import Artifact
-from builder.model.base import Model, TargetName
-from builder.model.job import Needs, Outcome
-from builder.model.record import Record
-from builder.model.verdict import Verdict
+from builder.model import Artifact, Model, Needs, Outcome, Record, Verdict
+from builder.model.fields import TargetName
 
 VERSION_HEADER = "X-Builder-Version"
 LEASE_HEADER = "X-Builder-Lease"

@@ -10,10 +10,9 @@ from builder.errors import MachineError, Refusal
 from builder.farm import broker
 from builder.farm.worker_reports import uploads_of
 from builder.jobs.coordinator import Coordinator
-from builder.model.causes import Cause, Status
-from builder.sandbox.engine import Engine
-from builder.store.queue import REMOTE, QueuedJob
-from builder.store.store import Store
+from builder.model import Cause, Status
+from builder.store import QueuedJob, Store
+from builder.store.queue import REMOTE
 from builder.store.workers import WORKER_SILENCE
 from builder.text import one_line, redact
 
@@ -23,10 +22,8 @@ SMALLEST_WINDOW = 4
 
 
 class RemoteExecutor:
-    def __init__(
-        self, settings: Settings, store: Store, coordinator: Coordinator, engine: Engine
-    ) -> None:
-        self._store, self._coordinator, self._engine = store, coordinator, engine
+    def __init__(self, settings: Settings, store: Store, coordinator: Coordinator) -> None:
+        self._store, self._coordinator = store, coordinator
         self._app = broker.application(settings.broker_url or "", settings.target_names)
         self._connection = self._app.connection_for_write()
         # Workers could not be heard while we were away, and messages may be gone.
@@ -64,7 +61,7 @@ class RemoteExecutor:
     def stop(self) -> None:
         """Stop handing out jobs. Workers carry on, and report to the next coordinator."""
         self._reconnect_later()
-        self._engine.stop()
+        self._coordinator.engine.stop()
 
     def _send(self, claim: QueuedJob) -> None:
         try:

@@ -21,16 +21,14 @@ from builder.errors import BuilderError
 from builder.farm import protocol
 from builder.farm.worker_reports import BadReport, accept, uploads_of
 from builder.jobs.coordinator import Coordinator
-from builder.model.base import Model, Release
-from builder.model.job import Needs, Outcome
+from builder.model import Model, Needs, Outcome, Release
 from builder.pipeline.plan.recipes import Recipes
 from builder.pipeline.plan.source import artifact_of
 from builder.resolve.built_wheels import BuiltWheel
-from builder.store.queue import QueuedJob
-from builder.store.store import Store
+from builder.store import QueuedJob, Store
 from builder.text import size
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex, matches
+from builder.upstream import Cache, PackageIndex
+from builder.upstream.package_index import matches
 
 M = TypeVar("M", bound=Model)
 Handler = Callable[[Request], Awaitable[Response]]

@@ -1,7 +1,7 @@
 """A remote worker: takes tokens from the broker, and runs the same job function as anyone."""
 
 import contextlib
-import dataclasses
+import copy
 import logging
 import re
 import signal
@@ -16,12 +16,11 @@ from builder.errors import BuilderError, MachineError, UsageError
 from builder.farm import broker, protocol
 from builder.farm.client import CoordinatorClient, Lapsed, Lease, Unreachable
 from builder.jobs.gc import GC_INTERVAL, trim_caches
-from builder.model.job import Outcome
-from builder.model.verdict import Verdict
+from builder.model import Outcome, Verdict
 from builder.pipeline.assembly import Pipeline, Workspace
-from builder.pipeline.build_services import BuildServices, open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.pipeline.job import run_job
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import PackageIndex
 
 log = logging.getLogger("builder")
 
@@ -35,7 +34,7 @@ def open_worker(
             "A worker needs BUILDER_BROKER_URL and BUILDER_TOKEN.",
             "Set both as on the coordinator.",
         )
-    with open_build_services(settings) as services:
+    with BuildServices(settings) as services:
         client = CoordinatorClient(services.http, coordinator_url, settings.token)
         yield Worker(services, client, name, targets)
 
@@ -151,9 +150,10 @@ class Worker:
         """This machine's pipeline, under the coordinator's latest terms and private names."""
         own, terms = self._services, self._terms
         terms = terms.replace(upstream_url=own.settings.upstream_url or terms.upstream_url)
-        settings = own.settings.replace(**dict(terms))
-        index = PackageIndex(settings, own.http, own.cache, self._client)
-        return Pipeline(dataclasses.replace(own, settings=settings, index=index))
+        theirs = copy.copy(own)
+        theirs.settings = own.settings.replace(**dict(terms))
+        theirs.index = PackageIndex(theirs.settings, own.http, own.cache, self._client)
+        return Pipeline(theirs)
 
     def _build(self, lease: Lease) -> None:
         job, own = lease.start(self._name), self._services

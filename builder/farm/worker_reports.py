@@ -6,15 +6,10 @@ from pathlib import Path
 from builder import files
 from builder.errors import Refusal
 from builder.jobs.coordinator import Coordinator
-from builder.model.base import Release
-from builder.model.causes import Cause, Status
+from builder.model import Cause, Record, Release, Status, Verdict, shipped_targets
 from builder.model.job import Job, Needs, Outcome
-from builder.model.record import Record
-from builder.model.target import shipped_targets
-from builder.model.verdict import Verdict
 from builder.pipeline.plan.recipes import Recipes
-from builder.store.queue import QueuedJob
-from builder.store.store import Store
+from builder.store import QueuedJob, Store
 from builder.wheels.audit import audit
 
 

@@ -13,7 +13,7 @@ from starlette.types import Scope
 from builder import files
 from builder.errors import DamagedData
 from builder.index.tree import Tree
-from builder.store.store import Store
+from builder.store import Store
 
 _TEXT = "text/plain; charset=utf-8"
 _TYPES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from builder import files
 from builder.index.site import Site
 from builder.index.tree import StoredFile, Tree
-from builder.store.stale import Page
+from builder.store import Page
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from builder.errors import DamagedData
 from builder.index.site import Site
 from builder.index.tree import place_of
 from builder.sandbox.debs import is_deb
+from builder.store import Store
 from builder.store.kept_inputs import Audience
-from builder.store.store import Store
 
 REPORT = "exposed.txt"
 DONE = "index.divided"  # in `state`

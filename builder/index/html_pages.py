@@ -17,14 +17,9 @@ from packaging.version import Version
 from builder.config import Settings
 from builder.errors import DamagedData
 from builder.index.pip_command import pip_command
-from builder.model.base import now
-from builder.model.causes import Status
+from builder.model import Status, now, shipped_targets
 from builder.model.record import RECORD_SUFFIX
-from builder.model.target import shipped_targets
-from builder.store import reports
-from builder.store.builds import Build
-from builder.store.store import Store
-from builder.store.wheels import Wheel
+from builder.store import Build, Store, Wheel, reports
 from builder.text import printable, size
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from builder.model.target import shipped_targets
-from builder.store import reports
-from builder.store.store import Store
+from builder.model import shipped_targets
+from builder.store import Store, reports
 
 MEDIA_TYPE = CONTENT_TYPE_LATEST
 

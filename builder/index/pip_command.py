@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from builder.store.store import Store
-from builder.store.wheels import Wheel
+from builder.store import Store, Wheel
 
 _NAME = re.compile(r"[\w.-]+")
 

@@ -7,9 +7,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from builder.model.target import shipped_targets
-from builder.store.builds import Build
-from builder.store.wheels import Wheel
+from builder.model import shipped_targets
+from builder.store import Build, Wheel
 
 
 def project_json(name: str, wheels: Sequence[Wheel], builds: Sequence[Build]) -> str:

@@ -19,10 +19,9 @@ from builder.index import metrics, simple
 from builder.index.checked_files import Downloads
 from builder.index.login import RequireLogin
 from builder.index.tree import Tree
-from builder.store.store import Store
-from builder.store.wheels import Wheel, listed
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.store import Store, Wheel
+from builder.store.wheels import listed
+from builder.upstream import File, PackageIndex
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from builder.store.wheels import Wheel
+from builder.store import Wheel
 from builder.text import one_line, printable
-from builder.upstream.pages import File
+from builder.upstream import File
 
 FileEntry = dict[str, Any]
 _HEAD = (

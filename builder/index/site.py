@@ -9,8 +9,7 @@ from builder import files
 from builder.config import Settings
 from builder.index.html_pages import ADDRESS
 from builder.index.tree import Content, StoredFile, Tree
-from builder.store.stale import Page
-from builder.store.store import Store
+from builder.store import Page, Store
 from builder.text import redact
 
 LAYOUT = 4  # raise it when a template changes, to have every page written again

@@ -10,12 +10,11 @@ from builder.config import Settings
 from builder.index import simple
 from builder.index.html_pages import Pages
 from builder.index.project_json import project_json
-from builder.model.target import shipped_targets
+from builder.model import shipped_targets
 from builder.sandbox.debs import is_deb
+from builder.store import Page, Store, Wheel
 from builder.store.kept_inputs import Audience
-from builder.store.stale import Page
-from builder.store.store import Store
-from builder.store.wheels import Wheel, listed
+from builder.store.wheels import listed
 
 FORMAT = 1
 

@@ -5,18 +5,12 @@ from collections.abc import Collection, Sequence
 from packaging.requirements import Requirement
 
 from builder.errors import MachineError, Refusal
-from builder.model.base import Release
-from builder.model.causes import Cause
-from builder.model.job import Job
-from builder.model.result import Result
-from builder.model.verdict import Verdict
+from builder.model import Cause, Job, Release, Result, Verdict
 from builder.pipeline.plan.source import job_for
 from builder.resolve import releases
-from builder.sandbox.targets import Targets
-from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.sandbox import Targets
+from builder.store import Store, Wheel
+from builder.upstream import File, PackageIndex
 
 
 def job_for_spec(

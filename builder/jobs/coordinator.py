@@ -7,31 +7,27 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from builder.config import Settings
 from builder.errors import BuilderError, MachineError, Refusal
 from builder.index.site import Site
 from builder.jobs.observer import Observer
 from builder.jobs.retries import ONLY_TESTED, Retries
-from builder.model.causes import Cause, Status
-from builder.model.job import Job, Needs, Outcome
-from builder.model.record import Record
-from builder.model.verdict import Verdict
+from builder.model import Cause, Job, Needs, Outcome, Record, SdistJob, Status, Verdict
 from builder.pipeline.assembly import Pipeline, Workspace
 from builder.pipeline.build.bundle import can_bundle
 from builder.pipeline.job import run_job
 from builder.pipeline.log import BuildLog
-from builder.sandbox.engine import Engine
-from builder.sandbox.process_lock import ProcessLock
-from builder.store import publish
-from builder.store.builds import Build, has_private_mark
-from builder.store.built_so_far import BuiltSoFar
-from builder.store.queue import QueuedJob
-from builder.store.store import Store
+from builder.sandbox import Engine, ProcessLock
+from builder.store import Build, BuiltSoFar, QueuedJob, Store, publish
+from builder.store.builds import has_private_mark
+from builder.text import redact
 
 MAX_ROUNDS = 50  # of one job coming back with more needs
 
 
 @dataclass
 class Coordinator:
+    settings: Settings
     store: Store
     site: Site
     pipeline: Pipeline
@@ -39,8 +35,6 @@ class Coordinator:
     engine: Engine
     process: ProcessLock
     observer: Observer
-    public_url: str | None
-    self_contained: bool  # whether each new wheel is to be made so too
     _changed: threading.Event = field(default_factory=threading.Event)
 
     def wake(self) -> None:
@@ -62,17 +56,22 @@ class Coordinator:
         return BuiltSoFar(self.store, claim.since, attended=claim.requester is not None)
 
     @contextlib.contextmanager
-    def reporting(self, job: Job) -> Iterator[Callable[[str], None]]:
+    def reporting(self, job: Job | SdistJob) -> Iterator[Callable[[str], None]]:
         """Yield the function through which work on a job shows its progress."""
         try:
             yield functools.partial(self.observer.progress, job)
         finally:
             self.observer.left(job)
 
+    @contextlib.contextmanager
+    def workspace(self, job: Job | SdistJob, log: Path | None = None) -> Iterator[Workspace]:
+        """Make room for a job on this machine. With no `log`, its log is thrown away."""
+        with self.reporting(job) as progress, self.process.scratch() as scratch:
+            yield Workspace(log or scratch / "log", scratch, progress)
+
     def run_here(self, claim: QueuedJob) -> None:
         """Run a claimed job in this thread, and settle it."""
-        with self.reporting(claim.job) as progress, self.process.scratch() as scratch:
-            workspace = Workspace(self.store.root / claim.log, scratch, progress)
+        with self.workspace(claim.job, self.store.root / claim.log) as workspace:
             result = run_job(claim.job, self.pipeline, self.built_for(claim), workspace)
             self.settle(claim, result, workspace.output)
 
@@ -121,12 +120,12 @@ class Coordinator:
                 store.inputs.keep(inputs.to_keep(record.lock))
             except MachineError as error:
                 return self.give_up(claim, error)
-            address = self.public_url and self.public_url + ("private/" if private else "")
+            address = self.settings.public_url
+            address = address and redact(address) + ("private/" if private else "")
             record = record.replace(index_url=address, log=Path(claim.log).name, private=private)
             outcome = outcome.replace(record=record)
-        retry = (
-            claim.durable and verdict.status == Status.ERROR and verdict.cause != Cause.WORKER_LOST
-        )
+        may_pass = verdict.status == Status.ERROR and verdict.cause != Cause.WORKER_LOST
+        retry = claim.durable and may_pass
         only_tested = record and not outcome.rebuilt
         key = ONLY_TESTED if only_tested else self.retries.settings_key(job.release, verdict.cause)
         build = publish.finish(store, claim, outcome, wheel, key, private=private, retry=retry)
@@ -140,6 +139,6 @@ class Coordinator:
 
     def _queue_self_contained(self, claim: QueuedJob, plain: Record) -> None:
         """Have a new wheel made self-contained. `builder build` asks for that by itself."""
-        wanted = self.self_contained and claim.durable and can_bundle(plain)
+        wanted = self.settings.self_contained and claim.durable and can_bundle(plain)
         if wanted and not self.store.wheels.self_contained(plain.release, plain.untagged_sha256):
             self.store.queue.add(claim.job.self_contained(), claim.priority)

@@ -9,14 +9,11 @@ from pathlib import Path
 
 from builder.config import Settings
 from builder.errors import DockerError, MachineError
-from builder.model.architecture import Architecture
-from builder.model.recipe import Limits
-from builder.model.target import shipped_targets
-from builder.pipeline.build_services import BuildServices, open_build_services
+from builder.model import Architecture, Limits, shipped_targets
+from builder.pipeline.build_services import BuildServices
 from builder.pipeline.plan.recipes import Recipes
-from builder.sandbox import host, remedies
+from builder.sandbox import Run, host, remedies
 from builder.sandbox.base_images import repository_of
-from builder.sandbox.engine import Run
 from builder.sandbox.toolchains import rust
 from builder.sandbox.toolchains.build_tools import PROGRAMS
 from builder.text import one_line, redact, size
@@ -27,7 +24,7 @@ def _trial(settings: Settings) -> Iterator[BuildServices]:
     """Open the services on throw-away directories, and with little patience."""
     with tempfile.TemporaryDirectory() as scratch:
         places = {"data_dir": Path(scratch), "cache_dir": Path(scratch), "recipes": ()}
-        with open_build_services(settings.replace(**places, upstream_attempts=2)) as services:
+        with BuildServices(settings.replace(**places, upstream_attempts=2)) as services:
             yield services
 
 
@@ -95,11 +92,9 @@ def _native(settings: Settings, architecture: Architecture) -> str:
         return "every tool"
     if not settings.accel:
         return "no tool, since accel is off"
-    tools = (
-        ["C, C++ and Fortran compilers"]
-        if host.debian_arch(architecture) and settings.strip
-        else []
-    )
+    tools = []
+    if host.debian_arch(architecture) and settings.strip:
+        tools.append("C, C++ and Fortran compilers")
     if host.narrow_debian_arch(architecture):
         tools += ["linker", "Python", *(program.name for program in PROGRAMS)]
     if host.debian_arch(architecture) == rust.HOST_ARCH:

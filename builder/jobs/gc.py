@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from builder.config import Storage
 from builder.errors import DockerError
 from builder.jobs.services import Services
-from builder.sandbox.images import Images
-from builder.upstream.cache import Cache
+from builder.sandbox import Images
+from builder.upstream import Cache
 
 GC_INTERVAL = 3600  # seconds, for the daemon and for workers
 

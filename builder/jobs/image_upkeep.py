@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from builder.pipeline.assembly import Pipeline, Progress
-from builder.sandbox.images import Image, Images, tag_of
-from builder.sandbox.targets import Targets
-from builder.upstream.debian import Debian
+from builder.sandbox import Images, Targets
+from builder.sandbox.images import Image, tag_of
+from builder.upstream import Debian
 
 
 @dataclass(frozen=True)

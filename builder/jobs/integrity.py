@@ -15,12 +15,8 @@ from builder.jobs.restore import Restorer, restore_from_copy
 from builder.jobs.services import open_services
 from builder.model.record import RECORD_SUFFIX
 from builder.resolve.metadata import wheel_metadata
-from builder.store import recovery
-from builder.store.builds import Build
+from builder.store import Build, Page, Store, Wheel, recovery
 from builder.store.publish import publishing
-from builder.store.stale import Page
-from builder.store.store import Store
-from builder.store.wheels import Wheel
 
 
 def check_data(
@@ -36,9 +32,8 @@ def check_data(
             return problems  # there is nothing to compare the rest with
         recovery.rebuild_database(settings.data_dir)
     with open_services(settings) as services:
-        for path, what, restore in _damage(
-            services.store, services.site, services.restorer, progress
-        ):
+        found = _damage(services.store, services.site, services.restorer, progress)
+        for path, what, restore in found:
             name = str(path.relative_to(settings.data_dir))
             problems.append(_handled(name, what, restore) if repair else Problem(name, what))
         for tree in services.cache.damaged_trees():

@@ -1,10 +1,8 @@
 """Gives the package index what the store remembers about projects."""
 
 from builder.errors import DamagedData, HashMismatch
-from builder.store.store import Store
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import KnownProjects
-from builder.upstream.pages import File, Project
+from builder.store import Store
+from builder.upstream import Cache, File, KnownProjects, Project
 
 
 class StoredProjects(KnownProjects):

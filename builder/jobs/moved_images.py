@@ -5,9 +5,9 @@ import contextlib
 from builder.config import Settings
 from builder.errors import MachineError, UsageError
 from builder.jobs.observer import Observer
-from builder.model.target import Target
-from builder.sandbox.targets import Targets
-from builder.store.store import Store
+from builder.model import Target
+from builder.sandbox import Targets
+from builder.store import Store
 
 
 def check_images(settings: Settings, targets: Targets, store: Store, observer: Observer) -> None:

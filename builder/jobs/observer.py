@@ -2,8 +2,8 @@
 
 import logging
 
-from builder.model.job import Job
-from builder.store.builds import Build
+from builder.model import Job, SdistJob
+from builder.store import Build
 
 log = logging.getLogger("builder")
 
@@ -18,10 +18,10 @@ class Observer:
     def hide(self, title: str) -> None:
         """That work has ended."""
 
-    def progress(self, job: Job, text: str) -> None:
+    def progress(self, job: Job | SdistJob, text: str) -> None:
         log.debug("%s: %s", job, text)
 
-    def left(self, job: Job) -> None:
+    def left(self, job: Job | SdistJob) -> None:
         """The job no longer runs here, whether or not it has a result."""
 
     def finished(self, build: Build) -> None:

@@ -4,7 +4,8 @@ import logging
 
 from builder.config import Settings
 from builder.index import exposure
-from builder.store.store import Store, can_write
+from builder.store import Store
+from builder.store.store import can_write
 
 SHOWN = 20
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from builder.config import Settings
 from builder.errors import Refusal, UsageError
-from builder.model.causes import Cause
+from builder.model import Cause
 from builder.resolve import sdist
-from builder.store.store import Store
-from builder.upstream.cache import Cache
-from builder.upstream.pages import SDIST_SUFFIXES, File
+from builder.store import Store
+from builder.upstream import SDIST_SUFFIXES, Cache, File
 
 log = logging.getLogger("builder")
 

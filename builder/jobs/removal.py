@@ -9,10 +9,10 @@ from builder.errors import UsageError
 from builder.index.site import Site
 from builder.resolve import sdist
 from builder.resolve.releases import parse_spec
+from builder.store import Store
 from builder.store.deletion import Removed, Unwanted, remove
 from builder.store.search import find_unbuilt, find_wheels
-from builder.store.store import Store
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 
 def find_unwanted(

@@ -7,27 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from builder.errors import BuilderError, Interrupted
-from builder.index.site import Site
 from builder.jobs.coordinator import Coordinator
-from builder.jobs.local_executor import LocalExecutor
+from builder.jobs.executor import LocalExecutor
 from builder.jobs.restore import Restorer
 from builder.jobs.reuse import Reuse
-from builder.model.base import Release
-from builder.model.causes import Cause, Status
-from builder.model.job import Job, Retest
-from builder.model.result import Result
-from builder.model.verdict import Verdict
+from builder.model import Cause, Job, Release, Result, Retest, Status, Verdict
 from builder.pipeline.build.bundle import can_bundle
 from builder.pipeline.plan.recipes import Recipes
 from builder.resolve import releases
-from builder.sandbox.machine import Machine
-from builder.sandbox.process_lock import ProcessLock
-from builder.store import reports
+from builder.store import Wheel, reports
 from builder.store.built_so_far import untagged_file
 from builder.store.queue import REQUESTED
-from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 log = logging.getLogger("builder")
 
@@ -36,20 +27,18 @@ log = logging.getLogger("builder")
 class BuildRequest:
     """The jobs of one command, and their results."""
 
-    store: Store
-    site: Site
     coordinator: Coordinator
     executor: LocalExecutor
     reuse: Reuse
     restorer: Restorer
     recipes: Recipes
-    machine: Machine
     cache: Cache
-    process: ProcessLock
     accel: bool
     force: bool  # build again what was built before this request
 
     def __post_init__(self) -> None:
+        self.store, self.site = self.coordinator.store, self.coordinator.site
+        self.process = self.coordinator.process
         self._last_old_build = self.store.builds.last_id()
         self.results: dict[Release, Result] = {}
         self._answered: dict[Release, list[Job]] = defaultdict(list)
@@ -141,7 +130,7 @@ class BuildRequest:
 
     def _test_again(self, job: Job, wheel: Wheel) -> Job | None:
         """Make the job that starts from a stored wheel, and only tests it."""
-        if not self.recipes.tests_for(job).command and self.machine.cannot_build():
+        if not self.recipes.tests_for(job).command and self.executor.unusable():
             self.results.setdefault(job.release, self._reused(wheel))  # as it was tested before
             return None
         if untagged := untagged_file(self.store, wheel):

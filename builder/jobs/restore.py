@@ -11,12 +11,10 @@ from builder.errors import DamagedData, UpstreamError
 from builder.index.site import Site
 from builder.index.tree import place_of
 from builder.pipeline.assembly import Pipeline, Progress
+from builder.store import Page, Store, Wheel
 from builder.store.built_so_far import untagged_file
 from builder.store.publish import publishing, restore_wheel
-from builder.store.stale import Page
-from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 
 def restore_from_copy(path: Path, digest: str, copies: Iterable[Path]) -> bool:

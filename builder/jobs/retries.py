@@ -10,20 +10,15 @@ from builder import __version__
 from builder.config import Settings
 from builder.errors import MachineError, UsageError
 from builder.keys import key_of
-from builder.model.base import Release
-from builder.model.causes import LIMIT_SETTINGS, Cause, Status
-from builder.model.indexes import Indexes
-from builder.model.job import Job
-from builder.model.target import shipped_targets
+from builder.model import Cause, Indexes, Job, Release, Status, shipped_targets
+from builder.model.causes import LIMIT_SETTINGS
 from builder.pipeline.plan.recipes import Recipes
 from builder.resolve import releases
-from builder.sandbox.targets import Targets
-from builder.store.builds import Build
+from builder.sandbox import Targets
+from builder.store import Build, Store
 from builder.store.queue import NOTICED, REQUESTED
 from builder.store.search import find_builds
-from builder.store.store import Store
-from builder.upstream.debian import Debian
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import Debian, PackageIndex
 
 BLOCKERS_ASKED, BLOCKER_INTERVAL = 20, 3600
 ONLY_TESTED = "only tested"  # the settings key of a build that says nothing about any recipe
@@ -110,10 +105,8 @@ class Retries:
                 indexes = functools.reduce(Indexes.merge, (job.indexes for job in jobs), Indexes())
                 listed = self.index.following(indexes).project(name).files
                 usable = [one for one in listed if releases.usable(one, self.targets.get(target))]
-                key, seen = (
-                    f"subject.{target}.{name}",
-                    key_of(sorted(one.filename for one in usable)),
-                )
+                key = f"subject.{target}.{name}"
+                seen = key_of(sorted(one.filename for one in usable))
                 later = any(one.uploaded and one.uploaded.timestamp() > since for one in usable)
                 if self.store.state.get(key, "" if later else seen) != seen:
                     self.unblock(name, target)

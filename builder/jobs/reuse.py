@@ -4,16 +4,13 @@ import logging
 from dataclasses import dataclass
 
 from builder.jobs.retries import Retries
-from builder.model.causes import Tested
-from builder.model.job import Job
+from builder.model import Job, Tested
 from builder.pipeline.build.bundled_libraries import replaced_libraries
 from builder.pipeline.plan.recipes import Recipes
 from builder.resolve.built_wheels import serves_public_sdist
-from builder.sandbox.targets import Targets
-from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.upstream.debian import Debian
-from builder.upstream.package_index import PackageIndex
+from builder.sandbox import Targets
+from builder.store import Store, Wheel
+from builder.upstream import Debian, PackageIndex
 
 log = logging.getLogger("builder")
 

@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from builder import config
 from builder.config import Settings
 from builder.index.site import Site
 from builder.jobs.coordinator import Coordinator
+from builder.jobs.executor import LocalExecutor
 from builder.jobs.known_projects import StoredProjects
-from builder.jobs.local_executor import LocalExecutor
 from builder.jobs.observer import Observer
 from builder.jobs.open_store import open_store
 from builder.jobs.private_folder import PrivateFolder
@@ -18,65 +17,48 @@ from builder.jobs.restore import Restorer
 from builder.jobs.retries import Retries
 from builder.jobs.reuse import Reuse
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import BuildServices, open_build_services
-from builder.store.stale import Page
-from builder.store.store import Store
-from builder.upstream.cache import Cache
+from builder.pipeline.build_services import BuildServices
+from builder.store import Page
+from builder.upstream import Cache
 
 
-@dataclass(frozen=True)
 class Services(BuildServices):
     """Adds those of a data directory. Only a command's own entry point sees them all."""
 
-    pipeline: Pipeline
-    store: Store
-    site: Site
-    retries: Retries
-    coordinator: Coordinator
-    restorer: Restorer
-    private_folder: PrivateFolder
-    observer: Observer
+    def __init__(self, settings: Settings, observer: Observer) -> None:
+        config.make_directories(settings)
+        self.observer = observer
+        self.store = store = open_store(settings)
+        super().__init__(settings, StoredProjects(store, Cache(settings.cache_dir)), observer.show)
+        self.pipeline = pipeline = Pipeline(self)
+        self.site = site = Site(store, settings)
+        self.retries = Retries(settings, store, self.recipes, self.debian, self.index, self.targets)
+        self.coordinator = Coordinator(
+            settings, store, site, pipeline, self.retries, self.engine, self.process, observer
+        )
+        self.restorer = Restorer(store, site, pipeline, self.cache, settings.private.folder)
+        self.private_folder = PrivateFolder(settings, store, self.cache)
 
     def new_executor(self) -> LocalExecutor:
-        queue, jobs, owner = self.store.queue, self.settings.jobs, self.process.id
-        return LocalExecutor(queue, self.coordinator, self.engine, self.machine, jobs, owner)
+        return LocalExecutor(self.coordinator, self.machine, self.settings.jobs)
 
     def new_request(self, *, force: bool = False) -> BuildRequest:
         reuse = Reuse(self.store, self.index, self.recipes, self.retries, self.targets, self.debian)
+        executor, accel = self.new_executor(), self.settings.accel
         return BuildRequest(
-            *(self.store, self.site, self.coordinator, self.new_executor(), reuse, self.restorer),
-            *(self.recipes, self.machine, self.cache, self.process, self.settings.accel, force),
+            self.coordinator, executor, reuse, self.restorer, self.recipes, self.cache, accel, force
         )
 
 
 @contextlib.contextmanager
 def open_services(settings: Settings, observer: Observer | None = None) -> Iterator[Services]:
     """Open a data directory, and finish whatever a killed process left in it."""
-    config.make_directories(settings)
-    store, observer = open_store(settings), observer or Observer()
-    known = StoredProjects(store, Cache(settings.cache_dir))
-    with open_build_services(settings, known, observer.show) as s:
-        pipeline, site = Pipeline(s), Site(store, settings)
-        retries = Retries(settings, store, s.recipes, s.debian, s.index, s.targets)
-        address = settings.public_url and s.http.public(settings.public_url)
-        coordinator = Coordinator(
-            *(store, site, pipeline, retries, s.engine, s.process, observer),
-            *(address, settings.self_contained),
-        )
-        coordinator.recover()
-        if store.stale.of(Page.ROOT) and not s.process.others_alive():
+    with Services(settings, observer or Observer()) as services:
+        site, stale = services.site, services.store.stale
+        services.coordinator.recover()
+        if stale.of(Page.ROOT) and not services.process.others_alive():
             site.refresh_overview()
-        yield Services(
-            **vars(s),
-            pipeline=pipeline,
-            store=store,
-            site=site,
-            retries=retries,
-            coordinator=coordinator,
-            restorer=Restorer(store, site, pipeline, s.cache, settings.private.folder),
-            private_folder=PrivateFolder(settings, store, s.cache),
-            observer=observer,
-        )
+        yield services
         site.refresh()  # any page that was read may have begun or ended a quarantine
-        if store.stale.of(Page.ROOT):
+        if stale.of(Page.ROOT):
             site.refresh_overview()

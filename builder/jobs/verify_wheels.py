@@ -14,15 +14,15 @@ from builder.errors import DamagedData, NotFound, UsageError
 from builder.index.site import Site
 from builder.index.tree import place_of
 from builder.jobs.services import open_services
-from builder.model.record import RECORD_SUFFIX, Record
+from builder.model import Record
+from builder.model.record import RECORD_SUFFIX
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.pipeline.inputs import InputsFolder, ServedInputs
 from builder.pipeline.verify.verification import Verification, verify
+from builder.store import Store, Wheel
 from builder.store.search import find_wheels
-from builder.store.store import Store
-from builder.store.wheels import Wheel
-from builder.upstream.http import Http
+from builder.upstream import Http
 
 MAX_RECORD = 64 << 20
 _TO_INPUTS = "../../../inputs/"  # from a record's folder, in an index and in the store alike
@@ -83,7 +83,7 @@ def _verify_file(
         if (settings.data_dir / "builder.db").exists():
             with contextlib.suppress(DamagedData):  # a record needs no database
                 services = stack.enter_context(open_services(settings))
-        building = services or stack.enter_context(open_build_services(settings))
+        building = services or stack.enter_context(BuildServices(settings))
         store = services.store if services else None
         if source.startswith(("http://", "https://")):
             record, copies, beside = _from_address(source, building.http)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from builder.model.base import DebName, FileName, Model, Name, Sha256, VersionText
+from builder.model.base import Model
+from builder.model.fields import DebName, FileName, Name, Sha256, VersionText
 
 
 class Artifact(Model):

@@ -5,8 +5,9 @@ from typing import Any
 from pydantic import field_serializer
 
 from builder.model.acceleration import Acceleration
-from builder.model.base import Model, Release, Sha256
+from builder.model.base import Model, Release
 from builder.model.causes import Status
+from builder.model.fields import Sha256
 from builder.model.lock import Lock
 from builder.model.recipe import Recipe
 from builder.model.record import Record

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from builder.model.base import Sha256, Strict
+from builder.model.base import Strict
+from builder.model.fields import Sha256
 
 DEBIAN = "debian:"  # begins an address that is relative to Debian's mirror
 _SERVER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?/[!-~]*"

@@ -5,16 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from builder.model.artifacts import Artifact
-from builder.model.base import (
-    Model,
-    Name,
-    Release,
-    RequirementText,
-    Sha256,
-    TargetName,
-    VersionText,
-)
+from builder.model.base import Model, Release
 from builder.model.checkpoint import AttemptSummary, Checkpoint
+from builder.model.fields import Name, RequirementText, Sha256, TargetName, VersionText
 from builder.model.indexes import Indexes
 from builder.model.lock import Lock
 from builder.model.recipe import Limits, Recipe

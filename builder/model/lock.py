@@ -7,8 +7,9 @@ from typing import Literal, Self
 from pydantic import Field, model_serializer, model_validator
 
 from builder.model.artifacts import Artifact, Crate, Deb
-from builder.model.base import Model, Sha256
+from builder.model.base import Model
 from builder.model.download import Download
+from builder.model.fields import Sha256
 from builder.model.recipe import Recipe
 from builder.model.target import Target
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from builder.model.base import Bytes, DebName, RequirementText, Seconds, Strict
+from builder.model.base import Strict
 from builder.model.download import PinnedDownload
+from builder.model.fields import Bytes, DebName, RequirementText, Seconds
 
 # A compiler flag, in which * stands for anything. It becomes part of a shell script.
 FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]

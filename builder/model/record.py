@@ -7,17 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from builder.model.artifacts import Artifact, Deb
-from builder.model.base import (
-    DebName,
-    FileName,
-    Model,
-    Name,
-    Release,
-    Sha256,
-    TargetName,
-    VersionText,
-)
+from builder.model.base import Model, Release
 from builder.model.causes import Tested
+from builder.model.fields import DebName, FileName, Name, Sha256, TargetName, VersionText
 from builder.model.lock import Lock
 
 RECORD_SUFFIX = ".record.json"

@@ -13,7 +13,8 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from builder.keys import key_of
 from builder.model.architecture import ARCHITECTURES, TARGET_DATA, Architecture, architecture_named
 from builder.model.artifacts import Artifact
-from builder.model.base import Model, TargetName
+from builder.model.base import Model
+from builder.model.fields import TargetName
 
 # In JSON, an architecture is its name.
 NamedArchitecture = Annotated[

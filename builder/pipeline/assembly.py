@@ -1,7 +1,7 @@
 """Puts together the parts of each job, and gives each part the services that it uses."""
 
 import contextlib
-import functools
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,8 @@ from typing import Protocol
 from builder import __version__, files
 from builder.diagnose.downloads import Downloads
 from builder.diagnose.repairs import Repairer
-from builder.model.acceleration import Acceleration
-from builder.model.checkpoint import Checkpoint
-from builder.model.indexes import Indexes
+from builder.model import Acceleration, Checkpoint, Indexes, Limits, Record, Target
 from builder.model.job import Job, MakeSelfContained, MakeWheel, Needs, Retest, SdistJob, WheelTests
-from builder.model.recipe import Limits, Recipe
-from builder.model.record import Record
-from builder.model.target import Target
 from builder.pipeline.build.attempt import Output, SdistBuilder, WheelOutput
 from builder.pipeline.build.bundle import Bundler, SelfContainedBuilder
 from builder.pipeline.build.compile import Compiler
@@ -36,9 +31,7 @@ from builder.pipeline.test.import_test import ImportTest
 from builder.pipeline.test.tester import PublishedWheel, WheelTester
 from builder.pipeline.verify.rebuild import Rebuilder
 from builder.resolve.built_wheels import Built
-from builder.sandbox.toolchains.python import Python
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import Cache, PackageIndex
 
 Progress = Callable[[str], None]
 
@@ -120,7 +113,7 @@ class Pipeline:
 
     def parts_for(self, job: Job, built: Built, workspace: Workspace, log: BuildLog) -> JobParts:
         """Fetch a job's sdist, and make the parts for its kind of work."""
-        s, (recipe, parts) = self._all, self._start(job, workspace, log)
+        s, parts = self._all, self.shared_parts(job, workspace, log)
         with log.phase("fetch"):
             source = find_source(job, parts.inputs, parts.limits.disk)
         tester = parts.tester(source, s.recipes.tests_for(job), built)
@@ -129,27 +122,13 @@ class Pipeline:
             case Retest(record=record):
                 return JobParts(PublishedWheel(record), tester, None, s.cache)
             case MakeSelfContained():
-                builder = SelfContainedBuilder(
-                    job, built, parts.bundler, tester, s.index, s.targets, s.debian, s.cache, log
-                )
+                builder = SelfContainedBuilder(job, built, parts.bundler, tester, s.index)
             case MakeWheel():
-                found = s.debian.contents(parts.target)
+                found = s.debian.contents(parts.inputs.target)
                 output = WheelOutput(source.contents, parts.normaliser, tester, found, s.cache, log)
-                builder = parts.builder(source, recipe, output, built)
+                builder = parts.builder(job, source, output, built)
         second_builder = parts.rebuilder if s.settings.build_twice else None
         return JobParts(builder, tester, second_builder, s.cache)
-
-    def builder_for(
-        self,
-        job: Job | SdistJob,
-        source: Source,
-        output: Output,
-        built: Built,
-        workspace: Workspace,
-        log: BuildLog,
-    ) -> SdistBuilder:
-        recipe, parts = self._start(job, workspace, log)
-        return parts.builder(source, recipe, output, built)
 
     @contextlib.contextmanager
     def rebuilder(
@@ -162,92 +141,52 @@ class Pipeline:
         inputs = self.inputs(record.lock.target, kept=[*kept, *served], trusted=trusted)
         _, limits = s.recipes.merged(*record.release)
         with s.cache.in_use(), BuildLog(path, progress) as log, s.process.scratch() as scratch:
-            yield _Parts(s, inputs, limits, log, scratch, s.settings.accel).rebuilder
+            containers = self.containers(inputs, limits, log)
+            yield SharedParts(s, containers, scratch, s.settings.accel).rebuilder
 
     def containers(self, inputs: Inputs, limits: Limits, log: BuildLog) -> Containers:
         s = self._all
         return Containers(s.images, s.environments, s.scripts, inputs, limits, log)
 
-    def _start(
-        self, job: Job | SdistJob, workspace: Workspace, log: BuildLog
-    ) -> tuple[Recipe, "_Parts"]:
-        s = self._all
-        recipe, limits = s.recipes.for_job(job)
+    def shared_parts(self, job: Job | SdistJob, space: Workspace, log: BuildLog) -> "SharedParts":
+        s, (recipe, limits) = self._all, self._all.recipes.for_job(job)
         if recipe.private:
             log.mark_private("a private recipe")
         index = s.index.following(job.indexes, log.mark_private)
-        inputs = self.inputs(s.targets.get(job.target), index, workspace.kept)
-        return recipe, _Parts(s, inputs, limits, log, workspace.scratch, job.accel)
+        inputs = self.inputs(s.targets.get(job.target), index, space.kept)
+        return SharedParts(s, self.containers(inputs, limits, log), space.scratch, job.accel)
 
 
-class _Parts:
-    """The parts that share one target and one log."""
+class SharedParts:
+    """The parts that every kind of work draws on. They have one target and one log."""
 
-    def __init__(
-        self,
-        s: BuildServices,
-        inputs: Inputs,
-        limits: Limits,
-        log: BuildLog,
-        scratch: Path,
-        accel: bool,
-    ) -> None:
-        self._all, self._log, self.inputs, self.limits = s, log, inputs, limits
-        self.target = inputs.target
-        self._containers = containers = Pipeline(s).containers(inputs, limits, log)
-        allowed = Acceleration.FULL if accel else Acceleration.NONE
-        every = ToolChooser(s.toolchains, containers, log, allowed)
-        pythons = [one for one in s.toolchains if one.name == Python.name]
-        python = ToolChooser(pythons, containers, log, allowed)
-        self._crates = Crates(
-            containers, s.engine, inputs, s.http, s.cache, log, s.settings.crates_url
-        )
-        compiler = functools.partial(
-            Compiler, containers, every, self._crates, inputs, s.machine, log, scratch
-        )
-        self._compiler, self.normaliser = compiler(), Normaliser(containers, s.utilities, log)
-        self.bundler = Bundler(
-            containers, python, inputs, s.targets, s.debian, s.cache, log, scratch
-        )
-        self.rebuilder = Rebuilder(
-            compiler(is_rebuild=True),
-            self.normaliser,
-            self.bundler,
-            containers,
-            inputs,
-            s.cache,
-            log,
-        )
+    def __init__(self, s: BuildServices, box: Containers, scratch: Path, accel: bool) -> None:
+        inputs, log = box.inputs, box.log
+        self._all, self._box, self.inputs, self.limits = s, box, inputs, box.limits
+        chooser = ToolChooser(s.toolchains, box, Acceleration.FULL if accel else Acceleration.NONE)
+        self._crates = Crates(box, s.engine, inputs, s.http, s.cache, log, s.settings.crates_url)
+        self._compiler = Compiler(box, chooser, self._crates, inputs, s.machine, log, scratch)
+        self.normaliser = Normaliser(box, s.utilities, log)
+        self.bundler = Bundler(box, chooser, inputs, s.targets, s.debian, s.cache, log, scratch)
+        again = dataclasses.replace(self._compiler, is_rebuild=True)
+        self.rebuilder = Rebuilder(again, self.normaliser, self.bundler, box, inputs, s.cache, log)
 
-    def builder(self, source: Source, recipe: Recipe, output: Output, built: Built) -> SdistBuilder:
-        s, target, inputs, log = self._all, self.target, self.inputs, self._log
+    def builder(
+        self, job: Job | SdistJob, source: Source, output: Output, built: Built
+    ) -> SdistBuilder:
+        s, inputs, log = self._all, self.inputs, self._box.log
         s.machine.set_weight(source.contents.weight)
-        required = BuildRequirements(
-            target, inputs.index, s.cache, s.debian, s.recipes, inputs, built
-        )
-        planner = Planner(
-            target,
-            required,
-            self._crates,
-            s.targets,
-            s.debian,
-            s.sources,
-            inputs,
-            log,
-            s.settings.strip,
-        )
+        required = BuildRequirements(inputs.target, inputs.index, s.recipes, inputs, built)
+        planner = Planner(required, self._crates, s.targets, inputs, log, s.settings.strip)
         downloads = Downloads(source.contents, s.sources.allows)
         repairer = Repairer(source.contents.paths, source.date, s.debian, s.targets, downloads)
-        return SdistBuilder(
-            source, recipe, planner, self._compiler, output, repairer, s.settings.repairs, log
-        )
+        recipe, most = s.recipes.for_job(job)[0], s.settings.repairs
+        return SdistBuilder(source, recipe, planner, self._compiler, output, repairer, most, log)
 
     def tester(self, source: Source, tests: WheelTests, built: Built) -> WheelTester:
-        s, target, inputs, log = self._all, self.target, self.inputs, self._log
-        contents = s.debian.contents(target)
+        s, inputs, log = self._all, self.inputs, self._box.log
+        target, contents = inputs.target, s.debian.contents(inputs.target)
         finder = DependencyFinder(target, tests, inputs.index, s.cache, contents, built)
-        clean = CleanContainer(target, s.targets, self._containers, s.environments, log)
+        clean = CleanContainer(target, s.targets, self._box, s.environments, log)
         imports = ImportTest(target, source.contents, clean, inputs, contents, s.cache, log)
-        return WheelTester(
-            tests, source, finder, imports, clean, inputs, inputs.index, self.limits, log
-        )
+        return WheelTester(tests, source, finder, imports, clean, inputs, self.limits, log)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from builder.model.artifacts import Artifact
-from builder.model.lock import Layer
-from builder.model.recipe import Limits
-from builder.model.target import Target
+from builder.errors import Refusal
+from builder.model import Artifact, Cause, Layer, Limits, Target
+from builder.model.causes import LIMIT_SETTINGS
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.log import BuildLog
 from builder.pipeline.step_counter import StepCounter
-from builder.sandbox.environments import Environments, Interpreter
-from builder.sandbox.images import Images
-from builder.sandbox.scripts import Reply, Script, Scripts
+from builder.sandbox import Environments, Exit, Images, Reply, Script
+from builder.sandbox.environments import Interpreter
+from builder.sandbox.scripts import Scripts
+from builder.text import size
 
 
 @dataclass(frozen=True)
@@ -48,3 +48,23 @@ class Containers:
 
     def run(self, script: Script, steps: StepCounter | None = None) -> Reply:
         return self.scripts.run(script, self.log.sink(self.limits.log, steps), self.limits)
+
+
+def limit_refusal(ending: Exit, limits: Limits, what: str = "The build") -> Refusal | None:
+    """Explain the limit that `what` met, if it met one."""
+    if ending.limit is None:
+        return None
+    if ending.stalled:
+        detail = f"{what} hung: it did nothing for five minutes."
+        return Refusal(Cause.TIMEOUT, detail, "See what the end of its log was waiting for.")
+    did = {
+        Cause.TIMEOUT: f"ran past the time limit of {limits.time:g} s",
+        Cause.OUT_OF_MEMORY: f"ran out of memory, with {size(limits.memory)} allowed",
+        Cause.DISK_LIMIT: f"filled its {size(limits.disk)} of disk",
+        Cause.LOG_LIMIT: f"wrote more than {size(limits.log)} of log",
+        Cause.PROCESS_LIMIT: f"started more than {limits.processes} processes",
+        Cause.WRONG_WHEEL: f"left several wheels, or one over {size(limits.wheel)}",
+    }[ending.limit]
+    setting = LIMIT_SETTINGS.get(ending.limit, "wheel")
+    remedy = f"If it really needs more, raise limits.{setting} in the config or in a recipe."
+    return Refusal(ending.limit, f"{what} {did}.", remedy)

@@ -8,18 +8,11 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import HashMismatch, NotFound, UpstreamError
-from builder.model.artifacts import Artifact, Crate, Deb
-from builder.model.causes import Cause
-from builder.model.lock import Lock, LockedDownload, LockedWheel
-from builder.model.target import Target
+from builder.model import Artifact, Cause, Crate, Deb, Lock, LockedDownload, LockedWheel, Target
 from builder.sandbox.toolchains import rust
+from builder.upstream import Cache, Debian, Http, PackageIndex, Sources
 from builder.upstream.apt import DebGone
-from builder.upstream.cache import Cache
 from builder.upstream.crate_registry import Registry
-from builder.upstream.debian import Debian
-from builder.upstream.http import Http
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.recipe_sources import Sources
 
 
 class MissingInput(NotFound):

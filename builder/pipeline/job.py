@@ -6,15 +6,15 @@ import traceback
 from builder import files
 from builder.diagnose.next_attempt import final_attempt
 from builder.errors import BuilderError, MachineError, Refusal
-from builder.model.causes import Cause, Status
-from builder.model.checkpoint import Attempt, Checkpoint
+from builder.model import Attempt, Cause, Checkpoint, Status, Verdict
 from builder.model.job import Job, Needs, Outcome, Retest, SdistJob
-from builder.model.verdict import Verdict
 from builder.pipeline.assembly import Builder, Pipeline, Workspace
+from builder.pipeline.build.attempt import FileOutput
 from builder.pipeline.log import BuildLog
+from builder.pipeline.plan.source import Source
 from builder.pipeline.test.import_results import WheelFailed
 from builder.resolve.built_wheels import Built
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 
 def run_job(job: Job, pipeline: Pipeline, built: Built, workspace: Workspace) -> Outcome | Needs:
@@ -52,6 +52,24 @@ def run_job(job: Job, pipeline: Pipeline, built: Built, workspace: Workspace) ->
             rebuilt=not isinstance(job.work, Retest),
             failed_sha256=failed,
         )
+
+
+def run_side_job(
+    job: Job | SdistJob, source: Source, pipeline: Pipeline, built: Built, workspace: Workspace
+) -> Verdict | Needs:
+    """Make the sdist of an SdistJob, or only the metadata of a Job. Neither is tested or stored."""
+    output = FileOutput("sdist" if isinstance(job, SdistJob) else "metadata", workspace.output)
+    with pipeline.open_log(job, workspace) as log:
+        try:
+            builder = pipeline.shared_parts(job, workspace, log).builder(job, source, output, built)
+            state, needs = make_attempts(builder, job.checkpoint or builder.start())
+            if needs:
+                return waiting(job, needs, state, log)
+            verdict = final_attempt(state).verdict
+        except Exception as error:
+            verdict = verdict_of(error, log)
+        log.result(job.name, verdict)
+        return verdict
 
 
 def make_attempts(builder: Builder, state: Checkpoint) -> tuple[Checkpoint, Needs | None]:

@@ -1,14 +1,15 @@
 """Turns a lock into the arguments of the scripts that follow it."""
 
 from pathlib import Path
+from typing import Any
 
-from builder.model.lock import Lock
+from builder.model import Lock
 from builder.pipeline.build.native_tools import NativeTools
 from builder.pipeline.inputs import Inputs
 from builder.resolve.sdist import Sdist
 from builder.resolve.sdist_downloads import git_crates
-from builder.sandbox.script_args import BuildArgs, GitCratesItem, Product, SourceItem, TreeArgs
-from builder.sandbox.toolchains.shim import shim_settings
+from builder.sandbox.script_args import BuildArgs, GitCratesItem, Product, TreeArgs
+from builder.sandbox.toolchains.gcc import shim_settings
 
 
 def tree_mounts(lock: Lock, inputs: Inputs) -> dict[str, Path]:
@@ -18,18 +19,8 @@ def tree_mounts(lock: Lock, inputs: Inputs) -> dict[str, Path]:
 
 
 def tree_args(lock: Lock, contents: Sdist) -> TreeArgs:
-    sources = [
-        SourceItem(
-            sha256=one.sha256,
-            url=one.url,
-            git=one.git and one.place,
-            commit=one.commit,
-            ref=one.ref,
-            folder=one.folder,
-            file=one.file,
-        )
-        for one in lock.sources
-    ]
+    # Each is in the form of a SourceItem.
+    sources: Any = [one.model_dump() | {"git": one.git and one.place} for one in lock.sources]
     return TreeArgs(
         top=contents.top,
         locked_modes=contents.locked_modes,

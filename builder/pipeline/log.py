@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from builder import files
-from builder.model.base import now
-from builder.model.causes import Cause
+from builder.model import Cause, Verdict, now
 from builder.model.job import PRIVATE_MARK
-from builder.model.verdict import Verdict
 from builder.pipeline.step_counter import StepCounter
 from builder.sandbox.engine import LimitReached, Sink
 from builder.text import one_line, redact

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from builder.model.base import Release
-from builder.model.record import ALWAYS, IN_DOUBT, Record
-from builder.model.target import Target
-from builder.model.verdict import Verdict
+from builder.model import Record, Release, Target, Verdict
+from builder.model.record import ALWAYS, IN_DOUBT
 from builder.resolve import metadata
 from builder.resolve.metadata import Metadata
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,8 @@ def built_from(
     file: File, target: Target, built: Built, index: PackageIndex
 ) -> BuiltWheel | Verdict | None:
     """Look up what became of an sdist of an index. A wheel stands for one sdist's hash."""
+    if not file.is_sdist:
+        return None
     release = Release(target.name, file.name, str(file.version))
     found = built.lookup(release, file.hashes.get("sha256"))
     if isinstance(found, BuiltWheel) and "sha256" not in file.hashes:  # now worth a download
@@ -48,6 +47,14 @@ def built_from(
     elif isinstance(found, Verdict) and found.private:
         index.note_private(file.name, ())
     return found
+
+
+def known_metadata(file: File, ours: BuiltWheel | Verdict | None, index: PackageIndex) -> Metadata:
+    """Say what a file needs. Of an unbuilt sdist, a guess could rule out the right answer."""
+    if isinstance(ours, BuiltWheel):
+        return ours.metadata()
+    stated = metadata.of_file(file, index)
+    return stated if stated.reliable else Metadata((), stated.requires_python, False)
 
 
 def serves_public_sdist(private: Record, index: PackageIndex) -> bool:

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from builder.upstream.pages import File
+from builder.upstream import File
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
-from builder.model.indexes import Indexes
-from builder.model.target import Target
+from builder.model import Indexes, Target
 from builder.resolve.dependency import Dependency
 from builder.resolve.releases import Prereleases
 

@@ -12,11 +12,9 @@ from packaging.requirements import Requirement
 
 from builder.errors import Refusal
 from builder.keys import key_of
-from builder.model.causes import Cause
+from builder.model import Cause
 from builder.resolve import sdist
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 
 MAX_METADATA = 16 << 20
 _MAX_SDIST = 8 << 30
@@ -58,15 +56,15 @@ def wheel_metadata(path: Path) -> bytes:
     raise Refusal(Cause.WRONG_WHEEL, "It is not a wheel with readable metadata.")
 
 
-def of_file(file: File, index: PackageIndex, cache: Cache) -> Metadata:
+def of_file(file: File, index: PackageIndex) -> Metadata:
     """Fetch what a file of an index states. Raises Refusal if the file is unreadable."""
     key = key_of(file.hashes or file.url, "metadata")
-    if (saved := cache.recall(key)) is not None:
+    if (saved := index.cache.recall(key)) is not None:
         return parse(saved, from_sdist=file.is_sdist)
     if file.is_sdist:
         data = sdist.inspect(index.download(file), _MAX_SDIST).pkg_info
     else:
         data = index.core_metadata(file) or wheel_metadata(index.download(file))
     if file.hashes:
-        cache.remember(key, data)
+        index.cache.remember(key, data)
     return parse(data, from_sdist=file.is_sdist)

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from builder.errors import UsageError
-from builder.model.indexes import NOWHERE, Indexes, LockedFiles
-from builder.model.target import Target
+from builder.model import Indexes, Target
+from builder.model.indexes import NOWHERE, LockedFiles
 from builder.resolve.lines import Pin, Requirements
 from builder.text import redact
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import PackageIndex
 
 
 def indexes_for(listed: Requirements, index: PackageIndex, targets: Iterable[Target]) -> Indexes:

@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from builder.errors import UsageError
-from builder.model.indexes import ALL, NOWHERE, UPSTREAM, Indexes
+from builder.model import Indexes
+from builder.model.indexes import ALL, NOWHERE, UPSTREAM
 from builder.resolve.lines import Requirements
 from builder.resolve.releases import with_choice
 from builder.text import one_line, redact

@@ -11,13 +11,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from builder.errors import Refusal
-from builder.model.target import Target
-from builder.resolve import exact_versions, releases
+from builder.model import Target
+from builder.resolve import releases
 from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
 from builder.threads import in_parallel
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 
 MAX_ROUNDS = 20_000
 Key = tuple[str, frozenset[str]]
@@ -74,11 +73,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             if not self.options([need]):
                 raise self._unresolvable([need])
         self._prefetch(roots)
-        settled, still_open = exact_versions.settle(self, self._roots, self._unresolvable)
+        settled, still_open = self._settle_pins()
         try:
-            resolver = resolvelib.Resolver(
-                self, resolvelib.BaseReporter[Dependency, Candidate, Key]()
-            )
+            resolver = resolvelib.Resolver(self, resolvelib.BaseReporter[Any, Any, Key]())
             chosen = resolver.resolve(still_open, max_rounds=MAX_ROUNDS).mapping.values()
         except resolvelib.ResolutionImpossible as error:
             raise self._unresolvable([cause.requirement for cause in error.causes]) from None
@@ -88,9 +85,29 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
         found = {one.name: one for one in chosen if not one.extras} | settled
         return [found[name] for name in sorted(found)]
 
-    def viable(self, needs: Sequence[Dependency]) -> list[Candidate]:
-        """List the candidates whose metadata can be read and fits the target."""
-        return list(filter(self._is_usable, self.options(needs)))
+    def _settle_pins(self) -> tuple[dict[str, Candidate], list[Dependency]]:
+        """Choose each root that has no choice, since the resolver's time grows with their square.
+
+        Returns those, and the needs that are still open.
+        """
+        settled = {}
+        for name, needs in self._roots.items():
+            is_pinned = any(releases.is_pin(need.specifier) for need in needs)
+            viable = list(filter(self._is_usable, self.options(needs))) if is_pinned else []
+            if len(viable) == 1:
+                settled[name] = viable[0].with_extras(frozenset(), viable[0].need)
+        pending = [need for needs in self._roots.values() for need in needs]
+        still_open, expanded = [], set()
+        for need in pending:  # which grows, nearest needs first
+            chosen = settled.get(need.name)
+            if chosen is None:
+                still_open.append(need)
+            elif not self.is_satisfied_by(need, chosen):
+                raise self._unresolvable([*self._roots[need.name], need])
+            elif (need.name, need.extras) not in expanded:
+                expanded.add((need.name, need.extras))
+                pending += self.get_dependencies(chosen.with_extras(need.extras, need))
+        return settled, still_open
 
     def _is_usable(self, candidate: Candidate) -> bool:
         return candidate.file is None or self.metadata(candidate.file) is not None
@@ -168,14 +185,12 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             listed = "; ".join(need.trail for need in needs[:6])
             return Unresolvable(needs, f"these requirements conflict: {listed}")
         need = lone or needs[0]
-        return Unresolvable([need], f"{need.trail}: {self._why_not(need)}{self._remark(need)}")
-
-    def _remark(self, need: Dependency) -> str:
-        remark = self.index.project(need.name).remark
-        return f" ({remark})" if remark else ""
+        aside = f" ({remark})" if (remark := self.index.project(need.name).remark) else ""
+        return Unresolvable([need], f"{need.trail}: {self._why_not(need)}{aside}")
 
     def _why_not(self, need: Dependency) -> str:
         project, target = self.index.project(need.name), self.target
+        python = target.python_short
         matching = [f for f in project.files if need.specifier.contains(f.version, True)]
         if not self._may_supply(need):
             return "it is asked for by URL, which is followed only if you list that URL yourself"
@@ -189,11 +204,10 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
                 return f"no file of {need.name} is found"
             return f"there is no project named {need.name}"
         if not any(target.accepts(f.requires_python) for f in matching):
-            return f"no matching release supports Python {target.python_short}"
+            return f"no matching release supports Python {python}"
         if not any(releases.usable(file, target) for file in matching):
-            return (
-                f"it has no sdist, and no wheel for {target.architecture.machine} on {target.name}"
-            )
+            machine = target.architecture.machine
+            return f"it has no sdist, and no wheel for {machine} on {target.name}"
         has_final = any(not file.version.is_prerelease for file in matching)
         if self.prereleases.of(need.name) is False and not has_final:
             return "only pre-releases match, and --only-final rules those out"
@@ -202,9 +216,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Key]):
             return "no file that the target can use has one of the given hashes"
         if limits:
             return f"it conflicts with the constraint {'; '.join(one.trail for one in limits)}"
-        return (
-            f"every matching release is yanked, unreadable or not for Python {target.python_short}"
-        )
+        return f"every matching release is yanked, unreadable or not for Python {python}"
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.name, requirement_or_candidate.extras

@@ -12,10 +12,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import Refusal, UsageError
-from builder.model.causes import Cause
+from builder.model import Cause, Target
 from builder.model.indexes import ALL
-from builder.model.target import Target
-from builder.upstream.pages import File, Project
+from builder.upstream import File, Project
 
 
 def parse_spec(text: str) -> Requirement:

@@ -1,6 +1,5 @@
 """Reads requirements files as pip does, and hands other formats to their own readers."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -14,7 +13,7 @@ from builder.resolve.formats.tool_sources import add_project
 from builder.resolve.lines import Line, Requirements, Selection
 from builder.resolve.releases import parse_spec
 from builder.text import redact
-from builder.upstream.pages import SDIST_SUFFIXES
+from builder.upstream import SDIST_SUFFIXES
 
 MAX_DEPTH = 20
 MAX_FILES = 200
@@ -148,11 +147,8 @@ def _hashes(text: str) -> frozenset[str]:
         raise UsageError("Only --hash may follow a requirement.", "Put build options in a recipe.")
     for value in words[1::2]:
         algorithm, _, digest = value.lower().partition(":")
-        strong = algorithm in ("sha256", "sha384", "sha512")
-        if not (
-            strong and re.fullmatch(f"[0-9a-f]{{{hashlib.new(algorithm).digest_size * 2}}}", digest)
-        ):
-            raise UsageError(
-                f"{value[:80]!r} is not a hash.", "Write --hash=sha256:<64 hex digits>."
-            )
+        digits = {"sha256": 64, "sha384": 96, "sha512": 128}.get(algorithm)
+        if len(digest) != digits or not re.fullmatch("[0-9a-f]+", digest):
+            remedy = "Write --hash=sha256:<64 hex digits>."
+            raise UsageError(f"{value[:80]!r} is not a hash.", remedy)
     return frozenset(value.lower() for value in words[1::2])

@@ -7,17 +7,14 @@ from enum import StrEnum
 
 from packaging.specifiers import SpecifierSet
 
-from builder.model.target import Target
-from builder.model.verdict import Verdict
+from builder.model import Target, Verdict
 from builder.resolve import metadata
-from builder.resolve.built_wheels import Built, BuiltWheel, built_from
+from builder.resolve.built_wheels import Built, BuiltWheel, built_from, known_metadata
 from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Provider, Unresolvable
 from builder.resolve.releases import Prereleases
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 
 
 class Action(StrEnum):
@@ -43,26 +40,16 @@ class Resolution:
     unmet_elsewhere: str | None = None  # what a 64-bit kernel's markers need and cannot have
 
 
+@dataclass(frozen=True)
 class RuntimeResolver:
-    def __init__(
-        self,
-        index: PackageIndex,
-        cache: Cache,
-        built: Built,
-        target: Target,
-        *,
-        with_deps: bool = True,
-        locked: Collection[str] = (),
-        ask_sandbox: Callable[[File], Metadata | None] = lambda file: None,
-        prereleases: Prereleases | None = None,
-    ) -> None:
-        """`ask_sandbox` supplies the metadata that an unbuilt sdist does not state reliably.
-
-        The requirements of the `locked` projects are not followed: their lock is the answer.
-        """
-        self._locked = locked
-        self._index, self._cache, self._built, self._target = index, cache, built, target
-        self._with_deps, self._ask_sandbox, self._prereleases = with_deps, ask_sandbox, prereleases
+    index: PackageIndex
+    built: Built
+    target: Target
+    prereleases: Prereleases | None = None
+    with_deps: bool = True
+    locked: Collection[str] = ()  # whose requirements are not followed: their lock is the answer
+    # Supplies the metadata that an unbuilt sdist does not state reliably.
+    ask_sandbox: Callable[[File], Metadata | None] = lambda file: None
 
     def resolve(
         self, roots: Sequence[Dependency], constraints: Sequence[Dependency] = ()
@@ -90,7 +77,7 @@ class RuntimeResolver:
         chosen = {one.file.name: one.file.version for one in found.dependencies}
         pins = [Dependency(name, SpecifierSet(f"=={version}")) for name, version in chosen.items()]
         limits = [*pins, *(one for one in constraints if one.name not in chosen)]
-        provider = self._provider(limits, self._target.on_other_kernels)
+        provider = self._provider(limits, self.target.on_other_kernels)
         try:
             candidates = provider.resolve(roots)
         except Unresolvable as problem:
@@ -104,28 +91,24 @@ class RuntimeResolver:
         self, constraints: Sequence[Dependency], others: Sequence[Target] = ()
     ) -> Provider:
         return Provider(
-            self._index,
-            self._target,
+            self.index,
+            self.target,
             self._metadata,
             constraints=constraints,
-            prereleases=self._prereleases,
+            prereleases=self.prereleases,
             other_systems=others,
         )
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
-        return built_from(file, self._target, self._built, self._index) if file.is_sdist else None
+        return built_from(file, self.target, self.built, self.index)
 
     def _metadata(self, file: File) -> Metadata:
-        if not self._with_deps or file.name in self._locked:
+        if not self.with_deps or file.name in self.locked:
             return Metadata()
-        ours = self._ours(file)
-        if isinstance(ours, BuiltWheel):
-            return ours.metadata()
-        stated = metadata.of_file(file, self._index, self._cache)
-        if stated.reliable or ours:  # for one that failed, its word is all there will be
-            return stated
-        # Until it is built, assume nothing: a guess could rule out the right answer.
-        return self._ask_sandbox(file) or Metadata((), stated.requires_python, False)
+        if isinstance(ours := self._ours(file), Verdict):  # its word is all there will be
+            return metadata.of_file(file, self.index)
+        known = known_metadata(file, ours, self.index)
+        return known if known.reliable else self.ask_sandbox(file) or known
 
     def _describe(self, provider: Provider, candidate: Candidate) -> RuntimeDependency:
         assert candidate.file and candidate.need  # only build requirements come from Debian

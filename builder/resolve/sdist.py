@@ -21,10 +21,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import Refusal, UsageError
-from builder.model.causes import Cause
+from builder.model import Cause
 from builder.text import size
-from builder.upstream.cache import Cache
-from builder.upstream.pages import File, sdist_version
+from builder.upstream import Cache, File
+from builder.upstream.pages import sdist_version
 
 MAX_MEMBERS = 200_000
 MANY = 10_000  # from here on it is worth counting ahead

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
-from builder.model.download import Download
+from builder.model import Download
 
 Group = tuple[Download, ...]  # a build that needs one of these needs them all
 

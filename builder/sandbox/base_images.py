@@ -11,8 +11,7 @@ from typing import Any
 
 from builder.errors import DockerError
 from builder.keys import key_of
-from builder.model.architecture import Architecture
-from builder.model.target import Target
+from builder.model import Architecture, Target
 from builder.sandbox.engine import Engine, create_container
 from builder.text import decode, one_line
 

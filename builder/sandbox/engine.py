@@ -18,9 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from builder.errors import DockerError, Interrupted
-from builder.model.architecture import Architecture
-from builder.model.causes import Cause
-from builder.model.recipe import Limits
+from builder.model import Architecture, Cause, Limits
 from builder.sandbox import host, remedies
 from builder.sandbox.process_lock import ProcessLock
 from builder.text import one_line

@@ -10,15 +10,13 @@ from builder import files
 from builder.config import cores
 from builder.errors import Refusal
 from builder.keys import key_of
-from builder.model.artifacts import Artifact
-from builder.model.causes import Cause
-from builder.model.target import Target
+from builder.model import Artifact, Cause, Target
 from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.script_args import BytecodeArgs
 from builder.sandbox.scripts import Script, script_files
 from builder.sandbox.toolchains.utilities import Utilities
 from builder.text import one_line, size
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 MAX_UNPACKED = 4 << 30
 _LOAD_HOOKS = "import _builder_handover, _builder_hooks; _builder_hooks.pose_as({!r})\n"

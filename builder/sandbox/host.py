@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from builder.model.architecture import Architecture
+from builder.model import Architecture
 
 BINFMT = Path("/proc/sys/fs/binfmt_misc")
 _X86_64_MAGIC = "7f454c4602010100000000000000000002003e00"

@@ -14,15 +14,13 @@ from pathlib import Path
 from builder import files
 from builder.errors import DockerError, Interrupted
 from builder.keys import key_of
+from builder.model import Deb, Layer, Target
 from builder.model.architecture import ARCHITECTURES
-from builder.model.artifacts import Deb
-from builder.model.lock import Layer
-from builder.model.target import Target
 from builder.sandbox.base_images import BasesOf, repository_of, tags_of
 from builder.sandbox.engine import Engine
 from builder.sandbox.installer import LayerInstaller
 from builder.threads import in_parallel, thread_pool
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,8 @@ from pathlib import Path
 from builder import files
 from builder.config import cores
 from builder.errors import DockerError, Interrupted, MachineError
+from builder.model import Deb, Limits, Target
 from builder.model.architecture import IMAGES
-from builder.model.artifacts import Deb
-from builder.model.recipe import Limits
-from builder.model.target import Target
 from builder.sandbox import debs
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.process_lock import ProcessLock

@@ -1,114 +1,88 @@
 """What the scripts in images/ tell the host. A package's code can forge any of it."""
 
-import functools
+import json
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, TypeAdapter
+from pydantic import Field, JsonValue
 
-from builder.model.base import Model
-from builder.model.causes import Cause
+from builder.model import Cause, Model
 
 
-class SentFile(Model):
+class Message(Model):
+    """One line of JSON: the name of a subclass, and its fields."""
+
+    @staticmethod
+    def parse(line: bytes) -> "Message":
+        """Raises ValueError, KeyError, TypeError or RecursionError for any other line."""
+        kind, fields = json.loads(line)  # pydantic's parser would refuse a lone surrogate
+        return {one.__name__: one for one in Message.__subclasses__()}[kind](**fields)
+
+
+class SentFile(Message):
     """Its bytes follow. The name is a claim, and never used as a path."""
 
-    kind: Literal["file", "cache"]
     name: str
     size: int
+    is_compile_cache: bool
 
 
-class Milestone(Model):
-    kind: Literal["ended", "installed"]
+class Milestone(Message):
+    """The script has come to its end, or to the test command."""
 
 
-class Requires(Model):
-    """What the build backend asks for at run time."""
-
-    kind: Literal["requires"]
-    lines: tuple[str, ...]
+class Requires(Message):
+    lines: tuple[str, ...]  # that the build backend asks for at run time
 
 
-class NeedsEmulation(Model):
-    kind: Literal["needs-emulation"]
+class NeedsEmulation(Message):
     tool: str
     reason: str
 
 
-class LimitMet(Model):
-    kind: Literal["limit"]
+class LimitMet(Message):
     cause: Literal[Cause.OUT_OF_MEMORY, Cause.DISK_LIMIT, Cause.PROCESS_LIMIT]
 
 
-class Owners(Model):
-    kind: Literal["owners"]
+class Owners(Message):
     packages: dict[str, str]  # by library
 
 
-class Bundled(Model):
-    kind: Literal["bundled"]
+class Bundled(Message):
     packages: tuple[str, ...]
     unlicensed: tuple[str, ...]  # libraries
 
 
-class ImportAnswer(Model):
-    kind: Literal["import"]
+class ImportAnswer(Message):
     result: Literal["ok", "noted", "broken", "skipped"]
     detail: str
     missing: str | None = None  # a module that was not found
 
 
-class CargoLock(Model):
-    kind: Literal["cargo-lock"]
+class CargoLock(Message):
     path: str
     text: str
 
 
-class MissingCrate(Model):
-    kind: Literal["missing-crate"]
+class MissingCrate(Message):
     name: Annotated[str, Field(pattern=r"^[a-z0-9_][a-z0-9_-]{0,63}$")]
 
 
-class Comparison(Model):
+class Comparison(Message):
     """What a tool gave in each mode. `native` is None if that one did not run."""
 
-    kind: Literal["comparison"] = "comparison"
     emulated: JsonValue
     native: JsonValue
     shim: dict[str, str] = {}  # more variables that the native one needs
 
 
-class PythonFacts(Model):
-    kind: Literal["python-facts"]
+class PythonFacts(Message):
     is_native: bool
     facts: str
 
 
-class ImagePython(Model):
-    kind: Literal["image-python"]
+class ImagePython(Message):
     implementation: str
     path: str
     version: tuple[int, int, int]
     glibc: str
     environment: dict[str, str] = {}  # what it took to start it, as the host found
-
-
-Message = (
-    SentFile
-    | Milestone
-    | Requires
-    | NeedsEmulation
-    | LimitMet
-    | Owners
-    | Bundled
-    | ImportAnswer
-    | CargoLock
-    | MissingCrate
-    | Comparison
-    | PythonFacts
-    | ImagePython
-)
-
-
-@functools.cache
-def messages() -> TypeAdapter[Message]:
-    return TypeAdapter(Annotated[Message, Field(discriminator="kind")])

@@ -11,16 +11,14 @@ from typing import IO, TypeVar
 from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
+from builder.model import Cause, Limits, Target
 from builder.model.architecture import IMAGES
-from builder.model.causes import Cause
-from builder.model.recipe import Limits
-from builder.model.target import Target
 from builder.sandbox.engine import Engine, Exit, LimitReached, Run, Sink
 from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.replies import Message, SentFile, messages
+from builder.sandbox.replies import Message, SentFile
 from builder.sandbox.script_args import Args
 from builder.text import one_line
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 MAX_MESSAGES = 4 << 20
 _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
@@ -98,13 +96,13 @@ class Receiver:
 
     def _message(self, line: bytes) -> None:
         try:
-            message = messages().validate_python(json.loads(line))
-        except (ValueError, RecursionError):
+            message = Message.parse(line)
+        except (ValueError, KeyError, TypeError, RecursionError):
             return
         if not isinstance(message, SentFile):
             self.reply.messages.append(message)
             self.on_message(message)
-        elif message.kind == "file":
+        elif not message.is_compile_cache:
             if self.reply.filename or not (message.name and 0 <= message.size <= self.limits.wheel):
                 raise LimitReached(Cause.WRONG_WHEEL)
             self.reply.filename = message.name

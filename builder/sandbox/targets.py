@@ -12,15 +12,13 @@ from debian.deb822 import Deb822
 from builder.config import OwnTarget
 from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
-from builder.model.lock import Layer
-from builder.model.target import Target, shipped_targets
+from builder.model import Layer, Target, shipped_targets
 from builder.sandbox.base_images import DPKG_STATUS, BaseImage, BaseImages, BasesOf, architecture_in
 from builder.sandbox.replies import ImagePython
 from builder.sandbox.scripts import Script, Scripts
 from builder.text import decode
+from builder.upstream import Cache, Debian
 from builder.upstream.apt import ESSENTIAL
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
 
 OLDEST_PYTHON = (3, 9)  # that the scripts in images/ run on
 _OS_RELEASE = "/etc/os-release"

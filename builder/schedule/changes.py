@@ -7,10 +7,8 @@ import time
 from builder.config import Settings
 from builder.keys import key_of
 from builder.schedule.watchlist import Watchlist
-from builder.store.store import Store
-from builder.upstream import listing
-from builder.upstream.http import Http
-from builder.upstream.package_index import PackageIndex
+from builder.store import Store
+from builder.upstream import Http, PackageIndex, listing
 
 log = logging.getLogger("builder")
 

@@ -8,36 +8,30 @@ from builder.errors import Interrupted
 from builder.jobs.executor import Executor
 from builder.jobs.gc import GC_INTERVAL, collect_garbage
 from builder.jobs.services import Services
-from builder.schedule.watcher import Watcher
-from builder.schedule.webhook import Webhook
-from builder.schedule.wiring import new_dependencies, new_loop, new_watcher
+from builder.schedule.wiring import Unattended
 
 log = logging.getLogger("builder")
 
 
 def run(services: Services, executor: Executor, stop: threading.Event) -> None:
     """Watch and build until `stop` is set."""
-    watcher, webhook = (
-        new_watcher(services),
-        Webhook(services.settings, services.store, services.http),
-    )
+    parts = Unattended(services, executor)
     log.info("watching for %s", ", ".join(services.settings.targets))
-    threading.Thread(target=_watch, args=[services, watcher, webhook, stop], daemon=True).start()
-    with new_loop(services, executor) as loop:
+    threading.Thread(target=_watch, args=[services, parts, stop], daemon=True).start()
+    with parts.loop as loop:
         loop.keep_busy(until=stop.is_set)
 
 
-def _watch(services: Services, watcher: Watcher, webhook: Webhook, stop: threading.Event) -> None:
-    dependencies = new_dependencies(services)
+def _watch(services: Services, parts: Unattended, stop: threading.Event) -> None:
     next_poll, next_gc = 0.0, time.monotonic() + 60
     while not stop.is_set():
         try:
             if time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + services.settings.watch.interval
-                for problem in watcher.poll().problems[:5]:
+                for problem in parts.watcher.poll().problems[:5]:
                     log.warning("%s", problem)
-            webhook.deliver()
-            dependencies.advance(watcher.watchlist)
+            parts.webhook.deliver()
+            parts.dependencies.advance(parts.watcher.watchlist)
             if time.monotonic() >= next_gc:
                 next_gc = time.monotonic() + GC_INTERVAL
                 collect_garbage(services)

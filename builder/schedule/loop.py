@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,7 @@ from builder.errors import MachineError
 from builder.index.site import Site
 from builder.jobs.coordinator import Coordinator
 from builder.jobs.executor import Executor
-from builder.sandbox.machine import Machine
+from builder.sandbox import Machine
 from builder.store.state import State
 
 CHECK_INTERVAL, RECOVER_INTERVAL = 2, 10  # seconds
@@ -26,7 +26,6 @@ class BuildLoop:
     machine: Machine
     state: State
     site: Site
-    targets: Collection[str]
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +52,7 @@ class BuildLoop:
                     self.coordinator.recover()
                     recovered = time.monotonic()
                 if not paused:
-                    self.executor.fill(self.targets)
+                    self.executor.fill(self.coordinator.settings.targets)
                 self.site.refresh_overview(batched=True)
             except (MachineError, OSError) as error:
                 log.warning("%s", error)

@@ -4,9 +4,9 @@ import logging
 
 from builder.errors import UpstreamError
 from builder.pipeline.build.bundled_libraries import replaced_libraries
-from builder.sandbox.targets import Targets
-from builder.store.store import Store
-from builder.upstream.debian import Debian
+from builder.sandbox import Targets
+from builder.store import Store
+from builder.upstream import Debian
 
 log = logging.getLogger("builder")
 

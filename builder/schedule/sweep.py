@@ -15,11 +15,11 @@ from builder.jobs.gc import collect_garbage
 from builder.jobs.services import Services
 from builder.jobs.verify_wheels import verify_published
 from builder.keys import key_of
-from builder.model.causes import Status
+from builder.model import Status
 from builder.pipeline.verify.verification import Verification
-from builder.schedule.webhook import Webhook, is_new_failure
-from builder.schedule.wiring import new_dependencies, new_loop, new_watcher
-from builder.store.builds import Build
+from builder.schedule.webhook import is_new_failure
+from builder.schedule.wiring import Unattended
+from builder.store import Build
 from builder.store.state import State
 
 REVERIFY_AFTER = 86400  # seconds
@@ -44,9 +44,8 @@ def only_sweep(settings: Settings) -> contextlib.AbstractContextManager[bool]:
 
 def sweep(services: Services, executor: Executor, stop: threading.Event) -> SweepReport:
     store, machine, targets = services.store, services.machine, services.settings.targets
-    watcher, dependencies = new_watcher(services), new_dependencies(services)
+    parts, report = Unattended(services, executor), SweepReport()
     last_old_build, started = store.builds.last_id(), time.time()
-    report, webhook = SweepReport(), Webhook(services.settings, store, services.http)
 
     def enforce_budget() -> None:
         stop.wait(services.settings.watch.sweep_budget)
@@ -58,21 +57,21 @@ def sweep(services: Services, executor: Executor, stop: threading.Event) -> Swee
             if store.queue.busy(targets):
                 report.problems.append(f"Building is paused: {paused}.")
             return True
-        dependencies.advance(watcher.watchlist)
+        parts.dependencies.advance(parts.watcher.watchlist)
         return stop.is_set() or not store.queue.busy(targets)
 
     threading.Thread(target=enforce_budget, daemon=True).start()
-    with contextlib.suppress(Interrupted), new_loop(services, executor) as loop:
+    with contextlib.suppress(Interrupted), parts.loop as loop:
         store.state.set("paused", None)
-        poll = watcher.poll()
+        poll = parts.watcher.poll()
         report.yanks, report.problems = poll.yanks, poll.problems
         loop.keep_busy(until=done)
         if not (stop.is_set() or machine.cannot_build() or machine.low_disk()):
             _reverify(services, report, started)
             collect_garbage(services)
 
-    webhook.deliver()
-    report.problems += filter(None, [webhook.problem])
+    parts.webhook.deliver()
+    report.problems += filter(None, [parts.webhook.problem])
     builds = store.builds.latest_after(last_old_build)
     errors = [build for build in builds if build.status == Status.ERROR]
     is_new = _news(store.state, [*report.problems, *map(_error_of, errors)])

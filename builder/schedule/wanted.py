@@ -6,17 +6,12 @@ from packaging.requirements import Requirement
 
 from builder.config import Settings, Watch
 from builder.jobs.reuse import stored_wheel
-from builder.model.causes import Cause, Status
-from builder.model.indexes import Indexes
-from builder.model.job import Job, WheelTests
-from builder.model.target import Target
+from builder.model import Cause, Indexes, Job, Status, Target, WheelTests
 from builder.pipeline.plan.source import job_for
 from builder.resolve import releases
 from builder.resolve.lines import Line
-from builder.store.builds import Build
-from builder.store.store import Store
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File, Project
+from builder.store import Build, Store
+from builder.upstream import File, PackageIndex, Project
 
 
 def baseline_of(project: Project, since: float | None) -> set[str]:

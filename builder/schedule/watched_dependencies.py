@@ -7,20 +7,16 @@ from packaging.requirements import Requirement
 
 from builder.config import Settings
 from builder.errors import Interrupted, MachineError
-from builder.model.base import Release
-from builder.model.causes import Status
-from builder.model.job import Job
+from builder.model import Job, Release, Status
 from builder.resolve.dependency import Dependency
 from builder.resolve.named_indexes import indexes_for
 from builder.resolve.runtime_resolver import Action, RuntimeResolver
-from builder.sandbox.targets import Targets
+from builder.sandbox import Targets
 from builder.schedule.wanted import watched_job
 from builder.schedule.watchlist import Watchlist
-from builder.store.built_so_far import BuiltSoFar
+from builder.store import BuiltSoFar, Store
 from builder.store.queue import NEEDED
-from builder.store.store import Store
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import PackageIndex
 
 log = logging.getLogger("builder")
 
@@ -31,7 +27,6 @@ class WatchedDependencies:
     store: Store
     index: PackageIndex
     targets: Targets
-    cache: Cache
     _awaited: dict[tuple[str, str], list[Release]] = field(default_factory=dict)
 
     def advance(self, watchlist: Watchlist) -> None:
@@ -62,9 +57,7 @@ class WatchedDependencies:
         system = self.targets.get(target)
         index = self.index.following(indexes_for(watchlist.listed, self.index, [system]))
         built = BuiltSoFar(self.store, since=0, attended=False)
-        resolver = RuntimeResolver(
-            index, self.cache, built, system, prereleases=watchlist.prereleases
-        )
+        resolver = RuntimeResolver(index, built, system, watchlist.prereleases)
         root = Dependency.of(watched, (f"watched {watched}",))
         found = resolver.resolve([root], watchlist.limits(system))
         for problem in found.problems:

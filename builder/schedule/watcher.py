@@ -2,33 +2,28 @@
 
 import contextlib
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion
 
 from builder.config import Settings
 from builder.errors import Interrupted, MachineError, UsageError
-from builder.index.site import Site
+from builder.jobs.coordinator import Coordinator
 from builder.jobs.private_folder import PrivateFolder
-from builder.jobs.retries import Retries
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
 from builder.resolve.named_indexes import indexes_for
-from builder.sandbox.targets import Targets
+from builder.sandbox import Targets
 from builder.schedule.changes import IndexChanges
 from builder.schedule.security import requeue_outdated
 from builder.schedule.wanted import baseline_of, enqueue, wanted_files, watched_job
 from builder.schedule.watchlist import Watchlist, any_release
 from builder.schedule.yanks import mirror_yanks
-from builder.store.store import Store
 from builder.store.watch_state import Pending
 from builder.threads import in_parallel
-from builder.upstream.debian import Debian
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File, Project
+from builder.upstream import Debian, File, PackageIndex, Project
 
 PENDING_PER_POLL = 5000
 PATIENCE = 86400  # seconds to wait for a stale page to catch up
@@ -55,18 +50,15 @@ class PollReport:
 @dataclass
 class Watcher:
     settings: Settings
-    store: Store
-    site: Site
+    coordinator: Coordinator
     index: PackageIndex
     targets: Targets
     debian: Debian
     changes: IndexChanges
     private_folder: PrivateFolder
-    retries: Retries
-    wake: Callable[[], None]  # says that there may be something new to build
-    stopping: threading.Event
 
     def __post_init__(self) -> None:
+        self.store, self.retries = self.coordinator.store, self.coordinator.retries
         self._private_names: set[str] = set()
         self._warned_of: set[str] = set()
         self._read_watchlist()
@@ -105,7 +97,7 @@ class Watcher:
         for target in self.settings.targets:
             with report.noting_problems():
                 requeue_outdated(self.store, self.targets, self.debian, target)
-        self.site.refresh()
+        self.coordinator.site.refresh()
         if not report.problems:
             self.store.state.set("last_poll", time.time())
         return report
@@ -120,7 +112,7 @@ class Watcher:
 
     def _look_at(self, name: str, pending: Pending | None, report: PollReport) -> bool:
         """Read a project's page and act on it. Returns False if the page is still stale."""
-        if self.stopping.is_set():
+        if self.coordinator.engine.stopping.is_set():
             raise Interrupted
         withheld = self._withheld(name)
         project = self._watched_index.project(name, fresh=True)
@@ -140,7 +132,7 @@ class Watcher:
                 baseline = self._first_baseline(project, pending, starts)
             self._enqueue(project, starts, baseline)
         self.store.watch.saw(name, project.serial, baseline)
-        self.wake()
+        self.coordinator.wake()
         return True
 
     def _withheld(self, name: str) -> set[str]:

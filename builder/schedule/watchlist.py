@@ -8,8 +8,8 @@ from packaging.requirements import Requirement
 
 from builder.config import Watch
 from builder.errors import UsageError
+from builder.model import Target
 from builder.model.indexes import NOWHERE
-from builder.model.target import Target
 from builder.resolve import releases, requirements
 from builder.resolve.dependency import Dependency
 from builder.resolve.exclusions import Exclusions, is_glob

@@ -7,10 +7,9 @@ import time
 import httpx
 
 from builder.config import Settings
-from builder.model.causes import Status
-from builder.store.builds import Build
-from builder.store.store import Store
-from builder.upstream.http import Http
+from builder.model import Status
+from builder.store import Build, Store
+from builder.upstream import Http
 
 TOLD = "webhook.told"  # in `state`: the id of the last build that was dealt with
 TIMEOUT, BACK_OFF = 10, 60  # seconds

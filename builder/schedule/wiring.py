@@ -6,19 +6,16 @@ from builder.schedule.changes import IndexChanges
 from builder.schedule.loop import BuildLoop
 from builder.schedule.watched_dependencies import WatchedDependencies
 from builder.schedule.watcher import Watcher
+from builder.schedule.webhook import Webhook
 
 
-def new_watcher(s: Services) -> Watcher:
-    changes = IndexChanges(s.settings, s.http, s.index, s.store)
-    return Watcher(
-        *(s.settings, s.store, s.site, s.index, s.targets, s.debian, changes),
-        *(s.private_folder, s.retries, s.coordinator.wake, s.stopping),
-    )
-
-
-def new_dependencies(s: Services) -> WatchedDependencies:
-    return WatchedDependencies(s.settings, s.store, s.index, s.targets, s.cache)
-
-
-def new_loop(s: Services, executor: Executor) -> BuildLoop:
-    return BuildLoop(executor, s.coordinator, s.machine, s.store.state, s.site, s.settings.targets)
+class Unattended:
+    def __init__(self, s: Services, executor: Executor) -> None:
+        settings, store, index = s.settings, s.store, s.index
+        changes = IndexChanges(settings, s.http, index, store)
+        self.watcher = Watcher(
+            settings, s.coordinator, index, s.targets, s.debian, changes, s.private_folder
+        )
+        self.dependencies = WatchedDependencies(settings, store, index, s.targets)
+        self.webhook = Webhook(settings, store, s.http)
+        self.loop = BuildLoop(executor, s.coordinator, s.machine, store.state, s.site)

@@ -4,8 +4,7 @@ import logging
 
 from builder.resolve import releases
 from builder.store.wheels import Wheels
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import Project
+from builder.upstream import PackageIndex, Project
 
 VANISHED = "no longer listed upstream"
 log = logging.getLogger("builder")

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.base import Model, Name, Release, TargetName, VersionText
-from builder.model.causes import Cause, Status
-from builder.model.job import PRIVATE_MARK, Outcome
-from builder.store.database import DATABASE, Database, Private, decoding, visible_rows
+from builder.model import Cause, Model, Outcome, Release, Status
+from builder.model.fields import Name, TargetName, VersionText
+from builder.model.job import PRIVATE_MARK
+from builder.store.database import DATABASE, IS_RELEASE, Database, Private, decoding, visible_rows
 from builder.store.stale import Page, StalePages
 from builder.store.wheels import Wheel
 
@@ -99,10 +99,7 @@ class Builds:
         """Record an outcome as the latest of its release."""
         release = outcome.job.release
         with self._db.transaction():
-            self._db.run(
-                "UPDATE builds SET latest = 0 WHERE (target, name, version) = (?, ?, ?) AND latest",
-                *release,
-            )
+            self._db.run(f"UPDATE builds SET latest = 0 WHERE {IS_RELEASE} AND latest", *release)
             build_id = self._db.insert(
                 "builds",
                 **release._asdict(),
@@ -154,7 +151,7 @@ class Builds:
         return self._where("name = ? ORDER BY id", name)
 
     def latest(self, release: Release) -> Build | None:
-        return self._one("(target, name, version) = (?, ?, ?) AND latest", *release)
+        return self._one(f"{IS_RELEASE} AND latest", *release)
 
     def latest_of_project(self, name: str, *, public: bool = False) -> list[Build]:
         """List the latest build of each of a project's releases, the most recent last."""
@@ -181,7 +178,7 @@ class Builds:
     def delete(self, build: Build) -> None:
         """Delete a build's row. The one before it becomes the latest of its release."""
         self._db.run("DELETE FROM builds WHERE id = ?", build.id)
-        last = "SELECT max(id) FROM builds WHERE (target, name, version) = (?, ?, ?)"
+        last = f"SELECT max(id) FROM builds WHERE {IS_RELEASE}"
         self._db.run(f"UPDATE builds SET latest = 1 WHERE id = ({last})", *build.release)
         self._stale.mark(Page.BUILD, build.id)
         self._stale.mark(Page.PROJECT, build.name)
@@ -189,12 +186,8 @@ class Builds:
 
     def previous(self, release: Release, up_to_id: int) -> Build | None:
         """Find how a release had last ended by then, leaving our own errors out."""
-        return self._one(
-            "(target, name, version) = (?, ?, ?) AND id <= ? AND status != 'error'"
-            " ORDER BY id DESC",
-            *release,
-            up_to_id,
-        )
+        condition = f"{IS_RELEASE} AND id <= ? AND status != 'error' ORDER BY id DESC"
+        return self._one(condition, *release, up_to_id)
 
     def previous_of_project(self, build: Build, up_to_id: int) -> Build | None:
         """Find how any release of a build's project had last been built by then, on its target."""
@@ -206,14 +199,10 @@ class Builds:
 
     def for_feed(self, count: int, *, public: bool) -> list[Build]:
         """List the last builds, and the last failures that still stand, the newest first."""
-        newest = (
-            f"+{visible_rows(public)} ORDER BY id DESC LIMIT ?"  # with +, no index lures SQLite
-        )
+        newest = f"+{visible_rows(public)} ORDER BY id DESC LIMIT ?"  # + keeps SQLite off an index
         recent = self._where(f"status != 'skipped' AND {newest}", count)
         last_failed = f"SELECT id FROM builds WHERE {_FAILED} AND {newest}"
-        found = {
-            build.id: build for build in (*recent, *self._where(f"id IN ({last_failed})", count))
-        }
+        found = {one.id: one for one in (*recent, *self._where(f"id IN ({last_failed})", count))}
         return [found[build_id] for build_id in sorted(found, reverse=True)]
 
     def failures(self) -> list[Failure]:

@@ -5,10 +5,7 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData, Refusal
-from builder.model.base import Release
-from builder.model.causes import Cause, Status
-from builder.model.record import Record
-from builder.model.verdict import Verdict
+from builder.model import Cause, Record, Release, Status, Verdict
 from builder.resolve import releases
 from builder.resolve.built_wheels import BuiltWheel
 from builder.store.builds import has_private_mark

@@ -18,6 +18,7 @@ from builder.store.schema import MIGRATIONS
 from builder.text import one_line
 
 DATABASE = "builder.db"
+IS_RELEASE = "(target, name, version) = (?, ?, ?)"
 M = TypeVar("M", bound=BaseModel)
 # These errors say nothing against the file itself.
 _OF_THE_MACHINE = ("BUSY", "LOCKED", "IOERR", "FULL", "READONLY", "CANTOPEN", "PERM", "NOMEM")

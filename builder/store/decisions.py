@@ -9,7 +9,8 @@ from typing import Literal
 
 from builder import files
 from builder.keys import key_of
-from builder.model.base import FileName, Model, Sha256, TargetName, VersionText
+from builder.model import Model
+from builder.model.fields import FileName, Sha256, TargetName, VersionText
 from builder.store.database import Database
 
 

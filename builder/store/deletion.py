@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from builder.model.base import Release
+from builder.model import Release
 from builder.store.builds import Build
 from builder.store.publish import publishing
 from builder.store.store import Store

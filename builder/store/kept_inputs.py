@@ -9,7 +9,8 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.base import Model, Sha256
+from builder.model import Model
+from builder.model.fields import Sha256
 from builder.store.database import Database
 from builder.store.stale import Page, StalePages
 

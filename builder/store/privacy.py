@@ -6,8 +6,8 @@ import re
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.lock import Lock
-from builder.model.record import IN_DOUBT, Record
+from builder.model import Lock, Record
+from builder.model.record import IN_DOUBT
 from builder.store.builds import Build, Builds, has_private_mark
 from builder.store.database import Database
 from builder.store.kept_inputs import KeptInputs
@@ -29,15 +29,11 @@ class Privacy:
         db = self._db
         names = set(db.column("SELECT name FROM projects WHERE private"))
         mention = self._mention_of_private_wheels(names)
-        for wheel in map(
-            self._wheels.get, db.column("SELECT id FROM wheels WHERE private IS NULL")
-        ):
-            if wheel:
+        for wheel_id in db.column("SELECT id FROM wheels WHERE private IS NULL"):
+            if wheel := self._wheels.get(wheel_id):
                 self._sort_wheel(wheel, names, mention)
-        for build in map(
-            self._builds.get, db.column("SELECT id FROM builds WHERE private IS NULL")
-        ):
-            if build:
+        for build_id in db.column("SELECT id FROM builds WHERE private IS NULL"):
+            if build := self._builds.get(build_id):
                 private = self._is_private_build(build, names, mention)
                 db.run("UPDATE builds SET private = ? WHERE id = ?", private, build.id)
         for row in db.all("SELECT id, name, job FROM queue WHERE private IS NULL"):

@@ -7,7 +7,7 @@ from packaging.version import Version
 from builder.store.database import Database
 from builder.store.decisions import Decisions, PrivateFile
 from builder.store.stale import Page, StalePages
-from builder.upstream.pages import File, Project
+from builder.upstream import File, Project
 
 
 class Projects:
@@ -90,7 +90,6 @@ class Projects:
             self._decisions.save(name)
             self._stale.mark(Page.PROJECT, name)
             self._stale.mark(Page.ROOT)
-            for digest in self._db.column(
-                "SELECT untagged_sha256 FROM wheels WHERE name = ?", name
-            ):
+            query = "SELECT untagged_sha256 FROM wheels WHERE name = ?"
+            for digest in self._db.column(query, name):
                 self._stale.mark(Page.INPUT, digest)

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.base import now
-from builder.model.causes import Cause, Tested
-from builder.model.job import Outcome
-from builder.model.record import RECORD_SUFFIX, FailedTest, Record
+from builder.model import Cause, Outcome, Record, Tested, now
+from builder.model.record import RECORD_SUFFIX, FailedTest
 from builder.resolve.metadata import wheel_metadata
 from builder.store.builds import Build
 from builder.store.queue import QueuedJob

@@ -8,9 +8,8 @@ from typing import Any
 
 from pydantic import model_validator
 
-from builder.model.base import Model, Release
-from builder.model.job import Job, Needs
-from builder.store.database import Database, Private, visible_rows
+from builder.model import Job, Model, Needs, Release
+from builder.store.database import IS_RELEASE, Database, Private, visible_rows
 
 REQUESTED, NEEDED, NOTICED = 0, 1, 2
 REMOTE = "remote"  # the owner of jobs that were handed to the broker
@@ -77,13 +76,11 @@ class Queue:
 
     def requested_id(self, release: Release) -> int | None:
         """Find the job of a release, if some command is waiting for it."""
-        query = (
-            "SELECT id FROM queue WHERE (target, name, version) = (?, ?, ?) AND requester NOT NULL"
-        )
+        query = f"SELECT id FROM queue WHERE {IS_RELEASE} AND requester NOT NULL"
         return next(iter(self._db.column(query, *release)), None)
 
     def find(self, release: Release) -> QueuedJob | None:
-        return self._one("(target, name, version) = (?, ?, ?)", *release)
+        return self._one(IS_RELEASE, *release)
 
     def releases(self, ids: Iterable[int]) -> list[Release]:
         query = "SELECT target, name, version FROM queue WHERE id = ?"
@@ -101,15 +98,11 @@ class Queue:
         """Queue a job, and return its id. One that is there already can only become more urgent."""
         durable = requester is None if durable is None else durable
         with self._db.transaction():
-            row = self._db.one(
-                "SELECT * FROM queue WHERE (target, name, version) = (?, ?, ?)", *job.release
-            )
+            row = self._db.one(f"SELECT * FROM queue WHERE {IS_RELEASE}", *job.release)
             if row is None:
                 return self._db.insert(
                     "queue",
-                    target=job.target,
-                    name=job.name,
-                    version=job.version,
+                    **job.release._asdict(),
                     job=_json(job),
                     state="ready",
                     priority=priority,

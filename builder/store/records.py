@@ -9,7 +9,8 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.record import RECORD_SUFFIX, Record
+from builder.model import Record
+from builder.model.record import RECORD_SUFFIX
 from builder.store.database import Database
 from builder.store.stale import Page, StalePages
 from builder.store.wheels import Wheel
@@ -69,9 +70,8 @@ class Records:
         with self._db.transaction():
             self._save(wheel, text, record)
             self._stale.mark(Page.PROJECT, wheel.name)
-            for build_id in self._db.column(
-                "SELECT id FROM builds WHERE name = ? AND wheel = ?", wheel.name, wheel.id
-            ):
+            query = "SELECT id FROM builds WHERE name = ? AND wheel = ?"
+            for build_id in self._db.column(query, wheel.name, wheel.id):
                 self._stale.mark(Page.BUILD, build_id)
             files.write(wheel.record_path, text, durable=True)
 

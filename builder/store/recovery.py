@@ -8,11 +8,8 @@ from pathlib import Path
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model.base import now
-from builder.model.causes import Status
-from builder.model.job import Job, Outcome
-from builder.model.record import RECORD_SUFFIX, Record
-from builder.model.verdict import Verdict
+from builder.model import Job, Outcome, Record, Status, Verdict, now
+from builder.model.record import RECORD_SUFFIX
 from builder.resolve.metadata import wheel_metadata
 from builder.store import reports
 from builder.store.builds import has_private_mark
@@ -33,11 +30,9 @@ def check_database(root: Path) -> None:
             if build.details().has_private_inputs and not build.private:
                 raise DamagedData(store.db.path, f"is damaged (it is wrong about {build.log})")
         with store.transaction():  # a change between two reads would look like damage
-            unsound = [
-                name for name in store.decisions.names() if not store.decisions.is_sound(name)
-            ]
-        if unsound:
-            raise DamagedData(store.db.path, f"is damaged (it is wrong about {unsound[0]})")
+            for name in store.decisions.names():
+                if not store.decisions.is_sound(name):
+                    raise DamagedData(store.db.path, f"is damaged (it is wrong about {name})")
         store.queue.everything()
         store.inputs.check()
         store.state.check()

@@ -5,10 +5,7 @@ import time
 from pydantic import Field
 
 from builder.errors import DamagedData
-from builder.model.base import Model
-from builder.model.causes import Cause, Status, Tested
-from builder.model.result import Result
-from builder.model.verdict import Verdict
+from builder.model import Cause, Model, Result, Status, Tested, Verdict
 from builder.store.builds import Build
 from builder.store.database import visible_rows
 from builder.store.store import Store

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from builder.errors import UsageError
-from builder.model.base import Release
+from builder.model import Release
 from builder.resolve.releases import parse_spec
 from builder.store.builds import Build
 from builder.store.queue import QueuedJob

@@ -2,8 +2,7 @@
 
 from packaging.version import Version
 
-from builder.model.base import Release
-from builder.model.job import Job
+from builder.model import Job, Release
 from builder.store.database import Database
 from builder.store.decisions import Decisions, Removal
 from builder.store.wheels import Wheel

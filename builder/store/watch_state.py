@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 
-from builder.model.base import Model
+from builder.model import Model
 from builder.store.database import Database, decoding
 
 
@@ -37,16 +37,12 @@ class WatchState:
 
     def saw(self, name: str, serial: int | None, baseline: Iterable[str] | None) -> None:
         """Note a look at a project. Its first baseline stands for good."""
+        versions = None if baseline is None else json.dumps(sorted(baseline))
         self._db.run(
             "INSERT INTO projects (name, serial, baseline, checked) VALUES (?1, ?2, ?3, ?4)"
             " ON CONFLICT DO UPDATE SET serial = coalesce(?2, serial),"
             " baseline = coalesce(baseline, ?3), checked = ?4",
-            *(
-                name,
-                serial,
-                None if baseline is None else json.dumps(sorted(baseline)),
-                time.time(),
-            ),
+            *(name, serial, versions, time.time()),
         )
 
     def forget_serials(self) -> None:

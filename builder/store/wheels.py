@@ -13,9 +13,9 @@ from packaging.version import Version
 from pydantic import Json
 
 from builder import files
-from builder.model.base import FileName, Model, Name, Release, Sha256, TargetName, VersionText
-from builder.model.causes import Tested
-from builder.model.record import RECORD_SUFFIX, Record
+from builder.model import Model, Record, Release, Tested
+from builder.model.fields import FileName, Name, Sha256, TargetName, VersionText
+from builder.model.record import RECORD_SUFFIX
 from builder.resolve.metadata import wheel_metadata
 from builder.store.database import Database, Private, visible_rows
 from builder.store.decisions import Decisions

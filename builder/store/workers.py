@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 
-from builder.model.base import Model
+from builder.model import Model
 from builder.store.database import Database, decoding
 from builder.store.queue import Queue
 

@@ -16,9 +16,7 @@ from builder import files
 from builder.config import Settings
 from builder.errors import MachineError, NotFound, Refusal, UpstreamError
 from builder.keys import key_of
-from builder.model.artifacts import Deb
-from builder.model.causes import Cause
-from builder.model.target import Target
+from builder.model import Cause, Deb, Target
 from builder.text import one_line, redact
 from builder.upstream import mirrors
 from builder.upstream.cache import Cache
@@ -118,9 +116,8 @@ class Archive:
             return False
         with contextlib.suppress(UpstreamError):  # an outage is no move
             release = f"dists/{self.suite}/Release"
-            if not self._http.exists(self.mirror + release) and self._http.exists(
-                archive + release
-            ):
+            exists = self._http.exists
+            if not exists(self.mirror + release) and exists(archive + release):
                 files.write(self._root / "archived", "")
                 return True
         return False
@@ -281,12 +278,8 @@ class Archive:
         url, filename, _, digest = line.split()
         name, version, _ = unquote(filename).split("_")
         path = url.strip("'")
-        return {
-            "name": name,
-            "version": version,
-            "path": unquote(path[path.rindex("/pool/") + 1 :]),
-            "sha256": digest.removeprefix("SHA256:"),
-        }
+        path, sha256 = unquote(path[path.rindex("/pool/") + 1 :]), digest.removeprefix("SHA256:")
+        return {"name": name, "version": version, "path": path, "sha256": sha256}
 
     def _apt(self, *arguments: str, tool: str = "apt-get") -> subprocess.CompletedProcess[str]:
         keyring = self._settings.debian_keyring

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from builder.errors import Refusal, UpstreamError
 from builder.keys import key_of
-from builder.model.architecture import Architecture
+from builder.model import Architecture
 from builder.upstream.apt import Archive
 from builder.upstream.cache import Cache
 
@@ -59,10 +59,8 @@ class ContentsIndex:
         elsewhere: dict[str, str] = {}
         for spelling in spellings:
             for path, package in self._query("name", posixpath.basename(spelling).lower()):
-                exact = kind not in ("header", "program")
-                if (path.lower() if exact else path).endswith(
-                    "/" + (spelling.lower() if exact else spelling)
-                ):
+                fold = str if kind in ("header", "program") else str.lower
+                if fold(path).endswith(fold(f"/{spelling}")):
                     folder = path[: -len(spelling) - 1]
                     is_copy = _BUNDLED.search(folder)
                     if folder in self._default_path[kind] or kind == "cmake":
@@ -95,9 +93,7 @@ class ContentsIndex:
                 return [(package, "")]
         guesses = [("pkg-config", bare), ("pkg-config", f"lib{bare}"), ("library", bare)]
         for kind, name in [*guesses, ("header", f"{bare}.h"), ("program", word)]:
-            if found := [
-                pair for pair in self.find(kind, name) if kind == "library" or not pair[1]
-            ]:
+            if found := [one for one in self.find(kind, name) if kind == "library" or not one[1]]:
                 return found
         return []
 

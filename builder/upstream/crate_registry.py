@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from builder.errors import NotFound, Refusal, UpstreamError
-from builder.model.artifacts import Crate
-from builder.model.causes import Cause
+from builder.model import Cause, Crate
 from builder.text import redact
 from builder.upstream.http import Http
 
@@ -25,10 +24,8 @@ def locked_crates(lockfiles: Iterable[str]) -> tuple[Crate, ...]:
             for entry in data.get("package", []):
                 name, version, source = entry["name"], entry["version"], entry.get("source", "")
                 if source.startswith("registry+") and source.endswith(".io-index"):
-                    old_style = data.get("metadata", {}).get(
-                        f"checksum {name} {version} ({source})"
-                    )
-                    digest = entry.get("checksum", old_style)
+                    old_key = f"checksum {name} {version} ({source})"
+                    digest = entry.get("checksum", data.get("metadata", {}).get(old_key))
                     found[name, version] = Crate(name=name, version=version, sha256=digest)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise Refusal(Cause.BAD_SDIST, "Its Cargo.lock is malformed or lacks checksums.") from None
@@ -69,9 +66,7 @@ class Registry:
 
     def download(self, crate: Crate) -> Path:
         name, prefix = crate.name, _prefix(crate.name)
-        url = (
-            self.template if "{" in self.template else self.template + "/{crate}/{version}/download"
-        )
+        url = self.template + ("" if "{" in self.template else "/{crate}/{version}/download")
         for marker, value in {
             "crate": name,
             "version": crate.version,

@@ -1,15 +1,16 @@
 """Debian's mirrors: the package lists and the Contents index of each suite, kept current."""
 
+import json
 import math
 import threading
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 from builder.config import Settings
 from builder.errors import NotFound, UpstreamError
-from builder.model.artifacts import Deb
-from builder.model.target import Target
-from builder.upstream import mirrors, snapshot
+from builder.model import Deb, Target
+from builder.upstream import mirrors
 from builder.upstream.apt import Archive
 from builder.upstream.cache import Cache
 from builder.upstream.contents_index import ContentsIndex
@@ -67,8 +68,17 @@ class Debian:
         return f"Debian's mirror has no security updates for {archive.suite} on {archive.arch}"
 
     def from_snapshot(self, deb: Deb) -> Path:
-        """Fetch a package that the mirrors have dropped."""
+        """Fetch a package that the mirrors have dropped from Debian's snapshot service."""
         service = mirrors.snapshot_service(self._settings)
         if service is None:
             raise NotFound("No snapshot service is known.", "Set debian_snapshot.")
-        return snapshot.download(self._http, service, deb)
+        architecture = deb.path.removesuffix(".deb").rpartition("_")[2]
+        url = f"{service}mr/binary/{deb.name}/{quote(deb.version, safe='')}/binfiles"
+        try:  # it keeps each file by its SHA-1
+            listed = json.loads(self._http.get(url, 1 << 20))["result"]
+            sha1 = next(str(one["hash"]) for one in listed if one["architecture"] == architecture)
+        except (ValueError, KeyError, TypeError):
+            raise UpstreamError(f"The snapshot service gave no list for {deb.name}.") from None
+        except StopIteration:
+            raise NotFound(f"The snapshot service has no {deb.name} {deb.version}.") from None
+        return self._http.download(f"{service}file/{quote(sha1, safe='')}", {"sha256": deb.sha256})

@@ -267,10 +267,8 @@ def netrc_login(url: str) -> Login | None:
 
 def _same_server(before: httpx.URL, after: httpx.URL) -> bool:
     """Whether a redirect keeps its origin, or only moves it from HTTP to HTTPS."""
-    return (after.host, after.port) == (before.host, before.port) and after.scheme in (
-        before.scheme,
-        "https",
-    )
+    is_as_safe = after.scheme in (before.scheme, "https")
+    return is_as_safe and (after.host, after.port) == (before.host, before.port)
 
 
 def _retry_after(value: str) -> float:

@@ -89,12 +89,8 @@ def _compare(text: str, snapshot: bytes | None, pattern: re.Pattern[str] | None)
         marks.append(mark)
         if snapshot is not None and mark not in old:
             changed.append((name, serial, crc))
-        if (
-            pattern
-            and pattern.match(normal := canonicalize_name(name))
-            and _VALID.fullmatch(normal)
-        ):
-            listing.matching.append(normal)
+        if pattern and pattern.match(plain := canonicalize_name(name)) and _VALID.fullmatch(plain):
+            listing.matching.append(plain)
         return None
 
     if text[:100].lstrip().startswith("{"):

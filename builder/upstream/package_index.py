@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 from builder import files
 from builder.config import Settings
 from builder.errors import NotFound, UpstreamError, UsageError
-from builder.model.artifacts import Artifact
-from builder.model.indexes import NOWHERE, UPSTREAM, Indexes
+from builder.model import Artifact, Indexes
+from builder.model.indexes import NOWHERE, UPSTREAM
 from builder.text import redact
 from builder.upstream import pages
 from builder.upstream.cache import Cache
@@ -69,11 +69,12 @@ class PackageIndex:
         settings: Settings,
         http: Http,
         cache: Cache,
-        known: KnownProjects,
+        known: KnownProjects | None = None,
         local: Iterable[File] = (),
     ) -> None:
         """`local` yields the sdists that the command has so far, which hide upstream's."""
-        self._settings, self._http, self._cache, self._known = settings, http, cache, known
+        self._settings, self._http, self.cache = settings, http, cache
+        self._known = known or KnownProjects()
         self._reader = PageReader(http, cache)
         self.local = local
         private = settings.private.index_url
@@ -186,9 +187,8 @@ class PackageIndex:
             # The default index may only be a mirror of upstream.
             others = self.following(self.indexes.replace(default=UPSTREAM))
             found = self._from_private(name, (), fresh, False) or others._from_named(name, fresh)
-            return (
-                found if found and found.files else Project(name, (), private=True, remark=remark)
-            )
+            nothing = Project(name, (), private=True, remark=remark)
+            return found if found and found.files else nothing
         return self._from_own_index(index, name, fresh, same_origin=False)
 
     def _is_elsewhere(self, listed: Project, fresh: bool) -> bool:
@@ -204,15 +204,10 @@ class PackageIndex:
     ) -> Project | None:
         """Look among the local sdists and in `[private]`. None if the name is in neither."""
         own, found = self._known.private_files(name), Project(name, (), private=True)
-        if self.private_url:
+        if url := self.private_url:
             # If the private index is down this raises: the name might be one of its own.
             found = self._reader.from_index(
-                self.private_url,
-                name,
-                private=True,
-                same_origin=True,
-                fresh=fresh,
-                optional=optional,
+                url, name, private=True, same_origin=True, fresh=fresh, optional=optional
             )
             if (found.files or found.quarantined) and own is None:
                 self._known.mark_private(name)
@@ -277,10 +272,10 @@ class PackageIndex:
         if path := local_path(file.url):
             if not path.is_file():
                 raise NotFound(f"There is no file {path}.", "Check the path.")
-            return self._cache.put(files.chunks(path), file.hashes, str(path))
+            return self.cache.put(files.chunks(path), file.hashes, str(path))
         if file.url:
             return self._http.download(file.url, file.hashes)
-        if path := self._cache.find(file.hashes["sha256"]):
+        if path := self.cache.find(file.hashes["sha256"]):
             return path
         raise NotFound(f"The local file {file.filename} is gone.", "Supply it again.")
 
@@ -308,7 +303,7 @@ class PackageIndex:
 
     def locate(self, artifact: Artifact, *, or_default: bool = False) -> Path:
         """Fetch a locked file. `or_default` allows PyPI when upstream is a partial index."""
-        if path := self._cache.find(artifact.sha256):
+        if path := self.cache.find(artifact.sha256):
             return path
         name, listed = artifact.name, list[File]()
         if not artifact.private:

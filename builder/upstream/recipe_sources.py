@@ -9,7 +9,8 @@ import httpx
 from builder.config import Settings
 from builder.errors import HashMismatch, NotFound, UpstreamError
 from builder.keys import key_of
-from builder.model.download import DEBIAN, Download
+from builder.model import Download
+from builder.model.download import DEBIAN
 from builder.text import redact
 from builder.upstream import git
 from builder.upstream.cache import Cache

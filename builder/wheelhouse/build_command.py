@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from builder.jobs.services import Services
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements
 from builder.resolve.named_indexes import indexes_for
-from builder.store.built_so_far import BuiltSoFar
+from builder.store import BuiltSoFar
 from builder.wheelhouse.dry_run import MetadataAsker, PlannedStep, plan_steps
 from builder.wheelhouse.fill import Downloader, Filled, fill_wheelhouse
 from builder.wheelhouse.folder import Wheelhouse
@@ -30,18 +30,24 @@ class BuildCommand:
     ) -> list[Line]:
         """List all that is built whether or not upstream has a wheel, the command line's first."""
         s, names = self._all, self._all.settings.targets
-        given = [s.local_sdists.add(path) for path in (*listed.sdists, *listed.supplied_sdists)]
+        maker = SdistMaker(
+            s.settings,
+            s.coordinator,
+            self.request,
+            self._built,
+            s.recipes,
+            s.cache,
+            s.sources,
+            warn,
+        )
+        own = OwnSdists(listed, maker, s.local_sdists, s.index, s.settings.limits.disk)
+        given = [own.add(path) for path in (*listed.sdists, *listed.supplied_sdists)]
         for scope, name in itertools.product(listed.scopes, names):
             scope.check(s.targets.get(name))
         sdists = [
             Line(Requirement(f"{file.name}=={file.version}"), "an sdist")
             for file in given[: len(listed.sdists)]
         ]
-        maker = SdistMaker(
-            *(s.settings, s.pipeline, self.request, self._built, s.recipes, s.cache, s.process),
-            *(s.observer, s.sources.allows, warn),
-        )
-        own = OwnSdists(listed, maker, s.local_sdists, s.index, s.cache, s.settings.limits.disk)
         projects = own.lines(lambda: map(s.targets.get, names))
         listed.barred -= {line.requirement.name for line in specs}
         return sorted([*specs, *sdists, *projects], key=lambda line: line.origin != COMMAND_LINE)
@@ -49,13 +55,11 @@ class BuildCommand:
     def for_target(self, wanted: Wanted, name: str) -> TargetBuild:
         s = self._all
         index = s.index.following(indexes_for(wanted.listed, s.index, map(s.targets.get, [name])))
-        return TargetBuild(wanted, name, index, s.targets, s.cache, s.store, self.request)
+        return TargetBuild(wanted, name, index, s.targets, s.store, self.request)
 
     def dry_run(self, build: TargetBuild) -> list[PlannedStep]:
         s = self._all
-        asker = MetadataAsker(
-            s.pipeline, self._built, s.recipes, s.targets, s.cache, s.process, s.coordinator
-        )
+        asker = MetadataAsker(s.coordinator, self._built, s.recipes, s.targets, s.cache)
         return plan_steps(build, self.request, s.pipeline, asker)
 
     def fill(self, house: Wheelhouse, build: TargetBuild) -> Filled:

@@ -8,19 +8,16 @@ from builder.errors import Refusal
 from builder.jobs.coordinator import Coordinator
 from builder.jobs.request import BuildRequest
 from builder.keys import key_of
-from builder.model.base import Model
-from builder.model.job import Job
-from builder.pipeline.assembly import Pipeline, Workspace
+from builder.model import Job, Model
+from builder.pipeline.assembly import Pipeline
+from builder.pipeline.job import run_side_job
 from builder.pipeline.plan.recipes import Recipes
-from builder.pipeline.side_jobs import make_metadata
 from builder.resolve import metadata
 from builder.resolve.built_wheels import Built
 from builder.resolve.metadata import Metadata
 from builder.resolve.runtime_resolver import Action
-from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.targets import Targets
-from builder.upstream.cache import Cache
-from builder.upstream.pages import File
+from builder.sandbox import Targets
+from builder.upstream import Cache, File
 from builder.wheelhouse.target_build import TargetBuild
 
 
@@ -35,13 +32,11 @@ class PlannedStep(Model):
 
 @dataclass(frozen=True)
 class MetadataAsker:
-    pipeline: Pipeline
+    coordinator: Coordinator
     built: Built
     recipes: Recipes
     targets: Targets
     cache: Cache
-    process: ProcessLock
-    coordinator: Coordinator
 
     def ask(self, file: File, job: Job) -> Metadata | None:
         """Ask an sdist's backend for its metadata. None if even that needs a build first."""
@@ -49,10 +44,10 @@ class MetadataAsker:
         key = key_of(file.hashes, self.targets.get(job.target).key, recipe.key)
         if data := self.cache.recall(key) if file.hashes else None:
             return metadata.parse(data)
-        with self.coordinator.reporting(job) as progress, self.process.scratch() as scratch:
-            workspace = Workspace(scratch / "log", scratch, progress)
+        pipeline = self.coordinator.pipeline
+        with self.coordinator.workspace(job) as workspace:
             with contextlib.suppress(Refusal):  # its build will say what is wrong with it
-                make_metadata(job, self.pipeline.source(job), self.pipeline, self.built, workspace)
+                run_side_job(job, pipeline.source(job), pipeline, self.built, workspace)
             if not workspace.output.exists():
                 return None
             with workspace.output.open("rb") as stream:

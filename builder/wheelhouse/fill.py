@@ -7,24 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder.errors import BuilderError, MachineError, Refusal, UsageError
-from builder.model.causes import Cause, Status, Tested
-from builder.model.job import Job
-from builder.model.result import Result
-from builder.model.verdict import Verdict
+from builder.model import Cause, Job, Result, Status, Tested, Verdict
 from builder.pipeline.plan.source import Source
 from builder.pipeline.test.tester import SOURCE
 from builder.threads import in_parallel
-from builder.upstream.contents_index import ContentsIndex
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
-from builder.wheelhouse.folder import (
-    APT_LIST,
-    HouseWheel,
-    Wheelhouse,
-    apt_packages,
-    install_command,
-    meets_requirements,
-)
+from builder.upstream import ContentsIndex, File, PackageIndex
+from builder.wheelhouse import folder
+from builder.wheelhouse.folder import HouseWheel, Wheelhouse, meets_requirements
 from builder.wheelhouse.install_test import InstallTest, SmokeTest
 from builder.wheelhouse.target_build import TargetBuild
 from builder.wheels.libraries import system_packages
@@ -105,8 +94,12 @@ def fill_wheelhouse(
     house.write(wheels, missing, no_deps=no_deps, tested=passed)
     if unmet:
         log.warning("warning: under a 64-bit kernel it installs only with --no-deps: %s", unmet)
-    commands = [f"xargs -r sudo apt-get install -y < {APT_LIST}"] if apt_packages(wheels) else []
-    commands.append(install_command(no_deps=no_deps))
+    commands = (
+        [f"xargs -r sudo apt-get install -y < {folder.APT_LIST}"]
+        if folder.apt_packages(wheels)
+        else []
+    )
+    commands.append(folder.install_command(no_deps=no_deps))
     return Filled([*_placed(results, wheels, house), *own], problem, commands)
 
 

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import DamagedData, UsageError
-from builder.model.target import Target
+from builder.model import Target
 from builder.resolve import metadata
 
 FORMAT = 1

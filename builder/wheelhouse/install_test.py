@@ -9,20 +9,17 @@ from builder.config import Settings
 from builder.diagnose.scan import scan_log
 from builder.errors import Refusal
 from builder.keys import key_of
-from builder.model.causes import Cause
-from builder.model.target import Target
+from builder.model import Cause, Target
 from builder.pipeline.assembly import Pipeline, Progress
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.source import Source
 from builder.pipeline.test.tester import command_args, command_failure
 from builder.resolve import metadata
-from builder.sandbox.process_lock import ProcessLock
+from builder.sandbox import ProcessLock, Reply, Script, Targets
 from builder.sandbox.replies import Milestone
 from builder.sandbox.script_args import InstallArgs
-from builder.sandbox.scripts import Reply, Script
-from builder.sandbox.targets import Targets
 from builder.text import one_line
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 from builder.wheelhouse.folder import HouseWheel, apt_packages, pins_text
 
 

@@ -9,15 +9,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from builder.errors import Refusal, UsageError
-from builder.model.target import Target
+from builder.model import Target
 from builder.resolve import metadata, sdist
 from builder.resolve.formats import tool_sources
 from builder.resolve.lines import GitRevision, Line, OwnProject, Requirements
-from builder.resolve.local_sdists import LocalSdists
 from builder.resolve.named_indexes import indexes_for
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 from builder.wheelhouse.sdist_maker import SdistMaker
 
 
@@ -25,11 +22,17 @@ from builder.wheelhouse.sdist_maker import SdistMaker
 class OwnSdists:
     listed: Requirements
     maker: SdistMaker
-    local: LocalSdists
+    local: list[File]  # which `index` offers
     index: PackageIndex
-    cache: Cache
     max_size: int
     _made: dict[Path | GitRevision, File] = field(default_factory=dict)
+
+    def add(self, path: Path) -> File:
+        """Have the index offer a local sdist."""
+        file = sdist.local_file(path, self.index.cache, self.max_size)
+        if file not in self.local:
+            self.local.append(file)
+        return file
 
     def lines(self, targets: Callable[[], Iterable[Target]]) -> list[Line]:
         """Make the sdist of each project that a target wants, and a line to build it."""
@@ -51,7 +54,7 @@ class OwnSdists:
         """Hold a folder's lock against its sdist, which also has what only its backend knows."""
         if project.lock and isinstance(project.place, Path):
             with contextlib.suppress(Refusal):  # its build will say what is wrong with it
-                stated = metadata.of_file(file, self.index, self.cache).requires
+                stated = metadata.of_file(file, self.index).requires
                 required = (one.name for one in stated if target.applies(one.marker))
                 project.lock.check_requirements(file.name, required)
 
@@ -65,7 +68,7 @@ class OwnSdists:
     def _sdist(self, project: OwnProject, target: Target) -> File:
         if project.place not in self._made:
             indexes = self.index.following(indexes_for(self.listed, self.index, [target])).indexes
-            self._made[project.place] = self.local.add(self.maker.make(project, target, indexes))
+            self._made[project.place] = self.add(self.maker.make(project, target, indexes))
         file = self._made[project.place]
         if any(other.name == file.name and other != file for other in self.local):
             detail = f"{file.name} is given twice, the second time by {project.origin}."

@@ -1,7 +1,6 @@
 """Makes an sdist of a folder or a git revision, in the sandbox."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,27 +12,20 @@ from packaging.utils import canonicalize_name
 from builder import files
 from builder.config import Settings
 from builder.errors import BuilderError, MachineError, Refusal, UsageError
-from builder.jobs.observer import Observer
+from builder.jobs.coordinator import Coordinator
 from builder.jobs.request import BuildRequest
 from builder.keys import key_of
-from builder.model.artifacts import Artifact
-from builder.model.causes import Cause, Status
-from builder.model.indexes import Indexes
-from builder.model.job import Needs, SdistJob
-from builder.model.result import Result
-from builder.model.target import Target
-from builder.model.verdict import Verdict
-from builder.pipeline.assembly import Pipeline, Workspace
+from builder.model import Artifact, Cause, Indexes, Needs, Result, SdistJob, Status, Target, Verdict
+from builder.pipeline.assembly import Workspace
+from builder.pipeline.job import run_side_job
 from builder.pipeline.plan.recipes import Recipes
 from builder.pipeline.plan.source import Source
-from builder.pipeline.side_jobs import make_sdist
 from builder.resolve import own_projects, sdist
 from builder.resolve.built_wheels import Built
 from builder.resolve.formats import project_tables
 from builder.resolve.lines import GitRevision, OwnProject
-from builder.sandbox.process_lock import ProcessLock
 from builder.text import redact
-from builder.upstream.cache import Cache
+from builder.upstream import Cache, Sources
 from builder.upstream.clone import clone
 from builder.wheelhouse.checkout import TOP, Checkout
 
@@ -51,20 +43,18 @@ class NoSdist(BuilderError):
 @dataclass(frozen=True)
 class SdistMaker:
     settings: Settings
-    pipeline: Pipeline
+    coordinator: Coordinator
     request: BuildRequest  # builds what a backend needs
     built: Built
     recipes: Recipes
     cache: Cache
-    process: ProcessLock
-    observer: Observer
-    allows: Callable[[str], bool]  # whether a submodule may come from an address
+    sources: Sources  # says whether a submodule may come from an address
     warn: Callable[[str], None]
 
     def make(self, project: OwnProject, target: Target, indexes: Indexes) -> Path:
         """Return the project's sdist, in the cache. Raises NoSdist."""
         place = project.place
-        with self.process.scratch() as scratch:
+        with self.coordinator.process.scratch() as scratch:
 
             def of_folder(folder: Path) -> Path:
                 return self._from_folder(project, folder, target, indexes, scratch)
@@ -73,7 +63,7 @@ class SdistMaker:
                 return of_folder(place)
 
             def of_clone() -> Path:
-                self.observer.show(target.name, f"cloning {redact(place.url)}")
+                self.coordinator.observer.show(target.name, f"cloning {redact(place.url)}")
                 return of_folder(self._clone(place, files.make_dirs(scratch / "clone")))
 
             if re.fullmatch("[0-9a-f]{40}", place.revision or ""):  # it cannot move
@@ -81,7 +71,7 @@ class SdistMaker:
             return of_clone()
 
     def _clone(self, place: GitRevision, folder: Path) -> Path:
-        clone(place.url, place.revision, folder, self.settings, self.allows)
+        clone(place.url, place.revision, folder, self.settings, self.sources.allows)
         inner = (folder / place.subdirectory).resolve()
         if not (inner.is_relative_to(folder.resolve()) and own_projects.is_project(inner)):
             raise UsageError(
@@ -132,25 +122,24 @@ class SdistMaker:
 
     def _run(self, job: SdistJob, checkout: Checkout, scratch: Path) -> Path:
         files.remove(log := self.settings.data_dir / "logs" / job.target / job.name / "sdist.log")
-        workspace = Workspace(log, scratch, functools.partial(self.observer.show, str(job)))
         packed = self.cache.add(scratch / "checkout.tar")
         try:
             source = _source(job.name, checkout, packed, self.settings.limits.disk)
-            verdict = self._until_done(job, source, workspace)
+            with self.coordinator.workspace(job, log) as workspace:
+                verdict = self._until_done(job, source, workspace)
+                if verdict.status == Status.BUILT:
+                    return self.cache.add(workspace.output)
         except (Refusal, MachineError) as error:
             verdict = Verdict.of(error)
         finally:
-            self.observer.hide(str(job))
             self.cache.forget(packed.name)
-        if verdict.status != Status.BUILT:
-            verdict = verdict.replace(detail=f"Its sdist could not be made. {verdict.detail}")
-            result = Result.without_build(job.name, None, job.target, verdict)
-            raise NoSdist(result.replace(log=log if log.exists() else None))
-        return self.cache.add(workspace.output)
+        verdict = verdict.replace(detail=f"Its sdist could not be made. {verdict.detail}")
+        result = Result.without_build(job.name, None, job.target, verdict)
+        raise NoSdist(result.replace(log=log if log.exists() else None))
 
     def _until_done(self, job: SdistJob, source: Source, workspace: Workspace) -> Verdict:
         for _ in range(MAX_ROUNDS):
-            result = make_sdist(job, source, self.pipeline, self.built, workspace)
+            result = run_side_job(job, source, self.coordinator.pipeline, self.built, workspace)
             if not isinstance(result, Needs):
                 return result
             self.request.build(result.jobs)

@@ -13,23 +13,16 @@ from packaging.requirements import Requirement
 from builder.errors import Refusal, UsageError
 from builder.jobs.choice import job_for_spec
 from builder.jobs.request import BuildRequest
-from builder.model.base import Release
-from builder.model.causes import Cause, Status
-from builder.model.job import Job, WheelTests
-from builder.model.result import Result
-from builder.model.verdict import Verdict
+from builder.model import Cause, Job, Release, Result, Status, Verdict, WheelTests
 from builder.pipeline.plan.source import job_for
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import COMMAND_LINE, Line, Requirements
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Unresolvable
 from builder.resolve.runtime_resolver import Action, Resolution, RuntimeDependency, RuntimeResolver
-from builder.sandbox.targets import Targets
-from builder.store.built_so_far import BuiltSoFar
-from builder.store.store import Store
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.sandbox import Targets
+from builder.store import BuiltSoFar, Store
+from builder.upstream import File, PackageIndex
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,6 @@ class TargetBuild:
     target: str
     index: PackageIndex  # which follows the user's sources
     targets: Targets
-    cache: Cache
     store: Store
     request: BuildRequest
 
@@ -106,7 +98,6 @@ class TargetBuild:
             return
         resolver = RuntimeResolver(
             self.index,
-            self.cache,
             self._built,
             self.targets.get(self.target),
             with_deps=wanted.with_deps,
@@ -154,26 +145,17 @@ class TargetBuild:
             )
         asked = self._asked_extras()
         for number, job in enumerate(jobs):
-            own = (
-                tests.replace(extras=asked[job.name])
-                if job.name in asked
-                else tests.for_dependency()
-            )
+            extras = asked.get(job.name)
+            own = tests.for_dependency() if extras is None else tests.replace(extras=extras)
             is_locked = tests.may_build and job.name in self.wanted.locked
             jobs[number] = job.replace(tests=own.replace(locked=is_locked))
         return jobs
 
     def test_requirements(self, versions: Mapping[str, str]) -> "TargetBuild":
         """Resolve and build what the test command needs, beside these versions of projects."""
-        listed = Requirements(
-            lines=[
-                Line(Requirement(text), "--test-requires") for text in self.wanted.tests.requires
-            ],
-            constraints=[
-                Line(Requirement(f"{n}=={v}"), "the wheelhouse") for n, v in versions.items()
-            ],
-        )
-        wanted = Wanted([], listed, WheelTests(with_deps=True))
+        lines = [Line(Requirement(text), "--test-requires") for text in self.wanted.tests.requires]
+        pins = [Line(Requirement(f"{n}=={v}"), "the wheelhouse") for n, v in versions.items()]
+        wanted = Wanted([], Requirements(lines, constraints=pins), WheelTests(with_deps=True))
         tools = dataclasses.replace(self, wanted=wanted)
         build_all(self.request, [tools])
         return tools

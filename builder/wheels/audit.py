@@ -20,9 +20,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from builder.errors import Refusal
-from builder.model.architecture import Architecture
-from builder.model.causes import Cause
-from builder.model.target import Target
+from builder.model import Architecture, Cause, Target
 from builder.text import size
 from builder.wheels import elf
 from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
@@ -36,6 +34,7 @@ MAX_TEXT = 16 << 20
 _IMPORT = re.compile(
     rb"^[ \t]*(?:from|import)[ \t]+(?!__future__|pkgutil|pkg_resources|importlib)", re.M
 )
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _STRONG_HASHES = ("sha256=", "sha384=", "sha512=")
 # Short names must stand alone: libSDL2 is not for BSD, nor libmatrix64 for x64.
 _OTHER_PLATFORM = re.compile(
@@ -65,15 +64,7 @@ def audit(
                 _read_members(wheel, contents, target.architecture)
                 problems += _check_dist_info(wheel, contents, name, version, target)
                 problems += _check_elves(contents, target.architecture)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        ValueError,
-        csv.Error,
-        InvalidRecordEntry,
-    ) as error:
+    except (*_UNREADABLE, csv.Error, InvalidRecordEntry) as error:
         problems.append(f"it is not a readable wheel ({error})")
     inside = contents.dist_info + "/"
     if contents.dist_info and all(member.startswith(inside) for member in contents.files):
@@ -94,7 +85,7 @@ def audit(
 def read_members(path: Path, architecture: Architecture) -> WheelContents:
     """Hash a wheel's members without judging it. One that is not safe to read has none."""
     contents = WheelContents()
-    with contextlib.suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
+    with contextlib.suppress(*_UNREADABLE):
         _check_directory_size(path)
         with zipfile.ZipFile(path) as wheel:
             if not _check_members(wheel.infolist(), path.stat().st_size):
@@ -113,10 +104,8 @@ def _check_directory_size(path: Path) -> None:
 
 def _same_release(claimed: tuple[object, object], name: str, version: str) -> bool:
     try:
-        return (canonicalize_name(str(claimed[0])), Version(str(claimed[1]))) == (
-            name,
-            Version(version),
-        )
+        stated = canonicalize_name(str(claimed[0])), Version(str(claimed[1]))
+        return stated == (name, Version(version))
     except ValueError:
         return False
 
@@ -229,9 +218,8 @@ def _check_record(wheel: zipfile.ZipFile, contents: WheelContents, record: str) 
             continue
         entry = RecordEntry.from_elements(path, stated.rstrip("="), length)
         with wheel.open(path) as file:
-            if not (
-                stated.startswith(_STRONG_HASHES) and entry.validate_stream(cast(BinaryIO, file))
-            ):
+            is_strong = stated.startswith(_STRONG_HASHES)
+            if not (is_strong and entry.validate_stream(cast(BinaryIO, file))):
                 problems.append(f"RECORD is wrong about {path!r}")
     return problems
 

@@ -1,7 +1,6 @@
 """Says how a rebuilt wheel differs from a record, which needs no copy of the original."""
 
-from builder.model.base import Model
-from builder.model.record import Record
+from builder.model import Model, Record
 from builder.wheels.contents import WheelContents
 
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import IO
 
-from builder.model.architecture import Architecture
+from builder.model import Architecture
 
 MAGIC = b"\x7fELF"
 MAX_SECTIONS = 10_000

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from builder.upstream.contents_index import ContentsIndex
+from builder.upstream import ContentsIndex
 from builder.wheels import elf
 
 _ALWAYS_THERE = re.compile(r"(ld-linux-\w+|lib(anl|c|dl|gcc_s|m|pthread|resolv|rt|util))\.so\.\d+")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from builder.model.target import Target
+from builder.model import Target
 from builder.sandbox.script_args import ImportItem
 from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
 

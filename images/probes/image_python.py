@@ -9,7 +9,7 @@ from images import wire
 def main(args: None) -> None:
     flags = f" with the ABI flags {sys.abiflags}," if sys.abiflags else ""
     wire.send(
-        "image-python",
+        "ImagePython",
         implementation=sys.implementation.name + flags,
         path=os.path.realpath(sys.executable),  # out of any virtual environment
         version=sys.version_info[:3],

@@ -22,4 +22,4 @@ def main(args: None) -> None:
         (importlib.machinery.EXTENSION_SUFFIXES, _imp.extension_suffixes(), modules),
         zlib.compress(sys.version.encode() * 99),
     )
-    wire.send("python-facts", is_native="_builder_native" in sys.modules, facts=repr(facts))
+    wire.send("PythonFacts", is_native="_builder_native" in sys.modules, facts=repr(facts))

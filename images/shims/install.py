@@ -7,14 +7,10 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 
+from images import wire
 from images.wire import ROOT
-
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from builder.sandbox.script_args import ShimArgs
 
 HERE = os.path.dirname(__file__)
 _WITHOUT_FLAGS = """#!/bin/sh
@@ -32,7 +28,7 @@ def script(path: str, text: str) -> None:
     os.chmod(path, 0o755)
 
 
-def install(args: ShimArgs, compile_cache: str = "") -> None:
+def install(args: wire.ShimArgs, compile_cache: str = "") -> None:
     # Under this suffix only the target's own GCC version finds them.
     suffix = f"{args['triplet']}/{args['gcc']}"
     directory = f"{ROOT}/cc/{suffix}"
@@ -74,7 +70,7 @@ def install_cross_rust(triple: str) -> None:
         os.symlink(f"{HERE}/rust.sh", f"{ROOT}/{path}")
 
 
-def reinstall(args: ShimArgs, **settings: str) -> None:
+def reinstall(args: wire.ShimArgs, **settings: str) -> None:
     """Start afresh with some settings changed, as the probes do."""
     shutil.rmtree(ROOT, ignore_errors=True)
     os.makedirs(f"{ROOT}/bin")

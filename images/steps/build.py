@@ -20,10 +20,6 @@ from images.support import compile_cache, forks, source_tree, vendored_crates
 from images.support.children import check, run
 from images.wire import ROOT
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import BuildArgs
-
 PYTHON = "/env/bin/python"
 # Temporary names can end up in a wheel, so this number must never change.
 FIRST_TEMPORARY_NAME = 0x52E3A79D
@@ -52,10 +48,10 @@ def limits_met() -> None:
         for name in names:
             with contextlib.suppress(OSError), open(f"/sys/fs/cgroup/{name}") as file:
                 if re.search(rf"^{key} [1-9]", file.read(), re.M):
-                    wire.send("limit", cause=cause)
+                    wire.send("LimitMet", cause=cause)
     disk = os.statvfs("/tmp")
     if disk.f_bavail == 0 or (disk.f_files and disk.f_favail == 0):
-        wire.send("limit", cause="disk-limit")
+        wire.send("LimitMet", cause="disk-limit")
 
 
 def listen_for_native_python() -> None:
@@ -64,13 +60,13 @@ def listen_for_native_python() -> None:
     def tell(*_: object) -> None:
         compile_cache.send()
         with open("/tmp/emulation-reason") as file:
-            wire.send("needs-emulation", tool="Python", reason=file.read(200))
+            wire.send("NeedsEmulation", tool="Python", reason=file.read(200))
 
     signal.signal(signal.SIGUSR1, tell)
     os.symlink(str(os.getpid()), "/tmp/emulation-listener")
 
 
-def look_for_processor_queries(args: BuildArgs) -> None:
+def look_for_processor_queries(args: wire.BuildArgs) -> None:
     """Have the host start again without any native tool that is asked about the processor."""
     for tool, query in args["processor_queries"].items():
         for directory, _, names in os.walk("."):
@@ -79,10 +75,10 @@ def look_for_processor_queries(args: BuildArgs) -> None:
                 with contextlib.suppress(OSError), open(path, errors="replace") as file:
                     if re.search(query["text"], file.read()):
                         reason = f"{path} asks it about the machine"
-                        wire.send("needs-emulation", tool=tool, reason=reason)
+                        wire.send("NeedsEmulation", tool=tool, reason=reason)
 
 
-def backend(args: BuildArgs) -> Any:
+def backend(args: wire.BuildArgs) -> Any:
     """Import the project's build backend."""
     sys.path[:0] = [os.path.abspath(path) for path in args["backend_path"]]
     sys.argv[:] = ["setup.py"]
@@ -93,7 +89,7 @@ def backend(args: BuildArgs) -> Any:
     return found
 
 
-def ask_requirements(args: BuildArgs) -> None:
+def ask_requirements(args: wire.BuildArgs) -> None:
     kind = "sdist" if args["product"] == "sdist" else "wheel"
     hook = getattr(backend(args), f"get_requires_for_build_{kind}", None)
     requires = [str(item) for item in hook(args["config_settings"] or None)] if hook else []
@@ -101,7 +97,7 @@ def ask_requirements(args: BuildArgs) -> None:
         json.dump(requires, file)
 
 
-def ask_metadata(args: BuildArgs) -> None:
+def ask_metadata(args: wire.BuildArgs) -> None:
     """Have the backend write only the metadata, or its whole wheel if it cannot."""
     found, settings = backend(args), args["config_settings"] or None
     if hasattr(found, "prepare_metadata_for_build_wheel"):
@@ -111,12 +107,12 @@ def ask_metadata(args: BuildArgs) -> None:
         shutil.unpack_archive(f"{ROOT}/out/{name}", f"{ROOT}/out", "zip")
 
 
-def ask_sdist(args: BuildArgs) -> None:
+def ask_sdist(args: wire.BuildArgs) -> None:
     name = backend(args).build_sdist(f"{ROOT}/out", args["config_settings"] or None)
     os.rename(f"{ROOT}/out/{name}", f"{ROOT}/made.tar.gz")
 
 
-def pip_arguments(args: BuildArgs) -> Any:
+def pip_arguments(args: wire.BuildArgs) -> Any:
     arguments = ["wheel", "--verbose", "--no-binary", args["name"], "--no-deps"]
     arguments += ["--no-build-isolation", "--no-index", "--no-cache-dir"]
     for key, values in args["config_settings"].items():
@@ -125,7 +121,7 @@ def pip_arguments(args: BuildArgs) -> Any:
     return [*arguments, "--wheel-dir", f"{ROOT}/out", "."]
 
 
-def build(args: BuildArgs) -> None:
+def build(args: wire.BuildArgs) -> None:
     os.umask(0o022)
     listen_for_native_python()
     os.makedirs(f"{ROOT}/out")
@@ -158,7 +154,7 @@ def build(args: BuildArgs) -> None:
     check(forks.wait(forks.fork(lambda: ask_requirements(args))))
     # The host stops the container if any of these is missing; waiting for it would cost time.
     with open(f"{ROOT}/requires.json") as file:
-        wire.send("requires", lines=json.load(file))
+        wire.send("Requires", lines=json.load(file))
     if args["product"] == "sdist":
         from images.support import sdist_archive
 
@@ -177,7 +173,7 @@ def build(args: BuildArgs) -> None:
             wire.send_file(path)
 
 
-def main(args: BuildArgs) -> None:
+def main(args: wire.BuildArgs) -> None:
     try:
         build(args)
     except SystemExit:
@@ -187,4 +183,4 @@ def main(args: BuildArgs) -> None:
     finally:
         limits_met()
         compile_cache.send()
-        wire.send("ended")
+        wire.send("Milestone")

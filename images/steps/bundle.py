@@ -17,10 +17,6 @@ from images import wire
 from images.steps import normalise
 from images.support.children import check
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import BundleArgs
-
 # manylinux takes these for granted, but slim images lack them, and a second copy does no harm.
 ALSO_BUNDLED = {"libatomic.so.1", "libexpat.so.1"}
 # So it is with GLib, as HarfBuzz uses it. With GObject, a process must have just one copy.
@@ -108,7 +104,7 @@ def licences(packages: list[str]) -> dict[str, bytes]:
     return found
 
 
-def main(args: BundleArgs) -> None:
+def main(args: wire.BundleArgs) -> None:
     plain = f"/in/{args['filename']}"
     repaired = repair(plain)
     bundled = bundled_libraries(plain, repaired)
@@ -119,7 +115,7 @@ def main(args: BundleArgs) -> None:
             wheel.writestr(f"{args['dist_info']}/licenses/bundled/{name}", text)
     normalise.rewrite(args, repaired)
     wire.send(
-        "bundled",
+        "Bundled",
         packages=sorted(set(owners.values())),
         unlicensed=[name for name in bundled if f"{owners.get(name)}/copyright" not in texts],
     )

@@ -10,12 +10,8 @@ import zipfile
 
 from images import wire
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import BytecodeArgs
 
-
-def main(args: BytecodeArgs) -> None:
+def main(args: wire.BytecodeArgs) -> None:
     warnings.simplefilter("ignore")
     names, jobs = args["sources"], args["jobs"]
     children = []

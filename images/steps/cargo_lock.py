@@ -8,17 +8,12 @@ from __future__ import annotations
 import os
 import subprocess
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from images import wire
 from images.shims import install as shims
 from images.support import source_tree, vendored_crates
-
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from builder.sandbox.script_args import TreeArgs
 
 missing: set[str] = set()
 
@@ -52,7 +47,7 @@ def outermost_crates() -> Iterator[str]:
             yield folder
 
 
-def main(args: TreeArgs) -> None:
+def main(args: wire.TreeArgs) -> None:
     source_tree.make_tree(args)
     if args["cross_rust"]:
         shims.install_cross_rust(args["cross_rust"])
@@ -71,6 +66,6 @@ def main(args: TreeArgs) -> None:
                 wire.say(done.stderr.decode(errors="replace"))
         if os.path.exists(path):
             with open(path) as file:
-                wire.send("cargo-lock", path=path, text=file.read())
+                wire.send("CargoLock", path=path, text=file.read())
     for name in missing:
-        wire.send("missing-crate", name=name)
+        wire.send("MissingCrate", name=name)

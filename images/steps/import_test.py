@@ -14,8 +14,6 @@ from images import wire
 
 TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
-    from builder.sandbox.script_args import ImportArgs, ImportItem
-
     Answer = dict[str, str | None]
 
 SECONDS = 240  # for one module; the host ends a container that is idle for five minutes
@@ -25,7 +23,7 @@ UNRESOLVED = re.compile(
 )
 
 
-def link_error(path: str, args: ImportArgs) -> str:
+def link_error(path: str, args: wire.ImportArgs) -> str:
     """Resolve every symbol now, without running the module's initialiser."""
     import contextlib
     import ctypes
@@ -87,7 +85,7 @@ def first_cause(error: BaseException) -> str:
     return f" (from {type(chain[-1]).__name__}: {chain[-1]})" if chain[1:] else ""
 
 
-def check(item: ImportItem, args: ImportArgs) -> Answer:
+def check(item: wire.ImportItem, args: wire.ImportArgs) -> Answer:
     """Load one thing. `noted` is a failure that may be the machine's or a requirement's."""
     module, path = item["module"], item["path"]
     failure = None
@@ -118,7 +116,7 @@ def check(item: ImportItem, args: ImportArgs) -> Answer:
     return {"result": result, "detail": detail, "missing": missing_module(failure)}
 
 
-def check_all(items: list[ImportItem], args: ImportArgs) -> None:
+def check_all(items: list[wire.ImportItem], args: wire.ImportArgs) -> None:
     """Write an answer a line, so that if Python dies only its current module is lost."""
     wire.hide_scripts()
     sys.argv[:] = [""]
@@ -143,7 +141,7 @@ def ending(status: int) -> Answer:
     return {"result": "noted", "detail": f"loading it ended Python with exit status {status}"}
 
 
-def main(args: ImportArgs) -> None:
+def main(args: wire.ImportArgs) -> None:
     items = args["items"]
     while items:
         child = os.fork()
@@ -156,5 +154,5 @@ def main(args: ImportArgs) -> None:
         if len(answers) < len(items):
             answers.append(ending(status))
         for answer in answers:
-            wire.send("import", **answer)
+            wire.send("ImportAnswer", **answer)
         items = items[len(answers) :]

@@ -10,10 +10,6 @@ from images import wire
 from images.steps import test_command
 from images.support.children import run
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import InstallArgs
-
 INSTALL = ("install", "--no-index", "--no-compile", "--no-cache-dir")
 
 
@@ -22,7 +18,7 @@ def pip(*arguments: str) -> None:
     run("/tmp/venv/bin/python", "-m", "pip", *arguments, env=environment)
 
 
-def main(args: InstallArgs) -> None:
+def main(args: wire.InstallArgs) -> None:
     run(sys.executable, "-m", "venv", "--without-pip", "/tmp/venv")
     pins = ("--require-hashes", "--find-links", "/wheelhouse", "-r", "/wheelhouse/requirements.txt")
     pip(*INSTALL, *pins, *(["--no-deps"] if args["no_deps"] else []))
@@ -31,6 +27,6 @@ def main(args: InstallArgs) -> None:
     if args["test"]:
         if for_tests := sorted(glob.glob("/wheelhouse/for-tests/*.whl")):
             pip(*INSTALL, "--no-deps", *for_tests)
-        wire.send("installed")
+        wire.send("Milestone")
         os.environ["PATH"] = f"/tmp/venv/bin:{os.environ['PATH']}"
         test_command.main(args["test"])

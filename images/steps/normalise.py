@@ -18,8 +18,6 @@ TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
     from typing import IO, Any
 
-    from builder.sandbox.script_args import NormaliseArgs
-
 
 def add(wheel: zipfile.ZipFile, name: str, source: IO[bytes], mode: int, epoch: int) -> Any:
     member = zipfile.ZipInfo(name, time.gmtime(epoch)[:6])
@@ -43,7 +41,7 @@ def stripped(source: IO[bytes]) -> IO[bytes]:
     return open("/tmp/elf", "rb")
 
 
-def rewrite(args: NormaliseArgs, path: str) -> None:
+def rewrite(args: wire.NormaliseArgs, path: str) -> None:
     """Write the wheel at `path` again, as /tmp/wheel."""
     info, epoch = args["dist_info"] + "/", args["epoch"]
     record = info + "RECORD"
@@ -89,7 +87,7 @@ def owners(libraries: list[str], triplet: str) -> dict[str, str]:
     return found
 
 
-def main(args: NormaliseArgs) -> None:
+def main(args: wire.NormaliseArgs) -> None:
     rewrite(args, "/in/wheel")
-    wire.send("owners", packages=owners(args["libraries"], args["triplet"]))
+    wire.send("Owners", packages=owners(args["libraries"], args["triplet"]))
     wire.send_file("/tmp/wheel")

@@ -5,14 +5,11 @@ from __future__ import annotations
 import os
 import subprocess
 
+from images import wire
 from images.support.children import check
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import CommandArgs, SdistArgs
 
-
-def unpack(source: SdistArgs) -> str:
+def unpack(source: wire.SdistArgs) -> str:
     """Unpack the sdist, which the host has found safe, and return its folder."""
     import shutil
     import warnings
@@ -22,7 +19,7 @@ def unpack(source: SdistArgs) -> str:
     return os.path.join("/tmp/source", source["top"]).rstrip("/")
 
 
-def main(args: CommandArgs) -> None:
+def main(args: wire.CommandArgs) -> None:
     command = args["command"]
     if args["source"]:
         command = command.replace("{source}", unpack(args["source"]))

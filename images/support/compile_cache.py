@@ -30,4 +30,5 @@ def send() -> None:
         wire.say(f"Compiles reused from an earlier attempt: {len(hits.readlines())}")
     with contextlib.suppress(OSError):
         if os.listdir(f"{FOLDER}/new"):
-            wire.send_file(shutil.make_archive(f"{FOLDER}/new", "tar", f"{FOLDER}/new"), "cache")
+            archive = shutil.make_archive(f"{FOLDER}/new", "tar", f"{FOLDER}/new")
+            wire.send_file(archive, is_compile_cache=True)

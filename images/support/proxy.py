@@ -17,10 +17,6 @@ from images import wire
 from images.support.children import run
 from images.wire import ROOT
 
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import SourceItem
-
 PORT = 61080
 FOLDER = f"{ROOT}/proxy"
 AUTHORITY, KEY = f"{FOLDER}/authority.pem", f"{FOLDER}/key.pem"
@@ -56,7 +52,7 @@ def context_for(host: str) -> ssl.SSLContext:
 
 
 class Proxy(ThreadingHTTPServer):
-    def __init__(self, sources: list[SourceItem]) -> None:
+    def __init__(self, sources: list[wire.SourceItem]) -> None:
         super().__init__(("127.0.0.1", PORT), Handler)
         self.files = {unquote(one["url"]): one["sha256"] for one in sources if one["url"]}
 
@@ -97,7 +93,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def start(sources: list[SourceItem]) -> None:
+def start(sources: list[wire.SourceItem]) -> None:
     """Serve from a new process, and point everything that this one starts at it."""
     make_authority()
     with Proxy(sources) as server:

@@ -6,12 +6,9 @@ import os
 import shutil
 import zlib
 
+from images import wire
 from images.support.children import run
 from images.wire import ROOT
-
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import SourceItem, TreeArgs
 
 OBJECTS = f"{ROOT}/git/objects"  # of every commit
 
@@ -52,7 +49,7 @@ def store_objects(stream: str) -> None:
                 loose.write(zlib.compress(data, 1))
 
 
-def add_commit(source: SourceItem, repository: str) -> None:
+def add_commit(source: wire.SourceItem, repository: str) -> None:
     """Put a commit in a bare repository, which git then takes for the one at its address."""
     commit, ref = str(source["commit"]), source["ref"]
     store_objects(f"/sources/{source['sha256']}")
@@ -87,7 +84,7 @@ def unpack_into(archive: str, folder: str, epoch: int) -> None:
     shutil.rmtree(unpacked)
 
 
-def make_tree(args: TreeArgs) -> None:
+def make_tree(args: wire.TreeArgs) -> None:
     """Make the folder, and go into it."""
     for name in ("bin", "home"):
         os.makedirs(f"{ROOT}/{name}")

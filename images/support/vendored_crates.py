@@ -6,13 +6,10 @@ import json
 import os
 import re
 
+from images import wire
 from images.support import source_tree
 from images.support.children import run
 from images.wire import ROOT
-
-TYPE_CHECKING = False  # builder is not installed in the container
-if TYPE_CHECKING:
-    from builder.sandbox.script_args import BuildArgs, GitCratesItem
 
 
 def configure(source: str, **settings: str) -> None:
@@ -28,7 +25,7 @@ def mark_as_vendored(folder: str, digest: str | None) -> None:
         json.dump({"files": {}, "package": digest}, file)
 
 
-def vendor_commit(crates: GitCratesItem, root: str) -> None:
+def vendor_commit(crates: wire.GitCratesItem, root: str) -> None:
     """Make a directory source of links to the crates in a commit."""
     checkout, source = f"{root}/checkout", f"{root}/source"
     source_tree.check_out(crates["commit"], checkout)
@@ -55,7 +52,7 @@ def link(target: str, path: str) -> None:
         os.symlink(target, path)
 
 
-def vendor(args: BuildArgs) -> None:
+def vendor(args: wire.BuildArgs) -> None:
     for path, text in args["cargo_locks"].items():
         with open(path, "w") as file:
             file.write(text)

@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.compatibility import RELEASES
 from builder.model.lock import Layers
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from tests.support import released
 from tests.support.running import no_docker
 
@@ -38,7 +38,7 @@ def test_it_opens_whole_and_its_interface_holds(old):
 def test_its_procedure_still_gives_its_bytes(old):
     """With today's .debs, since the mirror drops old ones; a pure wheel does not depend on them."""
     record = json.loads(next(old.data.glob("wheels/*/tooled/*.record.json")).read_text())
-    with open_build_services(old.settings) as services:
+    with BuildServices(old.settings) as services:
         target = services.targets.get("bookworm")
         layers = Layers.of(services.targets.layers(target, target.build_packages))
     record["lock"]["layers"] = layers.model_dump(mode="json")

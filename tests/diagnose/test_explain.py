@@ -7,7 +7,7 @@ import pytest
 
 from builder.diagnose.explain import explain
 from builder.diagnose.rules import rules, well_known_packages
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from tests.support.targets import TRIXIE
 
 LOG = """Looking in indexes: https://example.org/simple
@@ -111,5 +111,5 @@ def test_no_advice_speaks_of_builders_own_settings():
 @pytest.mark.slow
 def test_debian_has_every_well_known_package(real):
     packages = set(well_known_packages().values())
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         assert packages <= {deb.name for deb in services.debian.archive(TRIXIE).resolve(packages)}

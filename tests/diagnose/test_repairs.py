@@ -7,7 +7,7 @@ import pytest
 from builder.errors import UpstreamError
 from builder.model.job import Job
 from builder.pipeline.assembly import Pipeline, Workspace
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.pipeline.job import run_job
 from builder.sandbox.machine import Machine
 from builder.upstream.apt import Archive, DebGone
@@ -23,7 +23,7 @@ def recipe_of(result):
 
 
 def test_what_the_contents_index_answers(real):
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         contents = services.debian.contents(BOOKWORM)
         for kind, name, package in [
             ("header", "sql.h", "unixodbc-dev"),
@@ -48,7 +48,7 @@ def test_what_the_contents_index_answers(real):
 
 
 def test_a_librarys_package_is_that_of_the_target(real):
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         bookworm, trixie = map(services.debian.contents, ("bookworm", "trixie"))
         assert bookworm.runtime_package("libglib-2.0.so.0") == "libglib2.0-0"
         assert trixie.runtime_package("libglib-2.0.so.0") == "libglib2.0-0t64"
@@ -85,7 +85,7 @@ def test_a_dropped_extension_is_fixed_or_warned_of(builder):
 
 
 def run(builder, name):
-    with open_build_services(builder.settings) as services:
+    with BuildServices(builder.settings) as services:
         job = Job(name=name, version="1.0", target="bookworm")
         workspace = Workspace(builder.home / "log", builder.home)
         return run_job(job, Pipeline(services), None, workspace)

@@ -1,7 +1,7 @@
 import pytest
 
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.sandbox import installer
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
@@ -34,7 +34,7 @@ def test_a_layer_that_fails_with_native_helpers_is_made_without(
 ):
     monkeypatch.setattr(installer, "DPKG_HELPERS", (helper,))
     said = []
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         target = services.targets.get("trixie")
         layers = services.targets.layers(target, [package])
         image = image_of(services, target, layers, said.append)
@@ -51,7 +51,7 @@ def test_install_scripts_can_own_files_and_do_nothing_else_of_roots(real):
     # Exit status 1 keeps the image from being saved.
     command = ["sh", "-c", "grep CapEff /proc/self/status; exit 1"]
     said = bytearray()
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         services.engine.run(
             Run(real.image("trixie"), TRIXIE.architecture, command, save_as="unsaved:1"),
             said.extend,
@@ -61,7 +61,7 @@ def test_install_scripts_can_own_files_and_do_nothing_else_of_roots(real):
 
 
 def test_bytecode_made_in_one_image_serves_no_other(real):
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         target = services.targets.get("trixie")
         fetch = Pipeline(services).inputs(target).artifact
         ours = services.environments.pip(Interpreter(target, real.image("trixie")), fetch)

@@ -16,7 +16,7 @@ from builder import config, files
 from builder.keys import key_of
 from builder.model.record import Record
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.store.store import Store
 
 PROJECT = Path(__file__).parents[2]
@@ -141,7 +141,7 @@ class Builder:
 
     def image(self, target, *packages):
         """The target's Python and those Debian packages, and nothing else."""
-        with open_build_services(self.settings) as services:
+        with BuildServices(self.settings) as services:
             chosen = services.targets.get(target)
             layers = services.targets.layers(chosen, packages)
             return image_of(services, chosen, layers, print)

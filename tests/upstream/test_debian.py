@@ -11,7 +11,7 @@ from builder.errors import UpstreamError
 from builder.model.artifacts import Deb
 from builder.model.target import shipped_targets
 from builder.pipeline.assembly import Pipeline
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.pipeline.inputs import MissingInput
 from builder.upstream.apt import Archive
 from builder.upstream.mirrors import default_mirror
@@ -56,7 +56,7 @@ def find_header(builder, tmp_path, monkeypatch):
     def find(files):
         with Mirror(files) as mirror:
             builder.configure(cache_dir=str(tmp_path / "cache"), debian_mirror=mirror.root)
-            with open_build_services(builder.settings) as services:
+            with BuildServices(builder.settings) as services:
                 return services.debian.contents(TRIXIE).find("header", "ffi.h")[0][0]
 
     return find
@@ -85,13 +85,13 @@ def test_an_unreadable_contents_index_is_an_outage_and_is_not_kept(find_header, 
 def test_a_suite_that_its_mirror_has_dropped_comes_from_the_archive(builder, tmp_path):
     with Mirror({}) as mirror:
         builder.configure(cache_dir=str(tmp_path), debian_mirrors={"bullseye": mirror.root})
-        with open_build_services(builder.settings) as services:
+        with BuildServices(builder.settings) as services:
             assert services.debian.archive(TRIXIE).mirror == default_mirror()
             with pytest.raises(UpstreamError) as caught:
                 services.debian.archive(BULLSEYE).update()
         assert "debian_archive" in caught.value.remedy
         builder.configure(debian_archive=default_mirror())
-        with open_build_services(builder.settings) as services:
+        with BuildServices(builder.settings) as services:
             archive = services.debian.archive(BULLSEYE)
             deb = archive.resolve(["base-files"])[-1]
             assert archive.download(deb).name == deb.sha256
@@ -106,7 +106,7 @@ def test_a_dropped_package_comes_from_the_snapshot_service_by_hash(builder, tmp_
         mirror.files["/mr/binary/ed/1%3A1.2-3/binfiles"] = json.dumps(listing).encode()
         builder.configure(cache_dir=str(tmp_path), debian_mirror=mirror.root)
         builder.configure(debian_snapshot=mirror.root)
-        with open_build_services(builder.settings) as services:
+        with BuildServices(builder.settings) as services:
             mirror.files[f"/file/{'armhf' * 8}"] = b"another package"
             with pytest.raises(MissingInput):
                 Pipeline(services).inputs(target).deb(deb)
@@ -117,7 +117,7 @@ def test_a_dropped_package_comes_from_the_snapshot_service_by_hash(builder, tmp_
 @pytest.mark.slow
 def test_saved_lists_follow_the_security_suite(builder, tmp_path):
     def libssl():
-        with open_build_services(builder.settings) as services:
+        with BuildServices(builder.settings) as services:
             layers = services.targets.layers(shipped_targets()["trixie"], ["libssl-dev"])
             return layers[-1][-1], services.debian.refresh(TRIXIE)
 

@@ -4,7 +4,7 @@ import pytest
 
 from builder.errors import HashMismatch, NotFound, UpstreamError
 from builder.model.download import Download
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from tests.support.git import GitServer
 from tests.support.upstream import Server
 
@@ -23,7 +23,7 @@ def host_of(server):
 
 def fetch(builder, source, cache="cache", trusted=True, **settings):
     builder.configure(cache_dir=str(builder.home / cache), upstream_attempts=1, **settings)
-    with open_build_services(builder.settings) as services:
+    with BuildServices(builder.settings) as services:
         return services.sources.fetch(source, trusted=trusted)
 
 

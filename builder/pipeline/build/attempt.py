@@ -15,13 +15,8 @@ from builder.diagnose.rules import Finding
 from builder.diagnose.scan import dropped_extension, scan_log
 from builder.errors import Refusal, UpstreamError
 from builder.keys import key_of
-from builder.model.acceleration import Acceleration
-from builder.model.causes import Cause
+from builder.model import Acceleration, Cause, Lock, Needs, Recipe, Verdict
 from builder.model.checkpoint import Attempt, Checkpoint, Lessons
-from builder.model.job import Needs
-from builder.model.lock import Lock
-from builder.model.recipe import Recipe
-from builder.model.verdict import Verdict
 from builder.pipeline.build.compile import Compilation, Compiler
 from builder.pipeline.build.normalise import Normaliser
 from builder.pipeline.inputs import MissingDeb
@@ -32,8 +27,7 @@ from builder.pipeline.test.import_results import WheelFailed
 from builder.pipeline.test.tester import WheelTester
 from builder.resolve.sdist import Sdist
 from builder.sandbox.script_args import Product
-from builder.upstream.cache import Cache
-from builder.upstream.contents_index import ContentsIndex
+from builder.upstream import Cache, ContentsIndex
 
 MAX_RESTARTS = 12  # of one attempt; only a backend that keeps asking for more comes near that
 Taken = tuple[Attempt, tuple[Finding, ...]]

@@ -9,20 +9,15 @@ from pathlib import Path
 from builder import files
 from builder.diagnose.scan import scan_log
 from builder.errors import Refusal
-from builder.model.acceleration import Suspect, step_down
-from builder.model.causes import Cause
+from builder.model import Cause, Indexes, Job, Lock, LockedWheel, Record, Suspect, Target
+from builder.model.acceleration import step_down
 from builder.model.checkpoint import Attempt, Checkpoint, Lessons
-from builder.model.indexes import Indexes
-from builder.model.job import Job
-from builder.model.lock import Bundling, Lock, LockedWheel
-from builder.model.record import Record
-from builder.model.target import Target
+from builder.model.lock import Bundling
 from builder.pipeline.build.bundled_libraries import current_layers
 from builder.pipeline.build.native_tools import NativeTools, ToolChooser
 from builder.pipeline.build.normalise import NormalWheel, described
-from builder.pipeline.containers import Containers
+from builder.pipeline.containers import Containers, limit_refusal
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.limits import limit_refusal
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.build_requirements import dependencies_of
 from builder.pipeline.plan.source import artifact_of
@@ -30,14 +25,12 @@ from builder.pipeline.test.tester import WheelTester
 from builder.resolve import metadata
 from builder.resolve.built_wheels import Built, BuiltWheel
 from builder.resolve.provider import Provider, Unresolvable
+from builder.sandbox import Reply, Script, Targets
 from builder.sandbox.replies import Bundled
 from builder.sandbox.script_args import BundleArgs
-from builder.sandbox.scripts import Reply, Script
-from builder.sandbox.targets import Targets
+from builder.sandbox.toolchains.python import Python
 from builder.text import one_line
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
-from builder.upstream.package_index import PackageIndex
+from builder.upstream import Cache, Debian, PackageIndex
 from builder.wheels.audit import audit
 from builder.wheels.libraries import system_packages
 
@@ -56,10 +49,10 @@ def can_bundle(record: Record) -> bool:
 
 @dataclass(frozen=True)
 class Bundler:
-    """Follows the `bundling` of a lock."""
+    """Plans and follows the `bundling` of a lock."""
 
     containers: Containers
-    chooser: ToolChooser  # of Python alone: auditwheel reads every symbol, which is slow emulated
+    chooser: ToolChooser
     inputs: Inputs
     targets: Targets
     debian: Debian
@@ -67,10 +60,31 @@ class Bundler:
     log: BuildLog
     scratch: Path
 
+    def plan(self, plain: Record, upstream: PackageIndex) -> Lock:
+        """Add auditwheel and today's libraries to a plain wheel's lock."""
+        if plain.private:
+            self.log.mark_private("a private wheel")
+        with self.log.phase("resolve"):
+            layers = current_layers(plain, self.targets, self.debian)
+            tools = _tools(plain.lock.target, upstream.following(Indexes()))
+        own = None if layers == plain.lock.layers else layers
+        bundling = Bundling(plain_sha256=plain.untagged_sha256, wheels=tools, layers=own)
+        return plain.lock.replace(bundling=bundling)
+
+    def keep(self, wheel: NormalWheel) -> Record:
+        """Put a new wheel in the cache, and return its record."""
+        self.cache.add(wheel.path)
+        lack = self.debian.lacks_security_updates(wheel.record.lock.target)
+        more = [f"{lack}, so any library that it carries may have known flaws."] if lack else []
+        return wheel.record.replace(warnings=(*wheel.record.warnings, *more))
+
     def bundle(self, lock: Lock, plain: BuiltWheel, lessons: Lessons) -> NormalWheel | Lessons:
         """Run auditwheel once. New lessons mean that it has to start again. Raises Refusal."""
         target, record = lock.target, plain.record
-        native = self.chooser.choose(lock.replace(layers=lock.bundling_layers), lessons)
+        # auditwheel reads every symbol, which is slow emulated.
+        native = self.chooser.choose(
+            lock.replace(layers=lock.bundling_layers), lessons, Python.name
+        )
         self.log.announce("bundling its libraries")
         start, output = self.log.position, files.partial(self.scratch / "bundled")
         reply = self._run(lock, plain, native, output)
@@ -132,55 +146,34 @@ class SelfContainedBuilder:
     built: Built
     bundler: Bundler
     tester: WheelTester
-    index: PackageIndex
-    targets: Targets
-    debian: Debian
-    cache: Cache
-    log: BuildLog
+    upstream: PackageIndex  # builder's own tools do not come from the user's sources
 
     def start(self) -> Checkpoint:
         return Checkpoint(basis=self.job.work.key)
 
     def step(self, state: Checkpoint) -> Checkpoint:
-        plain, started = (
-            self.built.lookup(self.job.release, self.job.sdist_sha256),
-            time.monotonic(),
-        )
+        started = time.monotonic()
+        plain = self.built.lookup(self.job.release, self.job.sdist_sha256)
         if not isinstance(plain, BuiltWheel):
             detail = f"There is no plain wheel to start from. {plain.detail if plain else ''}"
             raise Refusal(Cause.NOT_FOUND, detail.strip(), "Build it again.")
-        if plain.record.private:
-            self.log.mark_private("a private wheel")
-        lock = plain.record.lock
-        with self.log.phase("resolve"):
-            layers = current_layers(plain.record, self.targets, self.debian)
-            bundling = Bundling(
-                plain_sha256=plain.record.untagged_sha256,
-                wheels=self._tools(lock.target),
-                layers=None if layers == lock.layers else layers,
-            )
-        lock = lock.replace(bundling=bundling)
+        lock = self.bundler.plan(plain.record, self.upstream)
         wheel = self.bundler.bundle(lock, plain, state.lessons)
         if isinstance(wheel, Lessons):
             return state.replace(lessons=wheel)
-        if lack := self.debian.lacks_security_updates(lock.target):
-            warning = f"{lack}, so any library that it carries may have known flaws."
-            wheel = wheel.replace(warnings=(*wheel.record.warnings, warning))
-        self.cache.add(wheel.path)
-        record = self.tester.import_test(wheel.record)
+        record = self.tester.import_test(self.bundler.keep(wheel))
         attempt = Attempt(lock=lock, record=record, seconds=time.monotonic() - started)
         return state.replace(attempts=(attempt,))
 
-    def _tools(self, target: Target) -> tuple[LockedWheel, ...]:
-        # These are builder's own tools, so they do not come from the user's sources.
-        index = self.index.following(Indexes())
-        read = functools.partial(metadata.of_file, index=index, cache=self.cache)
-        provider = Provider(index, target, read, as_of=TOOLS_AS_OF, admits_sdist=lambda _: False)
-        try:
-            chosen = [one.file for one in provider.resolve(dependencies_of(TOOLS, target))]
-        except Unresolvable as problem:
-            detail = f"A self-contained wheel needs auditwheel and patchelf: {problem.reason}."
-            remedy = "Use an upstream index that has their wheels."
-            raise Refusal(Cause.MISSING_BUILD_DEPENDENCY, detail, remedy) from None
-        artifacts = (artifact_of(file, index.download(file).name) for file in chosen if file)
-        return tuple(LockedWheel(**artifact.model_dump()) for artifact in artifacts)
+
+def _tools(target: Target, index: PackageIndex) -> tuple[LockedWheel, ...]:
+    read = functools.partial(metadata.of_file, index=index)
+    provider = Provider(index, target, read, as_of=TOOLS_AS_OF, admits_sdist=lambda _: False)
+    try:
+        chosen = [one.file for one in provider.resolve(dependencies_of(TOOLS, target))]
+    except Unresolvable as problem:
+        detail = f"A self-contained wheel needs auditwheel and patchelf: {problem.reason}."
+        remedy = "Use an upstream index that has their wheels."
+        raise Refusal(Cause.MISSING_BUILD_DEPENDENCY, detail, remedy) from None
+    artifacts = (artifact_of(file, index.download(file).name) for file in chosen if file)
+    return tuple(LockedWheel(**artifact.model_dump()) for artifact in artifacts)

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 from debian.debian_support import version_compare
 
-from builder.model.lock import Layers
-from builder.model.record import Record
-from builder.sandbox.targets import Targets
-from builder.upstream.debian import Debian
+from builder.model import Layers, Record
+from builder.sandbox import Targets
+from builder.upstream import Debian
 
 _LICENCE = re.compile(r"[^/]+\.dist-info/licenses/bundled/([^/]+)/copyright")
 

@@ -8,28 +8,21 @@ from builder.diagnose.rules import Finding
 from builder.diagnose.scan import scan_log
 from builder.errors import DockerError
 from builder.keys import key_of
-from builder.model.acceleration import Suspect, step_down
-from builder.model.causes import Cause
-from builder.model.checkpoint import Lessons
-from builder.model.lock import Lock
+from builder.model import Cause, Lessons, Lock, Suspect, Verdict
+from builder.model.acceleration import step_down
 from builder.model.procedure import PROCEDURES
-from builder.model.verdict import Verdict
 from builder.pipeline.build.native_tools import NativeTools, ToolChooser
-from builder.pipeline.containers import Containers
+from builder.pipeline.containers import Containers, limit_refusal
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.limits import limit_refusal
 from builder.pipeline.lock_args import build_args, tree_mounts
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.build_requirements import satisfies
 from builder.pipeline.plan.crates import Crates
 from builder.pipeline.step_counter import StepCounter
 from builder.resolve.sdist import Sdist
-from builder.sandbox import host
-from builder.sandbox.engine import Exit
-from builder.sandbox.machine import Machine
+from builder.sandbox import Exit, Machine, Reply, Script, host
 from builder.sandbox.replies import LimitMet, Message, Milestone, NeedsEmulation, Requires
 from builder.sandbox.script_args import Product
-from builder.sandbox.scripts import Reply, Script
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.sandbox.toolchains.python import Python
 from builder.text import one_line

@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder.errors import Interrupted, MachineError, Refusal
-from builder.model.acceleration import Acceleration
-from builder.model.artifacts import Deb
-from builder.model.checkpoint import Lessons
-from builder.model.lock import Layer, Lock
+from builder.model import Acceleration, Deb, Layer, Lessons, Lock
 from builder.pipeline.containers import Containers
-from builder.pipeline.log import BuildLog
 from builder.sandbox import host
 from builder.sandbox.script_args import ProcessorQuery
 from builder.sandbox.toolchains.native_tool import NativeTool, Toolchain, Unavailable
@@ -54,13 +50,13 @@ class NativeTools:
 class ToolChooser:
     toolchains: Sequence[Toolchain]
     containers: Containers
-    log: BuildLog
     allowed: Acceleration  # by the user
 
-    def choose(self, lock: Lock, lessons: Lessons) -> NativeTools:
+    def choose(self, lock: Lock, lessons: Lessons, only: str | None = None) -> NativeTools:
         """Prepare each native tool that may be used, and say in the log why any other cannot."""
         rung = min(self.allowed, lessons.acceleration)
         wanted = [t for t in self.toolchains if t.rung <= rung and t.name not in lessons.emulated]
+        wanted = [toolchain for toolchain in wanted if only in (None, toolchain.name)]
         if not wanted or host.runs(lock.target.architecture):
             return NativeTools({}, Acceleration.NONE)
 
@@ -79,7 +75,7 @@ class ToolChooser:
                     raise
                 except (Unavailable, MachineError, Refusal) as reason:
                     images.result()  # if that failed, it is the fault to report
-                    self.log.announce(f"using the emulated {toolchain.name}: {reason}")
+                    self.containers.log.announce(f"using the emulated {toolchain.name}: {reason}")
                     return None
 
             prepared = zip(wanted, in_parallel(prepare, wanted), strict=True)

@@ -6,19 +6,16 @@ from pathlib import Path
 
 from builder import __version__, files
 from builder.errors import Refusal
-from builder.model.base import now
-from builder.model.causes import Cause
-from builder.model.lock import Lock
-from builder.model.record import Provenance, Record
+from builder.model import Cause, Lock, Record, now
+from builder.model.record import Provenance
 from builder.pipeline.build.compile import Compilation
 from builder.pipeline.build.native_tools import NativeTools
 from builder.pipeline.containers import Containers
 from builder.pipeline.log import BuildLog
 from builder.resolve.sdist import Sdist
-from builder.sandbox import host
+from builder.sandbox import Script, host
 from builder.sandbox.replies import Owners
 from builder.sandbox.script_args import NormaliseArgs
-from builder.sandbox.scripts import Script
 from builder.sandbox.toolchains.utilities import Utilities
 from builder.wheels.audit import audit
 from builder.wheels.contents import WheelContents

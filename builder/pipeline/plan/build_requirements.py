@@ -14,26 +14,15 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from builder.errors import Refusal
-from builder.model.base import now
-from builder.model.causes import Cause, Status
-from builder.model.job import Needs
-from builder.model.lock import Lock, LockedWheel
-from builder.model.recipe import Recipe
-from builder.model.target import Target
-from builder.model.verdict import Verdict
+from builder.model import Cause, Lock, LockedWheel, Needs, Recipe, Status, Target, Verdict, now
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.plan.recipes import Recipes
 from builder.pipeline.plan.source import Source, artifact_of, find_source, job_for
-from builder.resolve import metadata
-from builder.resolve.built_wheels import Built, BuiltWheel, built_from
+from builder.resolve.built_wheels import Built, BuiltWheel, built_from, known_metadata
 from builder.resolve.dependency import Candidate, Dependency
-from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Provider, Unresolvable
 from builder.threads import in_parallel
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import File, PackageIndex
 
 # Programs that Debian supplies where upstream has no wheel that will do.
 FROM_DEBIAN = {"cmake": "cmake", "ninja": "ninja-build", "patchelf": "patchelf"}
@@ -82,8 +71,6 @@ class LockedRequirements:
 class BuildRequirements:
     target: Target
     index: PackageIndex
-    cache: Cache
-    debian: Debian
     recipes: Recipes
     inputs: Inputs
     built: Built
@@ -126,7 +113,7 @@ class BuildRequirements:
             provider = Provider(
                 self.index,
                 target,
-                self._metadata,
+                lambda file: known_metadata(file, self._ours(file), self.index),
                 constraints=dependencies_of([*recipe.constraints, *avoid], target),
                 as_of=as_of,
                 from_debian=from_debian,
@@ -166,19 +153,12 @@ class BuildRequirements:
                 return
 
     def _debian_version(self, package: str) -> Version:
-        debs = self.debian.archive(self.target).resolve([package])
+        debs = self.inputs.debian.archive(self.target).resolve([package])
         text = next(deb.version for deb in debs if deb.name == package)
         return Version(re.split(r"[^\d.]", text.rpartition(":")[2])[0].strip("."))
 
     def _ours(self, file: File) -> BuiltWheel | Verdict | None:
         return built_from(file, self.target, self.built, self.index)
-
-    def _metadata(self, file: File) -> Metadata:
-        if file.is_sdist and isinstance(ours := self._ours(file), BuiltWheel):
-            return ours.metadata()
-        found = metadata.of_file(file, self.index, self.cache)
-        # Assume nothing until it is built: a guess could rule out the right answer.
-        return found if found.reliable else Metadata((), found.requires_python, False)
 
     def _locked(self, file: File, ours: BuiltWheel | Verdict | None) -> LockedWheel:
         """Put a build requirement in the cache, and describe it for the lock."""
@@ -186,7 +166,7 @@ class BuildRequirements:
             path = self.index.download(file)
             return LockedWheel(**artifact_of(file, path.name).model_dump())
         record = ours.record
-        self.cache.add(ours.path, record.untagged_sha256)
+        self.index.cache.add(ours.path, record.untagged_sha256)
         made = artifact_of(file, record.untagged_sha256).replace(filename=record.untagged_filename)
         return LockedWheel(**made.model_dump(), lock=record.lock)
 

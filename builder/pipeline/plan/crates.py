@@ -13,22 +13,18 @@ from pathlib import Path
 from builder import files
 from builder.errors import MachineError, Refusal
 from builder.keys import key_of
-from builder.model.base import now
-from builder.model.causes import Cause
-from builder.model.lock import Lock
+from builder.model import Cause, Lock, now
 from builder.pipeline.containers import Containers
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.lock_args import tree_args, tree_mounts
 from builder.pipeline.log import BuildLog
 from builder.resolve.sdist import Sdist
-from builder.sandbox.engine import Engine, Run
+from builder.sandbox import Engine, Reply, Run, Script
 from builder.sandbox.replies import CargoLock, MissingCrate
-from builder.sandbox.scripts import Reply, Script
 from builder.sandbox.toolchains import rust
 from builder.threads import in_parallel
-from builder.upstream.cache import Cache
+from builder.upstream import Cache, Http
 from builder.upstream.crate_registry import MAX_CRATES, Registry, locked_crates
-from builder.upstream.http import Http
 
 MAX_ROUNDS = 40
 # Makes cargo name its default registry, in the error that it gets for having no network.

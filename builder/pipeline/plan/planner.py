@@ -4,25 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from builder.errors import HashMismatch, NotFound, Refusal
-from builder.model.acceleration import Acceleration
-from builder.model.causes import Cause
-from builder.model.checkpoint import Lessons
-from builder.model.download import Download
-from builder.model.job import Needs
+from builder.model import Acceleration, Cause, Download, Lessons, Needs, Recipe
 from builder.model.lock import Layers, Lock, LockedDownload
 from builder.model.procedure import CURRENT_PROCEDURE
-from builder.model.recipe import Recipe
-from builder.model.target import Target
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.build_requirements import FROM_DEBIAN, BuildRequirements
 from builder.pipeline.plan.crates import Crates
 from builder.pipeline.plan.source import Source
-from builder.sandbox.targets import Targets
+from builder.sandbox import Targets
 from builder.sandbox.toolchains.rust import environment_for, resolve_cross_rust
 from builder.threads import in_parallel
-from builder.upstream.debian import Debian
-from builder.upstream.recipe_sources import Sources
 
 RUST_BACKENDS = {"maturin", "setuptools-rust"}
 ENVIRONMENT = {
@@ -44,29 +36,26 @@ ENVIRONMENT = {
 class Planner:
     """Makes the locks of one job."""
 
-    target: Target
     requirements: BuildRequirements
     crates: Crates
     targets: Targets
-    debian: Debian
-    sources: Sources
     inputs: Inputs
     log: BuildLog
     strip: bool
 
     def follow_debian(self) -> None:
         """Take up Debian's latest updates, or say why this build does without them."""
-        debian, target = self.debian, self.target
+        debian, target = self.inputs.debian, self.inputs.target
         if problem := debian.refresh(target) or debian.lacks_security_updates(target):
             self.log.announce(problem)
 
     def update_debian(self) -> bool:
         """Fetch Debian's lists anew. Returns whether the next lock may differ for that."""
-        return self.debian.update(self.target)
+        return self.inputs.debian.update(self.inputs.target)
 
     def plan(self, source: Source, recipe: Recipe, lessons: Lessons) -> Lock | Needs:
         """Lock every input of the next attempt, or name what to build first. Raises Refusal."""
-        target, contents = self.target, source.contents
+        target, contents = self.inputs.target, source.contents
         required = self.requirements.lock(source, recipe, lessons.asked)
         if isinstance(required, Needs):
             return required
@@ -75,7 +64,7 @@ class Planner:
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in contents.paths)
         rust = recipe.rust or (has_cargo and any(w.name in RUST_BACKENDS for w in required.wheels))
         may_cross = rust and lessons.acceleration >= Acceleration.TOOLS
-        cross_rust = resolve_cross_rust(self.debian, target) if may_cross else ()
+        cross_rust = resolve_cross_rust(self.inputs.debian, target) if may_cross else ()
         # The target's own Rust has a layer to itself, which every project that needs it shares.
         own_rust = target.rust_packages if rust and not cross_rust else ()
         package_sets = filter(None, [target.build_packages, own_rust, [*apt, *required.libraries]])
@@ -83,7 +72,7 @@ class Planner:
         if rust:
             environment |= environment_for(target, apt)
         # Asked first, so that whatever needs no login is fetched without one.
-        logins = in_parallel(self.sources.needs_login, recipe.sources)
+        logins = in_parallel(self.inputs.sources.needs_login, recipe.sources)
         lock = Lock(
             procedure=CURRENT_PROCEDURE,
             target=target,
@@ -109,7 +98,7 @@ class Planner:
                 locked = LockedDownload(**source.model_dump())
                 self.inputs.source(locked)  # a kept copy will do
                 return locked
-            path = self.sources.fetch(source)
+            path = self.inputs.sources.fetch(source)
         except (NotFound, HashMismatch) as error:
             if source.from_sdist:
                 remedy = "Allow its host in source_hosts, or list it under `sources` in a recipe."

@@ -14,11 +14,8 @@ from pydantic import AfterValidator, Field
 from builder import files
 from builder.config import Settings, Words, validated
 from builder.errors import UsageError
-from builder.model.base import RequirementText
-from builder.model.download import Download
-from builder.model.job import Job, SdistJob, WheelTests
-from builder.model.lock import Lock
-from builder.model.recipe import Limits, Recipe
+from builder.model import Download, Job, Limits, Lock, Recipe, SdistJob, WheelTests
+from builder.model.fields import RequirementText
 
 SHIPPED = Path(__file__).with_name("recipes.d")
 

@@ -4,15 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from builder.errors import Refusal, UpstreamError
-from builder.model.artifacts import Artifact
-from builder.model.causes import Cause, Status
-from builder.model.job import Job
-from builder.model.target import Target
+from builder.model import Artifact, Cause, Job, Status, Target
 from builder.pipeline.inputs import Inputs
 from builder.resolve import metadata, releases, sdist
 from builder.resolve.sdist import Sdist
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File, Project
+from builder.upstream import File, PackageIndex, Project
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from builder.model.record import Record
-from builder.model.target import Target
+from builder.model import Record, Target
 from builder.pipeline.containers import Containers
 from builder.pipeline.log import BuildLog
 from builder.pipeline.test.dependencies import Dependencies
-from builder.sandbox.environments import Environments
+from builder.sandbox import Environments, Reply, Script, Targets
 from builder.sandbox.script_args import Args
-from builder.sandbox.scripts import Reply, Script
-from builder.sandbox.targets import Targets
 
 _ENVIRONMENT = {"PATH": "/env/bin:/usr/local/bin:/usr/bin:/bin"}
 

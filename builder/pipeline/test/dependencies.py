@@ -10,26 +10,17 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from builder.errors import UpstreamError
-from builder.model.artifacts import Artifact
-from builder.model.base import Release
-from builder.model.job import WheelTests
-from builder.model.record import Record
-from builder.model.target import Target
-from builder.model.verdict import Verdict
+from builder.model import Artifact, Record, Release, Target, Verdict, WheelTests
 from builder.pipeline.plan.build_requirements import dependencies_of
 from builder.pipeline.plan.source import artifact_of
-from builder.resolve import metadata
-from builder.resolve.built_wheels import Built, BuiltWheel, built_from
+from builder.resolve.built_wheels import Built, BuiltWheel, built_from, known_metadata
 from builder.resolve.dependency import Candidate, Dependency
 from builder.resolve.exclusions import Exclusions
 from builder.resolve.metadata import Metadata
 from builder.resolve.provider import Provider, Unresolvable
 from builder.text import one_line, redact
 from builder.threads import in_parallel
-from builder.upstream.cache import Cache
-from builder.upstream.contents_index import ContentsIndex
-from builder.upstream.package_index import PackageIndex
-from builder.upstream.pages import File
+from builder.upstream import Cache, ContentsIndex, File, PackageIndex
 from builder.wheels.libraries import system_packages
 
 
@@ -74,7 +65,7 @@ class DependencyFinder:
             chosen, left_out = self._resolve(
                 record, ours, lambda file: isinstance(ours(file), BuiltWheel)
             )
-            fetched = in_parallel(lambda f: self._fetch(f, ours(f) if f.is_sdist else None), chosen)
+            fetched = in_parallel(lambda f: self._fetch(f, ours(f)), chosen)
         except Unresolvable as problem:
             return Dependencies(missing={need.name: problem.reason for need in problem.needs})
         except UpstreamError as error:
@@ -110,10 +101,7 @@ class DependencyFinder:
         def read_metadata(file: File) -> Metadata:
             if file is own:
                 return BuiltWheel(record, self.cache.path(record.untagged_sha256)).metadata()
-            if file.is_sdist and isinstance(wheel := ours(file), BuiltWheel):
-                return wheel.metadata()
-            stated = metadata.of_file(file, self.index, self.cache)
-            return stated if stated.reliable else Metadata((), stated.requires_python, False)
+            return known_metadata(file, ours(file), self.index)
 
         locked, left_out = {record.filename, *tests.preferred}, set[str]()
 
@@ -147,7 +135,7 @@ class DependencyFinder:
 
     def _made(self, file: File) -> BuiltWheel | Verdict | None:
         """Also count a wheel that awaits its own tests: in a cycle, it is waiting for this one."""
-        if found := self._published(file):
+        if (found := self._published(file)) or not file.is_sdist:
             return found
         record = self.built.awaiting_tests(Release(self.target.name, file.name, str(file.version)))
         same_sdist = record and file.hashes.get("sha256") in (None, record.lock.sdist.sha256)

@@ -1,16 +1,17 @@
 """Judges what the import test reports."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from builder.errors import Refusal
-from builder.model.causes import Cause
+from builder.model import Cause
 from builder.model.record import ImportResult
 from builder.resolve.sdist import has_module
+from builder.sandbox import Reply
 from builder.sandbox.replies import ImportAnswer
 from builder.sandbox.script_args import ImportArgs
-from builder.sandbox.scripts import Reply
 from builder.text import one_line
 from builder.wheels.contents import WheelContents
 from builder.wheels.modules import is_own
@@ -67,9 +68,7 @@ def refuse_broken(results: Sequence[ImportResult]) -> None:
         return
     first = broken[0]
     remedy = "If a library is missing from the link, add it to `ldflags` in a recipe."
-    if first.detail.startswith(
-        ("ModuleNotFoundError", "ImportError: cannot import", "SyntaxError")
-    ):
+    if re.match("ModuleNotFoundError|ImportError: cannot import|SyntaxError", first.detail):
         remedy = "Tell the project's maintainers, or fix it with `patches` in a recipe."
     detail = f"The module {first.module} does not load: {first.detail}"
     raise Refusal(Cause.IMPORT_ERROR, detail, remedy, subject=first.module)

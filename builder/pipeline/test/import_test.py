@@ -9,9 +9,8 @@ from pathlib import Path
 
 from builder.diagnose.dlopen import packages_to_try
 from builder.errors import Refusal, UpstreamError
-from builder.model.causes import Tested
-from builder.model.record import ImportResult, Record, all_imported
-from builder.model.target import Target
+from builder.model import Record, Target, Tested
+from builder.model.record import ImportResult, all_imported
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.log import BuildLog
 from builder.pipeline.test.clean_container import CleanContainer
@@ -21,8 +20,7 @@ from builder.resolve.sdist import Sdist
 from builder.sandbox.environments import site_packages
 from builder.sandbox.script_args import ImportArgs
 from builder.text import one_line
-from builder.upstream.cache import Cache
-from builder.upstream.contents_index import ContentsIndex
+from builder.upstream import Cache, ContentsIndex
 from builder.wheels.audit import read_members
 from builder.wheels.libraries import system_packages
 from builder.wheels.modules import to_load

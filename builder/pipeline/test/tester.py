@@ -6,14 +6,10 @@ from pathlib import Path
 
 from builder.diagnose.scan import scan_log
 from builder.errors import Refusal
-from builder.model.base import now
-from builder.model.causes import Cause, Tested
-from builder.model.checkpoint import Attempt, Checkpoint
-from builder.model.job import Needs, WheelTests
-from builder.model.recipe import Limits
-from builder.model.record import Record, WheelTestRun
+from builder.model import Attempt, Cause, Checkpoint, Limits, Needs, Record, Tested, WheelTests, now
+from builder.model.record import WheelTestRun
+from builder.pipeline.containers import limit_refusal
 from builder.pipeline.inputs import Inputs
-from builder.pipeline.limits import limit_refusal
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.build_requirements import dependencies_of
 from builder.pipeline.plan.source import Source, job_for
@@ -21,9 +17,8 @@ from builder.pipeline.test.clean_container import CleanContainer
 from builder.pipeline.test.dependencies import Dependencies, DependencyFinder
 from builder.pipeline.test.import_results import WheelFailed
 from builder.pipeline.test.import_test import ImportTest
-from builder.sandbox.engine import Exit
+from builder.sandbox import Exit
 from builder.sandbox.script_args import CommandArgs, SdistArgs
-from builder.upstream.package_index import PackageIndex
 
 MAX_NEEDS = 500
 SOURCE = "{source}"  # in a test command, the unpacked sdist
@@ -39,7 +34,6 @@ class WheelTester:
     imports: ImportTest
     container: CleanContainer
     inputs: Inputs
-    index: PackageIndex
     limits: Limits
     log: BuildLog
 
@@ -69,11 +63,8 @@ class WheelTester:
         command, requires = (run.command, run.requires) if run else (None, ())
         if tests.command:
             self._run_command(record, beside, tests.command)
-            record, command, requires = (
-                record.replace(failed_test=None),
-                tests.command,
-                tests.requires,
-            )
+            record = record.replace(failed_test=None)
+            command, requires = tests.command, tests.requires
         record = self._noted(record, beside, command, requires)
         return record.replace(tested=Tested.TESTS) if command else record
 
@@ -95,11 +86,11 @@ class WheelTester:
             with_deps=self.tests.may_build,
             installed=beside.filenames,
             missing=tuple(beside.missing),
-            private=tuple(sorted(required & self.index.private_names)),
+            private=tuple(sorted(required & self.finder.index.private_names)),
             command=command,
             requires=requires,
         )
-        causes = tuple(sorted({*record.private_causes, *self.index.private_causes}))
+        causes = tuple(sorted({*record.private_causes, *self.finder.index.private_causes}))
         return record.replace(test_run=run, private_causes=causes)
 
     def _run_command(self, record: Record, beside: Dependencies, command: str) -> None:

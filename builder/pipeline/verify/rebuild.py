@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder.errors import Refusal
-from builder.model.acceleration import Acceleration, Suspect, step_down
-from builder.model.artifacts import Artifact
-from builder.model.causes import Cause
-from builder.model.checkpoint import Lessons
-from builder.model.lock import Lock, LockedWheel
+from builder.model import Acceleration, Artifact, Cause, Lessons, Lock, LockedWheel, Record, Suspect
+from builder.model.acceleration import step_down
 from builder.model.procedure import CURRENT_PROCEDURE, PROCEDURES
-from builder.model.record import Record
 from builder.pipeline.build.bundle import Bundler
 from builder.pipeline.build.compile import Compiler
 from builder.pipeline.build.normalise import Normaliser, NormalWheel
@@ -21,7 +17,7 @@ from builder.pipeline.inputs import Inputs, MissingInput
 from builder.pipeline.log import BuildLog
 from builder.resolve import sdist
 from builder.resolve.built_wheels import BuiltWheel
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 from builder.wheels.compare import differences
 
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from builder import files
-from builder.model.base import Model
-from builder.model.record import Record
+from builder.model import Model, Record
 from builder.pipeline.verify.rebuild import Rebuilder
 from builder.wheels import tagging
 from builder.wheels.audit import read_members

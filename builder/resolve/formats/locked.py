@@ -14,25 +14,16 @@ from packaging.utils import canonicalize_name
 
 from builder import files
 from builder.errors import UsageError
+from builder.model import Target, shipped_targets
 from builder.model.architecture import ARCHITECTURES
 from builder.model.indexes import NOWHERE, UPSTREAM
-from builder.model.target import Target, shipped_targets
-from builder.resolve import own_projects
-from builder.resolve.lines import (
-    Condition,
-    GitRevision,
-    Line,
-    LockScope,
-    OwnProject,
-    Pin,
-    Requirements,
-    Selection,
-)
+from builder.resolve import lines, own_projects
+from builder.resolve.lines import Condition, GitRevision, Line, LockScope, Requirements, Selection
 from builder.resolve.options import is_piwheels
 from builder.resolve.releases import parse_spec
 from builder.text import redact
+from builder.upstream import SDIST_SUFFIXES
 from builder.upstream.package_index import is_among
-from builder.upstream.pages import SDIST_SUFFIXES
 
 _EXTRA = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
 _marker = functools.lru_cache(4096)(Marker)
@@ -115,7 +106,7 @@ class LockedPackage:
         )
 
     def _pin(self, index: str | None, links: tuple[str, ...] = ()) -> None:
-        pin = Pin(self._name, str(self._path), self._condition, index, links, locked=True)
+        pin = lines.Pin(self._name, str(self._path), self._condition, index, links, locked=True)
         self._found.pins.append(pin)
 
     def as_folder(self, text: str, extras: frozenset[str] = frozenset()) -> None:
@@ -161,7 +152,7 @@ class LockedPackage:
             raise UsageError(f"{self._path}: {error.message}", "Regenerate it.") from None
 
     def _as_project(self, place: Path | GitRevision, extras: frozenset[str] = frozenset()) -> None:
-        project = OwnProject(
+        project = lines.OwnProject(
             place, self._origin, self._name, extras, self._condition, self._lock.scope
         )
         self._found.projects.append(project)

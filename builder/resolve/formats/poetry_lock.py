@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder.errors import UsageError
+from builder.model import Target, shipped_targets
 from builder.model.indexes import UPSTREAM
-from builder.model.target import Target, shipped_targets
 from builder.resolve.formats import project_tables, tool_indexes
 from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile, holds
 from builder.resolve.lines import LockScope, OwnProject, Requirements, Selection, normalised, stale

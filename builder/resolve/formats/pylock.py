@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
-from builder.model.target import Target
+from builder.model import Target
 from builder.resolve.formats import project_tables, tool_sources
 from builder.resolve.formats.locked import ListedFile, LockedPackage, LockFile
 from builder.resolve.lines import LockScope, Requirements, Selection, normalised

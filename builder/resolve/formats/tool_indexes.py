@@ -8,7 +8,8 @@ from urllib.parse import quote, urlsplit
 from packaging.utils import canonicalize_name
 
 from builder import files
-from builder.model.indexes import ALL, NOWHERE, UPSTREAM, Indexes
+from builder.model import Indexes
+from builder.model.indexes import ALL, NOWHERE, UPSTREAM
 from builder.resolve.formats.project_tables import Table, read_project, reading, uv_settings
 from builder.resolve.lines import Requirements
 from builder.resolve.options import index_address

@@ -10,23 +10,21 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from builder.errors import UsageError
+from builder.model import Target, shipped_targets
 from builder.model.indexes import NOWHERE
-from builder.model.target import Target, shipped_targets
 from builder.resolve import own_projects
+from builder.resolve.formats import project_tables
 from builder.resolve.formats.project_tables import (
     Table,
-    name_in,
     read_project,
     reading,
     required_names,
     uv_settings,
-    workspace_members,
-    workspace_root,
 )
 from builder.resolve.formats.tool_indexes import add_indexes
 from builder.resolve.lines import GitRevision, OwnProject, Pin, Requirements
 from builder.resolve.options import address_of
-from builder.upstream.pages import SDIST_SUFFIXES
+from builder.upstream import SDIST_SUFFIXES
 
 
 def add_project(found: Requirements, project: OwnProject) -> None:
@@ -43,7 +41,7 @@ def add_project(found: Requirements, project: OwnProject) -> None:
 def add_sources(found: Requirements, folder: Path, wanted: Iterable[str]) -> None:
     """Follow a project's indexes, and the folders and repositories that it gives for `wanted`."""
     with reading(folder):
-        root = workspace_root(folder)
+        root = project_tables.workspace_root(folder)
         named = add_indexes(found, root) | (add_indexes(found, folder) if root != folder else {})
         wanted = set(wanted)
         for name, (base, sources) in (_sources_of(root) | _sources_of(folder)).items():
@@ -90,8 +88,8 @@ def _add_place(found: Requirements, pin: Pin, source: Table, base: Path, root: P
         url, inner = source["git"].removeprefix("git+"), source.get("subdirectory")
         found.projects.append(project(own_projects.git_revision(url, revision_of(source), inner)))
     elif source.get("workspace"):
-        for member in (root, *workspace_members(root)):
-            if name_in(read_project(member)) == pin.name:
+        for member in (root, *project_tables.workspace_members(root)):
+            if project_tables.name_in(read_project(member)) == pin.name:
                 _add_folder(found, project(member))
     elif source.get("path", "").lower().endswith((".whl", *SDIST_SUFFIXES)):
         links = ((base / source["path"]).resolve().as_uri(),)
@@ -115,7 +113,7 @@ def _add_folder(found: Requirements, project: OwnProject) -> None:
 def uv_sources(folder: Path) -> dict[str, tuple[Path, list[Table]]]:
     """Read a project's [tool.uv.sources] and its workspace's, each with the folder that has it."""
     found: dict[str, tuple[Path, list[Table]]] = {}
-    for place in (workspace_root(folder), folder):
+    for place in (project_tables.workspace_root(folder), folder):
         stated = _source_tables({"tool": {"uv": uv_settings(read_project(place))}})
         found |= {name: (place, sources) for name, sources in stated.items()}
     return found

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from builder.model.target import Target, shipped_targets
+from builder.model import Target, shipped_targets
 from builder.resolve.formats import project_tables, tool_sources
 from builder.resolve.formats.pyproject import group_lines
 from builder.resolve.lines import normalised, stale
@@ -92,9 +92,8 @@ def _project_change(package: Table, folder: Path, root: Path, terms: _Terms) -> 
         return None  # only its backend knows, or a uv before 0.3 did not write it down
     stated, locked = _groups_of(tables), dict(metadata.get("requires-dev", {}))
     is_poetrys = "poetry" in tables.get("tool", {}) and "dependencies" not in project
-    if not is_poetrys and {"dependencies", "optional-dependencies"}.isdisjoint(
-        project.get("dynamic", ())
-    ):
+    is_dynamic = {"dependencies", "optional-dependencies"} & {*project.get("dynamic", ())}
+    if not (is_poetrys or is_dynamic):
         optional = project.get("optional-dependencies", {})
         stated[""] = [*project.get("dependencies", ())]
         locked[""] = metadata.get("requires-dist", [])
@@ -152,15 +151,8 @@ def _difference(
         )
         # Some versions of uv write out an extra that names another, so then only their sum counts.
         by_extra = all(canonicalize_name(one.name) != own_name for one in sides[0])
-        now, then = (
-            {
-                meaning
-                for one in side
-                if canonicalize_name(one.name) != own_name
-                for meaning in _meanings(one, terms, by_extra)
-            }
-            for side in sides
-        )
+        others = ([one for one in s if canonicalize_name(one.name) != own_name] for s in sides)
+        now, then = ({m for one in s for m in _meanings(one, terms, by_extra)} for s in others)
         if now != then:
             return f"its requirement on {min(str(meaning[0]) for meaning in now ^ then)}"
     return None

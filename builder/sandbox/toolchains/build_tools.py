@@ -11,25 +11,16 @@ from pathlib import Path
 
 from builder import files
 from builder.keys import key_of
-from builder.model.acceleration import Acceleration
-from builder.model.artifacts import Artifact
-from builder.model.lock import Lock
+from builder.model import Acceleration, Artifact, Lock
 from builder.sandbox import host
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.environments import Environments, Interpreter, site_packages
 from builder.sandbox.replies import Comparison
 from builder.sandbox.script_args import ProcessorQuery
-from builder.sandbox.toolchains.native_tool import (
-    ImageOf,
-    NativeTool,
-    Probes,
-    Unavailable,
-    require_same,
-    source_version,
-)
-from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, HostPackages, HostPrograms
-from builder.upstream.cache import Cache
-from builder.upstream.package_index import PackageIndex
+from builder.sandbox.toolchains import packages
+from builder.sandbox.toolchains.native_tool import ImageOf, NativeTool, Probes, Unavailable
+from builder.sandbox.toolchains.packages import HostPackages, HostPrograms
+from builder.upstream import Cache, PackageIndex
 
 
 @dataclass(frozen=True)
@@ -108,13 +99,13 @@ class BuildTool:
         programs = self._from_debian(lock)
         covered: dict[str, Path] = {}
         if deb:
-            require_same(lock, deb.name, programs.version_of(deb.name), source_version)
+            programs.require_same(lock, deb.name, deb.name)
             covered[program.path] = programs.path / program.filename
         if wheel:
             covered |= self._from_wheel(wheel, programs.arch, site_packages(lock.target))
         mounts = {
-            LIBRARY_FOLDERS[programs.arch]: programs.path,
-            LOADERS[programs.arch]: programs.loader,
+            packages.LIBRARY_FOLDERS[programs.arch]: programs.path,
+            packages.LOADERS[programs.arch]: programs.loader,
             **covered,
         }
 

@@ -1,20 +1,17 @@
 """What a toolchain is: it fetches a native tool, and proves it equal to the emulated one."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from builder.keys import key_of
-from builder.model.acceleration import Acceleration
-from builder.model.artifacts import Deb
-from builder.model.lock import Layer, Lock
+from builder.model import Acceleration, Deb, Layer, Lock
 from builder.sandbox.replies import Comparison
 from builder.sandbox.script_args import ProcessorQuery, ShimArgs
 from builder.sandbox.scripts import Script, Scripts, script_files
-from builder.upstream.cache import Cache
+from builder.upstream import Cache
 
 
 class Unavailable(Exception):
@@ -66,30 +63,13 @@ class Probes:
             raise Unavailable("a build could tell the native one from the target's")
         return seen
 
-    def through_shims(self, probe: str, lock: Lock, image: str, tool: NativeTool) -> NativeTool:
+    def through_shims(self, lock: Lock, image: str, tool: NativeTool) -> NativeTool:
         """Check a tool that gcc.sh runs, and add any variables that it turns out to need."""
         target = lock.target
         args = ShimArgs(triplet=target.architecture.triplet, gcc=target.gcc, shim={**tool.shim})
-        script = Script(probe, target, image, args, tool.mounts)
+        script = Script("probes.gcc", target, image, args, tool.mounts)
         seen = self.require_agreement(
             lambda: self._scripts.run_trusted(script).one(Comparison),
-            *(probe, [path.name for path in tool.mounts.values()], image, target.python),
+            *([path.name for path in tool.mounts.values()], image, target.python),
         )
         return dataclasses.replace(tool, shim={**tool.shim, **seen.shim})
-
-
-def upstream_version(version: str) -> str:
-    """Drop Debian's revision. It rebuilds cross tools less often, so theirs may differ."""
-    return version.partition("-")[0]
-
-
-def source_version(version: str) -> str:
-    """Drop the mark of a rebuild for one architecture."""
-    return re.sub(r"\+b\d+$", "", version)
-
-
-def require_same(lock: Lock, package: str, native: str | None, part: Callable[[str], str]) -> None:
-    """Raise Unavailable unless that `part` of the native tool's version is the lock's."""
-    locked = next((deb.version for deb in lock.debs if deb.name == package), None)
-    if locked and part(locked) != part(native or ""):
-        raise Unavailable(f"the mirror's native {package} is {native}, not {locked}")

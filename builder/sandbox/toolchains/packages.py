@@ -5,19 +5,17 @@ import posixpath
 import re
 import stat
 import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from builder.keys import key_of
-from builder.model.artifacts import Deb
-from builder.model.target import Target
+from builder.model import Deb, Lock, Target
 from builder.sandbox import debs
 from builder.sandbox.toolchains.native_tool import Unavailable
 from builder.threads import in_parallel
+from builder.upstream import Cache, Debian
 from builder.upstream.apt import Archive, DebGone
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
 
 # Where each architecture's programs look for their loader and their libraries.
 LOADERS = {
@@ -30,6 +28,16 @@ LIBRARY_FOLDERS = {
     "arm64": "/usr/lib/aarch64-linux-gnu",
     "i386": "/usr/lib/i386-linux-gnu",
 }
+
+
+def upstream_version(version: str) -> str:
+    """Drop Debian's revision. It rebuilds cross tools less often, so theirs may differ."""
+    return version.partition("-")[0]
+
+
+def source_version(version: str) -> str:
+    """Drop the mark of a rebuild for one architecture."""
+    return re.sub(r"\+b\d+$", "", version)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,15 @@ class HostPrograms:
 
     def version_of(self, package: str) -> str | None:
         return next((deb.version for deb in self.debs if deb.name == package), None)
+
+    def require_same(
+        self, lock: Lock, emulated: str, native: str, part: Callable[[str], str] = source_version
+    ) -> None:
+        """Raise Unavailable unless two packages agree in that `part` of their versions."""
+        locked = next((deb.version for deb in lock.debs if deb.name == emulated), None)
+        ours = self.version_of(native)
+        if locked and part(locked) != part(ours or ""):
+            raise Unavailable(f"the mirror's native {emulated} is {ours}, not {locked}")
 
 
 class HostPackages:

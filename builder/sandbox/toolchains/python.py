@@ -6,20 +6,12 @@ The hooks in images/ start it, and make it pass for the target's.
 from dataclasses import dataclass
 from pathlib import Path
 
-from builder.model.acceleration import Acceleration
-from builder.model.lock import Lock
+from builder.model import Acceleration, Lock
 from builder.sandbox import host
 from builder.sandbox.environments import Environments, Interpreter
 from builder.sandbox.replies import Comparison, PythonFacts
 from builder.sandbox.scripts import Script, Scripts
-from builder.sandbox.toolchains.native_tool import (
-    ImageOf,
-    NativeTool,
-    Probes,
-    Unavailable,
-    require_same,
-    source_version,
-)
+from builder.sandbox.toolchains.native_tool import ImageOf, NativeTool, Probes, Unavailable
 from builder.sandbox.toolchains.packages import LOADERS, HostPackages
 
 MOUNT = "/native-python"
@@ -33,8 +25,7 @@ class Python:
     probes: Probes
     scripts: Scripts
     environments: Environments
-    name = "Python"
-    rung = Acceleration.CHILD_PYTHONS
+    name, rung = "Python", Acceleration.CHILD_PYTHONS
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
         target, python = lock.target, f"python{lock.target.python_short}"
@@ -44,7 +35,7 @@ class Python:
         arch = host.narrow_debian_arch(target.architecture)
         programs = self.packages.fetch(target, arch, wanted, {python: "python"})
         for package in (*wanted, "zlib1g"):
-            require_same(lock, package, programs.version_of(package), source_version)
+            programs.require_same(lock, package, package)
 
         mounts = {MOUNT: programs.path, LOADERS[programs.arch]: programs.loader}
         image = image_of(lock.layers.without_extras)

@@ -13,15 +13,12 @@ from pathlib import Path
 from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
+from builder.model import Deb, Target
 from builder.model.architecture import ARCHITECTURES
-from builder.model.artifacts import Deb
-from builder.model.target import Target
 from builder.sandbox import debs, host, remedies
-from builder.sandbox.toolchains.native_tool import source_version
-from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS
+from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, source_version
 from builder.threads import in_parallel
-from builder.upstream.cache import Cache
-from builder.upstream.debian import Debian
+from builder.upstream import Cache, Debian
 
 MOUNT = "/cross-rust"
 HOST_ARCH = "amd64"

@@ -8,12 +8,11 @@ import dataclasses
 import logging
 
 from builder.errors import Interrupted, MachineError, Refusal
-from builder.model.lock import Lock
-from builder.model.target import Target, shipped_targets
+from builder.model import Lock, Target, shipped_targets
 from builder.sandbox import host
 from builder.sandbox.scripts import Reply, Script, Scripts
-from builder.sandbox.toolchains.native_tool import Unavailable, source_version
-from builder.sandbox.toolchains.packages import HostPackages, HostPrograms
+from builder.sandbox.toolchains.native_tool import Unavailable
+from builder.sandbox.toolchains.packages import HostPackages, HostPrograms, source_version
 
 # dpkg itself stays emulated, because it must believe in the target's architecture.
 DPKG_HELPERS = ("dpkg-deb", "dpkg-split", "rm", "tar")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from builder.model.lock import Layers, Lock
-from builder.pipeline.build_services import open_build_services
+from builder.pipeline.build_services import BuildServices
 from builder.sandbox.replies import Comparison
 from builder.sandbox.scripts import Script
 from tests.support import packages
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("name", EVERY_TARGET)
 def test_macros_and_include_paths_match_in_both_modes(real, name):
-    with open_build_services(real.settings) as services:
+    with BuildServices(real.settings) as services:
         target = services.targets.get(name)
         layers = services.targets.layers(target, target.build_packages)
         image = image_of(services, target, layers, print)
