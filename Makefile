@@ -19,7 +19,7 @@ test-fast:
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
 setup:
-	scripts/setup.sh --tests
+	scripts/setup.sh --tests --benchmarks
 
 lint:
 	$(BIN)/ruff check .

@@ -46,7 +46,7 @@ def install(commit):
 def check_data(python, scratch, sample):
     with Index() as index:
         released.stock(index)
-        old = Builder(scratch / "home", index, python)
+        old = Builder(scratch / "home", index, python, targets=[released.TARGET])
         released.populate(old)
         promised = released.interface(old)
         if sample:
@@ -55,7 +55,7 @@ def check_data(python, scratch, sample):
         shapes = {one: released.shape(old.json(*one.split()), one) for one in later}
         promised = released.interface(old)
 
-        today = Builder(scratch / "home", index)
+        today = Builder(scratch / "home", index, targets=[released.TARGET])
         released.assert_honoured(today, promised)
         print(f"  opened, checked, served and reused; {len(promised)} flags, keys and routes hold")
         for command, shape in shapes.items():
@@ -117,10 +117,30 @@ def save_sample(builder, promised, path):
         shutil.make_archive(str(path), "xztar", home)
 
 
+def save_procedure(python, scratch):
+    """Keep the record of a compiled wheel for this builder's procedure, unless one is kept."""
+    with Index() as index:
+        released.stock(index, [(released.COMPILED.name, released.COMPILED.read_bytes())])
+        result = Builder(scratch / "procedure", index, python).build("sample")["sample"]
+    record = json.loads(Path(result["record"]).read_text())
+    record["lock"]["layers"], record["built"]["native_tools"] = [[], []], []
+    path = SAMPLES / f"procedure-{record['lock'].get('procedure', 1)}.json"
+    if not path.exists():
+        path.write_text(json.dumps(record, indent=1))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--save-sample", action="store_true", help=f"rewrite those in {SAMPLES}")
+    parser.add_argument(
+        "--save-procedure", action="store_true", help="only add those of procedures"
+    )
     arguments = parser.parse_args()
+    if arguments.save_procedure:
+        for python in (*(install(commit)[0] for commit in RELEASES), None):
+            with tempfile.TemporaryDirectory() as folder:
+                save_procedure(python, Path(folder))
+        return
     sys.stdout.reconfigure(line_buffering=True)
     for commit in RELEASES:
         print(f"release {commit}")

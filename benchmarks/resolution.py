@@ -31,7 +31,7 @@ SETS = (
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        builder = Builder(Path(folder, "home"))
+        builder = Builder(Path(folder, "home"), targets=["bookworm"])
         with BuildServices(builder.settings) as services:
             target = services.targets.get("bookworm")
             inputs = Pipeline(services).inputs(target)

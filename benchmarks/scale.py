@@ -22,9 +22,9 @@ POLL = """
 import re, time
 from builder import config
 from builder.jobs.services import open_services
-from builder.schedule.wiring import new_watcher
+from builder.schedule.wiring import Unattended
 with open_services(config.load()) as services:
-    watcher, started = new_watcher(services), time.perf_counter()
+    watcher, started = Unattended(services, None).watcher, time.perf_counter()
     report = watcher.poll()
     seconds = time.perf_counter() - started
     assert not report.problems, report.problems
@@ -44,7 +44,7 @@ from builder.cli import main
 from builder.farm import worker
 from builder.model.lock import Layers
 from tests.support import packages, published
-layers = functools.cache(lambda t: Layers.of(t.layers(t.get("bookworm"), t.get("bookworm").build_packages)))
+layers = functools.cache(lambda t: Layers.of(t.layers(t.get("trixie"), t.get("trixie").build_packages)))
 def run_job(job, pipeline, built, workspace):
     workspace.log.write_text("a line of log\\n" * 1000)
     outcome = published.outcome_for(job, packages.wheel(job.name), workspace.output)
@@ -56,7 +56,7 @@ sys.exit(main())
 
 
 def job(name):
-    return Job(name=name, version="1.0", target="bookworm")
+    return Job(name=name, version="1.0", target="trixie")
 
 
 def polling(scratch):
@@ -90,9 +90,7 @@ def latency(scratch, interval=2):
                 eventually(lambda polls=polls: len(index.requests) > polls)
                 index.add(packages.sdist("app", f"{number}.0"))
                 started, wheel = time.perf_counter(), f"app-{number}.0-py3"
-                eventually(
-                    lambda wheel=wheel: wheel in httpx.get(f"{url}bookworm/simple/app/").text
-                )
+                eventually(lambda wheel=wheel: wheel in httpx.get(f"{url}trixie/simple/app/").text)
                 seconds = time.perf_counter() - started
                 beyond.append(
                     seconds - interval - builder.store.builds.latest_of_project("app")[-1].seconds
@@ -120,10 +118,10 @@ def grow(services, wheels):
                 db.insert(table, **{key: own.get(key, value) for key, value in row.items()})
     for number in range(projects):
         for parent in (
-            "wheels/bookworm",
-            "index/bookworm/simple",
+            "wheels/trixie",
+            "index/trixie/simple",
             "index/project",
-            "logs/bookworm",
+            "logs/trixie",
         ):
             (services.store.root / parent / f"p{number}").mkdir()
 
@@ -137,7 +135,7 @@ def publishing(scratch):
             claims, publications = [], []
             for number in range(100):
                 started = time.perf_counter()
-                assert services.store.queue.claim("benchmark", ["bookworm", "trixie"])
+                assert services.store.queue.claim("benchmark", ["trixie", "trixie"])
                 claims.append(time.perf_counter() - started)
                 name, path = f"new{number}", scratch / "wheel"
                 claim = published.claim(services, job(name))
@@ -189,7 +187,7 @@ def coordinating(scratch, count=500):
                 with store.db.transaction():
                     for name in names:
                         store.queue.add(job(name))
-                eventually(lambda: not store.queue.busy(["bookworm"]))
+                eventually(lambda: not store.queue.busy(["trixie"]))
 
             build(f"warm{number}" for number in range(20))
             started = time.perf_counter()

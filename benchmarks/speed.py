@@ -77,10 +77,10 @@ def main():
     rows, phases, peak = [], Counter(), 0
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        warm = Builder(scratch / "warm")
+        warm = Builder(scratch / "warm", targets=["bookworm"])
         for result in warm.build(*SPECS).values():
             lock = Record.model_validate_json(Path(result["record"]).read_text()).lock
-            fresh = Builder(scratch / result["name"])
+            fresh = Builder(scratch / result["name"], targets=["bookworm"])
             started = time.perf_counter()
             _, status, usage = os.wait4(
                 fresh.start("build", f"{result['name']}=={result['version']}").pid, 0

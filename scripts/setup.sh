@@ -52,11 +52,13 @@ if [ "$(id -u)" != 0 ] && ! have sg; then
 fi
 emulator_ready || want mount
 want pgrep procps
-want mmdebstrap
+# It names Debian's mirror, for a system whose own apt uses none.
+[ -e /usr/share/python-apt/templates/Debian.info ] || needs+=(python-apt-common)
 want gpgv
 want git
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || needs+=(debian-archive-keyring)
 [ -e /etc/ssl/certs/ca-certificates.crt ] || needs+=(ca-certificates)
+[ "${2:-}" != --benchmarks ] || want mmdebstrap
 if [ "$tests" = --tests ]; then
     want make
     want openssl

@@ -5,11 +5,22 @@ import pytest
 from hypothesis import settings
 
 from builder.jobs.services import open_services
-from tests.support.running import Builder
+from tests.support.running import Builder, no_docker
 from tests.support.upstream import Index
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+Builder.may_fork = True
+
+
+def pytest_collection_modifyitems(items):
+    """Order the tests so that no core waits: for the first images, or for the last long test."""
+
+    def rank(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        return "first" not in marks, "slow" in marks, "long" not in marks
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +28,12 @@ def no_settings_of_the_users(monkeypatch):
     """Otherwise a command run in this process would act on their own data directory."""
     for name in [name for name in os.environ if name.startswith("BUILDER_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_docker_unless_slow(request, monkeypatch):
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("DOCKER_HOST", no_docker()["DOCKER_HOST"])
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_the_action_fills_a_wheelhouse(builder, index):
     index.add(sdist("app"))
     index.add(wheel("lib"))
     (builder.home / "my lock.txt").write_text("lib")
-    inputs = {"projects": " app >= 1\r\n\n", "requirements": "my lock.txt", "python": "3.11"}
+    inputs = {"projects": " app >= 1\r\n\n", "requirements": "my lock.txt", "python": "3.13"}
     inputs["test-command"] = "python -c 'import app, lib'\ntest $(uname -m) = armv7l"
     results = json.loads(Path(run_step(builder, "build", **inputs)["results"]).read_text())
     tested = {one["name"]: one["tested"] for one in results}

@@ -32,9 +32,9 @@ def test_a_read_only_data_directory_can_be_read_and_served(services, builder, ha
     assert builder.json("status")["wheels"] == 1
     assert "a line of log" in builder("logs", "a").stdout
     url = builder.serve("serve", "--list-upstream")
-    assert httpx.get(f"{url}bookworm/simple/a/a-1.0-py3-none-any.whl").status_code == 200
+    assert httpx.get(f"{url}trixie/simple/a/a-1.0-py3-none-any.whl").status_code == 200
     publish(services, "b")
-    assert "b-1.0" in httpx.get(f"{url}bookworm/simple/b/").text
+    assert "b-1.0" in httpx.get(f"{url}trixie/simple/b/").text
     assert (
         f"Cannot use {builder.data} as the data directory" in builder("build", "a", status=2).stderr
     )

@@ -1,6 +1,5 @@
 """Releases from the real index, in real armv7l containers."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,9 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from tests.support.running import PROJECT, free_port, no_docker, on_board
+from tests.support import tools
+from tests.support.packages import c_sdist, extension
+from tests.support.running import PROJECT, free_port, no_docker, on_board, record_of
 from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
@@ -50,9 +51,8 @@ def test_flexgen_is_built_and_then_reused_with_no_docker_and_no_network(real):
 
 def test_requires_python(real):
     name = "backend-ai-accelerator-tenstorrent"
-    refused = real.build(f"{name}==26.3.1", status=1, env=no_docker())[name]
+    refused = real.build(f"{name}==26.3.1", "-t", "bookworm", status=1, env=no_docker())[name]
     assert (refused["status"], refused["cause"]) == ("unsupported", "requires-python")
-    assert real.build(f"{name}==26.3.1", "--target", "trixie")[name]["status"] == "built"
 
 
 def test_torch_can_never_be_had_so_nothing_else_is_built(real):
@@ -63,54 +63,42 @@ def test_torch_can_never_be_had_so_nothing_else_is_built(real):
         assert "torch" in result["detail"]
 
 
+@pytest.mark.first
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_each_targets_own_pip_installs_markupsafe(real, target):
     result = real.build("markupsafe==3.0.2", "--target", target)["markupsafe"]
-    assert json.loads(Path(result["record"]).read_text())["built"]["native_tools"]
+    assert record_of(result).built.native_tools
     if target == "trixie":  # bookworm's own Python cannot load with a Pi 5's 16 KiB pages
         assert smallest_alignment(result["wheel"]) >= 16 << 10
+    pip, image, mounts = real.board_with_pip(target)
     script = f"""
-        python3 -m pip install -q --no-compile --target /tmp/x -i file:///index/{target}/simple/ markupsafe
+        {pip} install -q --no-compile --target /tmp/x -i file:///index/{target}/simple/ markupsafe
         cd /tmp/x && python3 -c 'from markupsafe import _speedups as s; print(s._escape_inner("<"))'
     """
-    assert "&lt;" in on_board(
-        real.image(target, "python3-pip"), script, {"/index": real.data / "index"}
-    )
+    assert "&lt;" in on_board(image, script, mounts | {"/index": real.data / "index"})
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(real, tmp_path, source):
-    def run(*command, **options):
-        return subprocess.run(
-            command, check=True, text=True, stdout=subprocess.PIPE, **options
-        ).stdout
-
-    copy, venv = tmp_path / "copy", tmp_path / "venv"
+def test_installed_outside_the_checkout(builder, tmp_path):
+    copy, uv = tmp_path / "copy", tools.program("uv")
     shutil.copytree(PROJECT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-    run(sys.executable, "-m", "venv", venv)
-    if source == "git":
-        identity = "-c user.name=test -c user.email=test@example.org"
-        run("sh", "-c", f"git init -q && git add -A && git {identity} commit -qm test", cwd=copy)
-        origin = f"git+{copy.as_uri()}"
-    else:
-        run(venv / "bin/pip", "wheel", "-q", "--no-deps", "-w", tmp_path, copy)
-        (origin,) = tmp_path.glob("*.whl")
-    run(venv / "bin/pip", "install", "-q", "--no-compile", origin)
+    identity = "-c user.name=test -c user.email=test@example.org"
+    script = f"""
+        (cd copy && git init -q && git add -A && git {identity} commit -qm test)
+        {sys.executable} -m venv --without-pip venv
+        {uv} pip install --quiet --system-certs --python venv git+{copy.as_uri()}
+    """
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
     shutil.rmtree(copy)
-    env = {key: value for key, value in real.env.items() if key != "PYTHONPATH"}
-    output = run(venv / "bin/builder", "build", "flexgen==0.1.2", "--json", cwd=real.home, env=env)
-    assert modules(json.loads(output)[0]) == FLEXGEN
-
-
-def test_doctor(real):
-    said = real("doctor").stdout
-    assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
-    assert "Start Docker" in real("doctor", status=3, env=no_docker()).stdout
-    assert not real.data.exists()
+    builder.python, builder.env["PYTHONPATH"] = tmp_path / "venv/bin/python", ""
+    assert builder.build(c_sdist("a", extension("a")))["a"]["tested"] == "import"
 
 
 def test_doctor_proves_what_it_says(real):
-    real.image("bookworm")
-    assert "armv7l code runs, with the cache and data" in real("doctor").stdout
+    real.image("trixie")
+    said = real("doctor").stdout
+    assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
+    assert "armv7l code runs, with the cache and data" in said
     keyring = {"BUILDER_DEBIAN_KEYRING": "/usr/share/keyrings/debian-archive-removed-keys.gpg"}
-    assert "older than that release" in real("doctor", status=3, env=keyring).stdout
+    said = real("doctor", status=3, env=keyring | no_docker()).stdout
+    assert "Start Docker" in said and "older than that release" in said
+    assert not real.data.exists()

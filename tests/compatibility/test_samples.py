@@ -1,6 +1,7 @@
 """Each archive here is a data directory and a wheelhouse as a release left them, with their sdists.
 
-`make compatibility ARGS=--save-sample` writes them.
+`make compatibility ARGS=--save-sample` writes them, and `ARGS=--save-procedure` the record of a
+compiled wheel for each build procedure.
 """
 
 import json
@@ -11,9 +12,11 @@ import pytest
 
 from benchmarks.compatibility import RELEASES
 from builder.model.lock import Layers
+from builder.model.procedure import PROCEDURES
 from builder.pipeline.build_services import BuildServices
 from tests.support import released
 from tests.support.running import no_docker
+from tests.support.targets import TRIXIE
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -21,6 +24,7 @@ SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
 def old(request, builder, index):
     subprocess.run(["tar", "-xf", request.param, "-C", builder.home], check=True)
+    builder.configure(targets=[released.TARGET])
     released.stock(index, [(p.name, p.read_bytes()) for p in builder.home.glob("upstream/*")])
     return builder
 
@@ -35,15 +39,18 @@ def test_it_opens_whole_and_its_interface_holds(old):
 
 
 @pytest.mark.slow
-def test_its_procedure_still_gives_its_bytes(old):
-    """With today's .debs, since the mirror drops old ones; a pure wheel does not depend on them."""
-    record = json.loads(next(old.data.glob("wheels/*/tooled/*.record.json")).read_text())
-    with BuildServices(old.settings) as services:
-        target = services.targets.get("bookworm")
-        layers = Layers.of(services.targets.layers(target, target.build_packages))
+@pytest.mark.parametrize("number", PROCEDURES)
+def test_a_procedure_still_gives_its_bytes(builder, index, number):
+    """With today's .debs, since the mirror drops old ones and this wheel is the same with any."""
+    released.stock(index, [(released.COMPILED.name, released.COMPILED.read_bytes())])
+    record = json.loads(released.COMPILED.with_name(f"procedure-{number}.json").read_text())
+    with BuildServices(builder.settings) as services:
+        layers = Layers.of(services.targets.layers(TRIXIE, TRIXIE.build_packages))
     record["lock"]["layers"] = layers.model_dump(mode="json")
-    (old.home / "record.json").write_text(json.dumps(record))
-    assert old.json("verify", "record.json")[0]["sha256"] == record["sha256"]
+    (builder.home / "record.json").write_text(json.dumps(record))
+    (result,) = builder.json("verify", "record.json")
+    assert result["sha256"] == record["sha256"] and "libsample.so" in record["sections"]
+    assert "trying again" not in Path(result["log"]).read_text()
 
 
 def test_an_old_wheel_whose_source_may_have_needed_a_login_stays_private(old):

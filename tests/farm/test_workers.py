@@ -43,9 +43,9 @@ def client(services):
 
 
 def dispatch(services, client, name):
-    job = Job(name=name, version="1.0", target="bookworm")
+    job = Job(name=name, version="1.0", target="trixie")
     services.store.queue.add(job)
-    path = f"attempts/{services.store.queue.claim(REMOTE, ['bookworm']).token}/"
+    path = f"attempts/{services.store.queue.claim(REMOTE, ['trixie']).token}/"
     client.post(path + "start", json={"name": "w"}).raise_for_status()
     return job, path
 
@@ -80,7 +80,7 @@ def test_what_a_coordinator_refuses(services, client, tmp_path):
     forged = outcome_for(other, wheel("b"), tmp_path / "b")
     hashes = dict.fromkeys(("sha256", "untagged_sha256"), outcome.record.sha256)
     assert report(client, other_path, forged.replace(record=forged.record.replace(**hashes))) == 204
-    assert services.store.builds.latest(Release("bookworm", "b", "1.0")).cause == "wrong-wheel"
+    assert services.store.builds.latest(Release("trixie", "b", "1.0")).cause == "wrong-wheel"
 
     assert (upload(client, path, data), report(client, path, outcome)) == (204, 204)
     assert (upload(client, path, data), report(client, path, outcome)) == (409, 409)
@@ -88,20 +88,19 @@ def test_what_a_coordinator_refuses(services, client, tmp_path):
 
 
 def test_a_job_that_keeps_killing_workers_is_set_aside(services, client):
-    executor = RemoteExecutor(
-        services.settings, services.store, services.coordinator, services.engine
-    )
+    executor = RemoteExecutor(services.settings, services.store, services.coordinator)
     for _ in range(3):
-        assert services.store.builds.latest(Release("bookworm", "a", "1.0")) is None
+        assert services.store.builds.latest(Release("trixie", "a", "1.0")) is None
         dispatch(services, client, "a")
         services.store.db.run("UPDATE queue SET heard = ?", time.time() - 999)
         executor.fill([])
-    assert services.store.builds.latest(Release("bookworm", "a", "1.0")).cause == "worker-lost"
+    assert services.store.builds.latest(Release("trixie", "a", "1.0")).cause == "worker-lost"
     assert not any(services.store.queue.counts().values())
     assert "broker is not answering" in executor.unusable()
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, tmp_path):
     index.add(sdist("base"))
     index.add(sdist("app", code="import base", build=["base"]))
@@ -135,7 +134,7 @@ def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, t
 
         victim = building("1")
         assert {w["name"]: w["jobs"] for w in builder.json("status")["workers"]}[victim] == [
-            "slow 1 (bookworm)"
+            "slow 1 (trixie)"
         ]
         assert f'builder_worker_jobs{{worker="{victim}"}}' in httpx.get(f"{url}metrics").text
         eventually(lambda: f"<td>{victim}</td>" in httpx.get(url).text)
@@ -162,7 +161,7 @@ def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, t
         assert builder.processes[-1].wait(120) == 0
         index.add(sdist("app", "2.0"))
         assert [one["version"] for one in builder.json("sweep", "--port", port)] == ["2.0"]
-        assert any("app 2.0 (bookworm): building" in w.output for w in workers.values())
+        assert any("app 2.0 (trixie): building" in w.output for w in workers.values())
     assert builder.store.db.column("SELECT DISTINCT status FROM builds") == ["built"]
     assert builder.store.db.value("SELECT count(*) FROM builds") == 7
     assert builder.json("check") == []

@@ -9,7 +9,7 @@ def test_check_finds_and_repairs(services, builder):
     publish(services, "b")
     services.site.refresh_overview()
     builder("check")
-    simple = builder.data / "index/bookworm/simple"
+    simple = builder.data / "index/trixie/simple"
     files.write(simple / "a/a-1.0-py3-none-any.whl", "swapped")
     files.write(simple / "a/index.html", "edited")
     files.write(simple / "evil/evil-1-py3-none-any.whl", "stray")

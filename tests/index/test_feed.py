@@ -20,9 +20,9 @@ def test_the_feed_keeps_a_failure_for_as_long_as_it_stands(services, builder, mo
     assert reply.headers["Content-Type"] == "application/atom+xml"
     entries = ElementTree.fromstring(reply.content).findall(f"{ATOM}entry")
     assert [entry.findtext(f"{ATOM}title") for entry in entries] == [
-        "c 1.0 (bookworm): built",
-        "b 1.0 (bookworm): built",
-        "broken 1.0 (bookworm): failed/compile-error",
+        "c 1.0 (trixie): built",
+        "b 1.0 (trixie): built",
+        "broken 1.0 (trixie): failed/compile-error",
     ]
     assert entries[2].findtext(f"{ATOM}summary") == "<b> & \\x1b"
     assert len({entry.findtext(f"{ATOM}id") for entry in entries}) == 3

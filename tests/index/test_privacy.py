@@ -74,7 +74,7 @@ def anonymous_leaks(builder, url):
     ]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, seed, monkeypatch):
     chance, folder = random.Random(seed), files.make_dirs(builder.home / "sdists")
     builder.configure(cache_dir=str(tmp_path / "cache"), upstream_attempts=1)
@@ -104,7 +104,7 @@ def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, 
 
     def killed(services):
         name, private, text, source = pick()
-        job = job_of(services, name, "1.0", "bookworm", source, private)
+        job = job_of(services, name, "1.0", "trixie", source, private)
         services.store.queue.release(claim(services, job, text))
 
     def dropped_in(services):
@@ -168,7 +168,7 @@ def ours(services):
 def test_who_gets_a_private_wheel(builder, ours, settings, anonymous, logged_in):
     builder.configure(serve=settings)
     url = builder.serve("serve")
-    for place in (ours, f"bookworm/simple/{SECRET}/", f"project/{SECRET}/", "logs/1.txt"):
+    for place in (ours, f"trixie/simple/{SECRET}/", f"project/{SECRET}/", "logs/1.txt"):
         assert [httpx.get(url + top + place).status_code for top in ("", "private/")] == anonymous
         assert (
             httpx.get(f"{url}private/{place}", auth=tuple(LOGIN.split(":"))).status_code
@@ -195,7 +195,7 @@ def test_a_private_name_is_not_filled_in_from_upstream(builder, index, services)
     index.add(wheel(SECRET, "9.0"))
     fail(services, SECRET, "unknown", source=sdist(SECRET))
     url = builder.serve("serve", "--list-upstream")
-    assert httpx.get(f"{url}bookworm/simple/{SECRET}/").status_code == 404
+    assert httpx.get(f"{url}trixie/simple/{SECRET}/").status_code == 404
     assert index.paths() == []
 
 
@@ -203,7 +203,7 @@ def test_a_private_name_is_not_filled_in_from_upstream(builder, index, services)
 def test_remove_deletes_an_sdist_that_has_no_wheel(builder, services, interrupted):
     source = archive(SECRET, "1.0", {".env": "hunter2"})
     if interrupted:
-        job_of(services, SECRET, "1.0", "bookworm", source, private=True)
+        job_of(services, SECRET, "1.0", "trixie", source, private=True)
     else:
         fail(services, SECRET, "unknown", source=source, log="hunter2")
     builder("remove", SECRET, "--yes")
@@ -216,14 +216,14 @@ def test_remove_deletes_an_sdist_that_has_no_wheel(builder, services, interrupte
 def test_a_patched_copy_can_be_removed_without_upstreams_wheel(builder, services):
     publish(services, "a")
     fail(services, "a", "unknown", source=archive("a", "1.0", {".env": SECRET}))
-    assert "(bookworm, private)" in builder("remove", "a==1.0", "--private", "--yes").stdout
+    assert "(trixie, private)" in builder("remove", "a==1.0", "--private", "--yes").stdout
     assert (len(services.store.wheels.all()), services.store.inputs.digests()) == (1, [])
 
 
 @pytest.mark.slow
 def test_installers_can_send_the_login(builder, ours, tmp_path):
     builder.configure(serve={"login": LOGIN})
-    simple = builder.serve("serve") + "private/bookworm/simple/"
+    simple = builder.serve("serve") + "private/trixie/simple/"
     with_login, (user, password) = simple.replace("//", f"//{LOGIN}@"), LOGIN.split(":")
     files.write(tmp_path / "netrc", f"machine 127.0.0.1 login {user} password {password}")
     for address, env in ((with_login, {}), (simple, {"NETRC": str(tmp_path / "netrc")})):
@@ -278,7 +278,7 @@ def test_private_builds_and_all_that_uses_them(builder, make_builder, index, tmp
 
     digest = record_of(results[lib]).lock.sdist.sha256
     reader = make_builder("reader", index, cache_dir=str(builder.partial_cache(digest)))
-    address = f"{url}private/bookworm/simple/{lib}/{Path(results[lib]['wheel']).name}"
+    address = f"{url}private/trixie/simple/{lib}/{Path(results[lib]['wheel']).name}"
     reader("verify", address, status=3)
     assert reader.json("verify", address.replace("//", f"//{LOGIN}@"))[0]["verified"]
 

@@ -48,9 +48,7 @@ def test_negotiation(accept, kind):
 
 
 def test_the_simple_api(url):
-    reply = httpx.get(
-        f"{url}bookworm/simple/My.App", headers={"Accept": JSON}, follow_redirects=True
-    )
+    reply = httpx.get(f"{url}trixie/simple/My.App", headers={"Accept": JSON}, follow_redirects=True)
     assert (reply.headers["Content-Type"], reply.headers["Vary"]) == (JSON, "Accept")
     page = reply.json()
     (file,) = page["files"]
@@ -74,10 +72,10 @@ def test_the_simple_api(url):
     assert httpx.get(address, headers={"If-None-Match": whole.headers["ETag"]}).status_code == 304
     inside = zipfile.ZipFile(io.BytesIO(whole.content)).read("my_app-1.0.dist-info/METADATA")
     assert httpx.get(f"{address}.metadata").content == inside
-    assert httpx.get(f"{url}bookworm/simple/", headers={"Accept": JSON}).json()["projects"] == [
+    assert httpx.get(f"{url}trixie/simple/", headers={"Accept": JSON}).json()["projects"] == [
         {"name": "my-app"}
     ]
-    assert httpx.get(f"{url}bookworm/simple/nothing/").status_code == 404
+    assert httpx.get(f"{url}trixie/simple/nothing/").status_code == 404
 
 
 def test_health_metrics_and_project_json(url):
@@ -85,7 +83,7 @@ def test_health_metrics_and_project_json(url):
     metrics = {m.name: m for m in text_string_to_metric_families(httpx.get(f"{url}metrics").text)}
     assert metrics["builder_wheels"].samples[0].value == 1
     (file,) = httpx.get(f"{url}project/My_App/json").json()["releases"]["1.0"]["files"].values()
-    assert (file["builder_abi"], file["apt_dependencies"]) == ("cp311", ["libffi8"])
+    assert (file["builder_abi"], file["apt_dependencies"]) == ("cp313", ["libffi8"])
     assert httpx.put(f"{url}worker/attempts/x/files/wheel").status_code == 404
 
 
@@ -97,7 +95,7 @@ def test_no_route_reads_outside_the_index(url, builder):
         "/%2e%2e/builder.db",
         "/../simple/",
         "/%2e%2e/simple/",
-        "/bookworm/simple/..%2f..%2f..%2fbuilder.db",
+        "/trixie/simple/..%2f..%2f..%2fbuilder.db",
         f"/{builder.data}/builder.db",
         "/project/%2e%2e/json",
         "/leak",
@@ -115,7 +113,7 @@ def test_no_route_reads_outside_the_index(url, builder):
 def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp_path):
     index.add(wheel("helper"))
     index.add(wheel("my-app", "0.5"))
-    simple, run = f"{url}bookworm/simple/", functools.partial(tools.run, cwd=tmp_path)
+    simple, run = f"{url}trixie/simple/", functools.partial(tools.run, cwd=tmp_path)
     assert "helper-1.0 my-app-1.0" in run("pip", "install", "--dry-run", "-i", simple, "my-app")
     compiled = run("uv", "pip", "compile", "-", "--index-url", simple, input="my-app")
     assert "my-app==1.0" in compiled and "helper==1.0" in compiled
@@ -130,9 +128,9 @@ def test_installers_resolve_with_ours_as_the_only_index(url, index, builder, tmp
     assert "my_app-1.0-py3-none-any.whl" in (tmp_path / "poetry.lock").read_text()
 
     builder.configure(cache_dir=str(CACHE))
-    script = f"pip --version; pip install --target /tmp/x -i {simple} my-app"
-    said = on_board(builder.image("bookworm", "python3-pip"), script, network="host")
-    assert "pip 23.0.1" in said and "helper-1.0 my-app-1.0" in said
+    pip, image, mounts = builder.board_with_pip("trixie")
+    script = f"{pip} install --no-compile --target /tmp/x -i {simple} my-app"
+    assert "helper-1.0 my-app-1.0" in on_board(image, script, mounts, network="host")
 
 
 def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
@@ -169,15 +167,13 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
         verify=ssl.create_default_context(cafile=certificate[0]),
     )
     for path, status in (("/", 404), ("/private/", 401), ("/x/../private/", 401)):
-        assert client.get(f"{path}bookworm/simple/ours/").status_code == status
+        assert client.get(f"{path}trixie/simple/ours/").status_code == status
     assert client.get("/private/project/ours/json/").status_code == 401
-    assert (
-        client.get("/bookworm/simple/a/", headers={"Accept": JSON}).headers["Content-Type"] == JSON
-    )
+    assert client.get("/trixie/simple/a/", headers={"Accept": JSON}).headers["Content-Type"] == JSON
     assert client.get("/project/a/json/").json()["package"] == "a"
     assert "Recent builds" in client.get("/").text
     client.auth = ("pi", "secret")
-    page = client.get("/private/bookworm/simple/ours/", headers={"Accept": JSON})
+    page = client.get("/private/trixie/simple/ours/", headers={"Accept": JSON})
     assert (page.headers["Content-Type"], page.json()["name"]) == (JSON, "ours")
     assert "ours" in client.get("/private/").text
     command = [
@@ -193,7 +189,7 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
     ]
     env = {"PATH": "/usr/bin"}
     subprocess.run(
-        [*command, "-i", f"https://pi:secret@127.0.0.1:{port}/private/bookworm/simple/", "ours"],
+        [*command, "-i", f"https://pi:secret@127.0.0.1:{port}/private/trixie/simple/", "ours"],
         check=True,
         env=env,
     )
@@ -202,9 +198,9 @@ def test_the_shipped_nginx_example(services, builder, certificate, tmp_path):
 
 def test_a_damaged_wheel_is_not_served(url, services, builder):
     (stored,) = services.store.wheels.of_project("my-app")
-    address = f"{url}bookworm/simple/my-app/{stored.filename}"
+    address = f"{url}trixie/simple/my-app/{stored.filename}"
     sound = httpx.get(address).content
-    files.write(builder.data / "index/bookworm/simple/my-app" / stored.filename, "swapped")
+    files.write(builder.data / "index/trixie/simple/my-app" / stored.filename, "swapped")
     assert httpx.get(address).content == sound
     damage(stored.path)
     assert httpx.get(address).status_code == 503
@@ -213,11 +209,11 @@ def test_a_damaged_wheel_is_not_served(url, services, builder):
 
 def test_the_addresses_that_are_shown_have_wheels(services, builder):
     publish(services, "a")
-    builder.configure(targets=["trixie"], public_url="https://wheels.example.org/arm")
+    builder.configure(targets=["bookworm"], public_url="https://wheels.example.org/arm")
     url = builder.serve("serve")
     eventually(lambda: "for pip" in builder.output)
-    simple = "https://wheels.example.org/arm/bookworm/simple/"
-    assert simple in builder.output and "trixie" not in builder.output
+    simple = "https://wheels.example.org/arm/trixie/simple/"
+    assert simple in builder.output and "bookworm" not in builder.output
     # A command that does not know the address must not take it off the pages.
     builder("yank", "a", "--config", os.devnull, env={"BUILDER_DATA_DIR": str(builder.data)})
     builder("unyank", "a", "--config", os.devnull, env={"BUILDER_DATA_DIR": str(builder.data)})

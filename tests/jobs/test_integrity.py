@@ -1,13 +1,18 @@
 """Damage to a data directory is noticed, never handed on, and repaired."""
 
 import contextlib
+import filecmp
+import functools
 import gc
+import itertools
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -19,33 +24,43 @@ from builder.store.built_so_far import untagged_file
 from builder.store.deletion import Unwanted
 from builder.store.schema import MIGRATIONS
 from builder.store.store import Store
-from tests.support.packages import sdist, wheel
+from tests.support.packages import EPOCH, sdist, wheel
 from tests.support.published import damage, fail, listed, publish
-from tests.support.running import no_docker
+
+
+def stock(builder, index):
+    """Make a closed data directory with each kind of file, and the same bytes on every run."""
+    folder, (filename, data) = builder.home / "sdists", sdist("ours")
+    files.write(folder / filename, data)
+    cache = str(builder.home / "cache")
+    builder.configure(cache_dir=cache, upstream_attempts=1, private={"folder": "sdists"})
+    chance, clock = random.Random(0), itertools.count(EPOCH)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("secrets.token_hex", lambda length: chance.randbytes(length).hex())
+        patch.setattr("time.time", lambda: float(next(clock)))
+        patch.setattr("tests.support.published.now", lambda: datetime.fromtimestamp(EPOCH, UTC))
+        with open_services(builder.settings) as services:
+            store = services.store
+            services.private_folder.scan()
+            for name in ("a", "yanked", "removed"):
+                index.add(sdist(name))
+                publish(services, name, source=sdist(name), log="a line\n" * 50)
+            publish(services, wheel("a", files={"a.py": "rebuilt"}), source=sdist("a"))
+            fail(services, "broken", "timeout")
+            store.wheels.set_yanked(store.wheels.of_project("yanked")[0], "bad", "user")
+            removed = Unwanted(store.wheels.of_project("removed"))
+            remove_everywhere(removed, store, services.site, services.cache)
+            for stored in store.wheels.all():  # as a build leaves it, so that none need be run
+                services.cache.add(untagged_file(store, stored))
+    store.state.set_json("private.folder", {})  # which held this run's own path
+    store.db.run("VACUUM")
+    store.db.close()
+    return builder
 
 
 @pytest.fixture
-def stocked(builder, index, tmp_path):
-    """A closed data directory with each kind of file, and an upstream that has its releases."""
-    (builder.home / "sdists").mkdir()
-    (builder.home / "sdists" / sdist("ours")[0]).write_bytes(sdist("ours")[1])
-    builder.configure(
-        cache_dir=str(tmp_path / "cache"), upstream_attempts=1, private={"folder": "sdists"}
-    )
-    with open_services(builder.settings) as services:
-        services.private_folder.scan()
-        for name in ("a", "yanked", "removed"):
-            index.add(sdist(name))
-            publish(services, name, source=sdist(name), log="a line\n" * 50)
-        publish(services, wheel("a", files={"a.py": "rebuilt"}), source=sdist("a"))
-        fail(services, "broken", "timeout")
-        store = services.store
-        store.wheels.set_yanked(store.wheels.of_project("yanked")[0], "bad", "user")
-        remove_everywhere(services, Unwanted(store.wheels.of_project("removed")))
-        for stored in store.wheels.all():  # as a build leaves it, so that none need be run here
-            services.cache.add(untagged_file(store, stored))
-    store.db.close()
-    return builder
+def stocked(builder, index):
+    return stock(builder, index)
 
 
 def facts(builder):
@@ -179,17 +194,32 @@ def spoil(path, chance):
     return how
 
 
+def one_of_each_kind(root):
+    """Name one file for each folder's role and each ending, such as a wheel's record."""
+    kinds = {}
+    for path in sorted(path.relative_to(root) for path in root.rglob("*") if path.is_file()):
+        kinds[path.parts[0], len(path.parts), re.sub(r".*\d", "", path.name)] = str(path)
+    return list(kinds.values())
+
+
+def test_the_damage_is_the_same_on_every_run(make_builder, index):
+    first, second = (stock(make_builder(name, index), index).data for name in ("a", "longer"))
+    names = one_of_each_kind(first)
+    assert names == one_of_each_kind(second)
+    assert [name for name in names if not filecmp.cmp(first / name, second / name, False)] == []
+
+
 @pytest.mark.parametrize("part", range(2))
 def test_any_one_file_may_be_damaged(stocked, part, tmp_path, monkeypatch, capsys, request):
-    """Each file is spoilt once, and the database many times. DAMAGE_ROUNDS asks for more."""
+    """A file of each kind is spoilt once, and the database often. DAMAGE_ROUNDS asks for more."""
     before, pristine = facts(stocked), tmp_path / "pristine"
     hashes = {digest for digest, *_ in before[3].values()}
     subprocess.run(["cp", "-a", stocked.data, pristine], check=True)  # with its hard links
-    names = sorted(str(p.relative_to(pristine)) for p in pristine.rglob("*") if p.is_file())
-    names = [*names, *["builder.db"] * 12] * int(os.environ.get("DAMAGE_ROUNDS", "1"))
+    names = [*one_of_each_kind(pristine), *["builder.db"] * 12]
+    names *= int(os.environ.get("DAMAGE_ROUNDS", "1"))
+    monkeypatch.setattr(cli, "parser", functools.cache(cli.parser))
     monkeypatch.chdir(stocked.home)
     monkeypatch.setattr("builder.cli.console.prepare", lambda **_: None)  # pytest has the signals
-    monkeypatch.setenv("DOCKER_HOST", no_docker()["DOCKER_HOST"])
     gc.collect()
     gc.freeze()  # so that each collection below need not walk all that pytest holds
     request.addfinalizer(gc.unfreeze)

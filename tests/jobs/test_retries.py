@@ -7,4 +7,4 @@ def test_a_failure_is_queued_again_when_what_it_lacked_is_published(services):
     publish(services, "c")
     assert services.store.queue.counts()["ready"] == 0
     publish(services, "b")
-    assert services.store.queue.find(Release("bookworm", "a", "1.0"))
+    assert services.store.queue.find(Release("trixie", "a", "1.0"))

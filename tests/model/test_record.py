@@ -1,5 +1,8 @@
+import functools
+
 import pytest
 
+from builder.model import Job
 from builder.model.causes import Cause
 from builder.model.checkpoint import Attempt, Checkpoint, Repair
 from builder.model.lock import Layers, Lock
@@ -8,6 +11,7 @@ from builder.model.record import Provenance, Record, WheelTestRun
 from builder.model.verdict import Verdict
 from builder.pipeline.plan.recipes import RecipeEntry
 from builder.store.decisions import ProjectDecisions
+from tests.support.published import lock_of
 from tests.support.running import PROJECT
 
 
@@ -40,4 +44,25 @@ def test_a_stored_checkpoint_repairs_a_recipe_as_the_live_one_does():
         next_repair=Repair(description="", recipe=Recipe(apt=("ed",))),
     )
     stored = Checkpoint.model_validate_json(state.model_dump_json())
-    assert stored.repaired(Recipe()).key == Recipe(jobs=1, accel=False, apt=("ed",)).key
+    assert (
+        functools.reduce(Recipe.merge, stored.changes).key
+        == Recipe(jobs=1, accel=False, apt=("ed",)).key
+    )
+
+
+def test_a_lock_names_its_architecture_and_one_that_does_not_is_for_armv7l():
+    lock = lock_of("a")
+    stored = lock.model_dump(mode="json")
+    assert stored["target"].pop("architecture") == "armv7l"
+    assert Lock.model_validate(stored).key == lock.key
+    stored["target"]["architecture"] = "riscv64"
+    with pytest.raises(ValueError, match="upgrade it"):
+        Lock.model_validate(stored)
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_a_job_that_a_release_has_queued_keeps_its_kind_of_work(flag):
+    job = Job.model_validate(
+        {"name": "a", "version": "1", "target": "trixie", "self_contained": flag}
+    )
+    assert Job.model_validate_json(job.model_dump_json()).is_self_contained == flag

@@ -24,7 +24,7 @@ def resolve(services):
         provider = Provider(
             upstream,
             BOOKWORM,
-            lambda f: metadata.of_file(f, upstream, services.cache),
+            lambda f: metadata.of_file(f, upstream),
             **options,
         )
         chosen = provider.resolve([Dependency.of(Requirement(line), ("line",)) for line in lines])

@@ -231,7 +231,7 @@ def pylock(url, digest, **more):
     ("place", "names_index", "expected"),
     [
         ("own", True, "build 1.0"),
-        ("own", False, "no sdist, and no wheel for armv7l on bookworm (only the lock's own files"),
+        ("own", False, "no sdist, and no wheel for armv7l on trixie (only the lock's own files"),
         ("upstream", False, "download 1.0"),
     ],
 )
@@ -274,7 +274,7 @@ def test_the_daemon_follows_a_watched_files_sources(builder, index, own):
     )
     builder("sweep", "-r", "r.txt", status=3)  # with no Docker, it only queues
     (queued,) = builder.store.queue.everything()
-    assert (str(queued.job), queued.private) == ("ours 1.0 (bookworm)", True)
+    assert (str(queued.job), queued.private) == ("ours 1.0 (trixie)", True)
     assert b"hunter2" not in b"".join(map(files.read_input, builder.data.glob("builder.db*")))
     assert "ours" not in (builder.data / "index/index.html").read_text()
 

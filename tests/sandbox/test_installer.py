@@ -32,6 +32,7 @@ def test_native_helpers_leave_bytecode_and_nothing_else(real, target):
 def test_a_layer_that_fails_with_native_helpers_is_made_without(
     real, monkeypatch, package, helper, tries
 ):
+    real.image("trixie")  # so that only this test's own layer is made with that helper
     monkeypatch.setattr(installer, "DPKG_HELPERS", (helper,))
     said = []
     with BuildServices(real.settings) as services:
@@ -65,6 +66,8 @@ def test_bytecode_made_in_one_image_serves_no_other(real):
         target = services.targets.get("trixie")
         fetch = Pipeline(services).inputs(target).artifact
         ours = services.environments.pip(Interpreter(target, real.image("trixie")), fetch)
-        other = services.environments.pip(Interpreter(target, real.image("trixie", "ed")), fetch)
+        other = services.environments.pip(
+            Interpreter(target, real.image("trixie", "libyaml-0-2")), fetch
+        )
     assert ours != other
     assert list(other.glob("pip/__pycache__/*.pyc"))

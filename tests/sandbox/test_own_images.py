@@ -8,15 +8,16 @@ import pytest
 from builder import config
 from builder.cli.image_targets import target_name, with_image_targets
 from builder.errors import UsageError
+from builder.pipeline.build_services import BuildServices
 from tests.support.packages import c_sdist
 from tests.support.registry import Registry, exported, root_of
-from tests.support.running import record_of, remove_images
+from tests.support.running import image_of, record_of, remove_images
 
 # Python in /usr/local, and a libc that is newer than any suite's, as in python:slim.
 LIKE_OFFICIAL = """
     mkdir -p /usr/local/bin /usr/local/lib /usr/local/include
-    mv /usr/bin/python3.11 /usr/local/bin/ && ln -s python3.11 /usr/local/bin/python3
-    cp -aL /usr/lib/python3.11 /usr/local/lib/ && rm /usr/bin/python3
+    mv /usr/bin/python3.13 /usr/local/bin/ && ln -s python3.13 /usr/local/bin/python3
+    cp -aL /usr/lib/python3.13 /usr/local/lib/ && rm /usr/bin/python3
     sed -i '/^Package: libc\\(6\\|-bin\\)$/,/^$/ s/^Version: .*/&+security1/' /var/lib/dpkg/status
 """
 
@@ -60,11 +61,12 @@ def test_different_images_are_different_targets():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
     builder, make_builder, index, registry
 ):
     reference, client = f"{registry.host}/python:slim", docker.from_env()
-    root = exported(builder.image("bookworm"), LIKE_OFFICIAL)
+    root = exported(builder.image("trixie"), LIKE_OFFICIAL)
     registry.push("python:slim", root, ["PYTHONPATH=/app", "OF_THE_IMAGE=1"])
     users_own = client.images.pull(reference).id  # for amd64, as `docker run` left it
     source = "int answer(void) { return 42; }"
@@ -88,8 +90,10 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
         client.images.remove(reference)
         client.images.pull(reference)  # so that the stranger has that digest for amd64 alone
         registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
-        stranger = make_builder("stranger", index)
-        assert f"pulling {digest}" in stranger("verify", result["wheel"]).stderr
+        said = []
+        with BuildServices(make_builder("stranger", index).settings) as services:
+            image = image_of(services, record.lock.target, [], said.append)  # as `verify` does
+        assert said[0].startswith(f"pulling {digest}") and image == record.lock.target.image_id
     finally:
         remove_images(target_name(reference))
         client.images.remove(reference)

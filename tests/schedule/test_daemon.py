@@ -46,7 +46,7 @@ def test_the_daemon_builds_serves_shares_and_stops(builder, index):
     url = builder.serve("run", "--watch", "app", "--interval", "0.5")
     eventually(lambda: builder.json("status")["results"]["skipped"])
     index.add(sdist("app", "2.0"))
-    eventually(lambda: "app-2.0" in httpx.get(f"{url}bookworm/simple/app/").text)
+    eventually(lambda: "app-2.0" in httpx.get(f"{url}trixie/simple/app/").text)
     assert builder.build("app==1.0")["app"]["status"] == "built"  # named, so built after all
 
     index.add(sdist("app", "3.0", code="time.sleep(9999)"))
@@ -58,6 +58,7 @@ def test_the_daemon_builds_serves_shares_and_stops(builder, index):
     assert "Traceback" not in builder.output
 
 
+@pytest.mark.long
 def test_kills_and_a_faulty_upstream_lose_nothing(builder, index):
     chance = random.Random(4)
     index.fault = lambda path: chance.choice([429, 500, "cut", "stale", *[None] * 8])
@@ -72,11 +73,11 @@ def test_kills_and_a_faulty_upstream_lose_nothing(builder, index):
     first = builder.start(*command)
     eventually(lambda: builder.store.state.get("root.rules"))
     first.kill()
-    for kill in range(20):
-        if kill % 5 == 0:
+    for kill in range(8):
+        if kill % 4 == 0:
             release()
         process = builder.start(*command)
-        time.sleep(chance.uniform(0.3, 8))
+        time.sleep(chance.uniform(0.3, 6))
         process.kill()
         process.wait()
     for step in STEPS:

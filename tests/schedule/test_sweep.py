@@ -62,7 +62,7 @@ def test_a_private_sdist_is_a_build_requirement_too(builder, index):
     builder.configure(private={"folder": "sdists"})
     assert [result["status"] for result in builder.json("sweep")] == ["built", "built"]
     url = builder.serve("serve", "--list-upstream")
-    assert "9.0" not in httpx.get(f"{url}bookworm/simple/secret/").text
+    assert "9.0" not in httpx.get(f"{url}trixie/simple/secret/").text
     assert not [path for path in index.paths() if "secret" in path]
 
 

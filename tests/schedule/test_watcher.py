@@ -3,7 +3,7 @@ import pytest
 
 from builder.config import Private, Watch
 from builder.jobs.services import open_services
-from builder.schedule.wiring import new_watcher
+from builder.schedule.wiring import Unattended
 from tests.support.packages import sdist, wheel
 from tests.support.published import fail, listed, publish
 from tests.support.upstream import Index
@@ -18,7 +18,7 @@ def poll(services):
     def run(*projects, private=None, settings=None, **watch):
         changes = {"watch": Watch(projects=projects, **watch), "private": private or Private()}
         with open_services(services.settings.replace(**changes, **settings or {})) as fresh:
-            new_watcher(fresh).poll()
+            Unattended(fresh, None).watcher.poll()
         rows = services.store.db.all("SELECT name, version FROM queue ORDER BY name, version")
         services.store.db.run("DELETE FROM queue")
         return [f"{name} {version}" for name, version in rows]
@@ -168,7 +168,7 @@ def test_a_wrong_private_mark_can_be_undone(index, poll, services, builder):
 def test_a_project_in_quarantine_is_not_offered_served_or_reused(index, poll, services, builder):
     index.add(sdist("a"))
     publish(services, "a", source=sdist("a"))
-    page = builder.serve("serve") + "bookworm/simple/a/"
+    page = builder.serve("serve") + "trixie/simple/a/"
     addresses = (page, page + "a-1.0-py3-none-any.whl")
     index.quarantined.add("a")
     assert poll("a") == []

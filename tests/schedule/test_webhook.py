@@ -48,7 +48,7 @@ def test_only_new_failures_and_recoveries_are_told_and_none_is_lost(services, bu
     receiver.status = 200
     summary, (event,) = deliver()
     assert summary == ["a failed"]
-    assert event["text"] == "a 1.0 (bookworm) failed: &lt;!channel&gt;"
+    assert event["text"] == "a 1.0 (trixie) failed: &lt;!channel&gt;"
     assert event["url"] == f"https://example.org/w/builds/{build.id}.html"
     fail(services, "a", "compile-error")
     assert deliver()[0] == []

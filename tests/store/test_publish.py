@@ -26,7 +26,7 @@ def test_a_published_file_never_changes(services, builder):
 
 
 def test_a_late_duplicate_is_ignored(services, tmp_path):
-    job = Job(name="a", version="1.0", target="bookworm")
+    job = Job(name="a", version="1.0", target="trixie")
     claim, outcome = (
         published.claim(services, job),
         published.outcome_for(job, wheel("a"), tmp_path / "w"),
@@ -47,7 +47,7 @@ def test_yank_and_unyank(services, builder):
 
 
 def test_a_stored_wheel_that_the_database_does_not_know_is_never_overwritten(services):
-    folder = services.store.root / "wheels/bookworm/a"
+    folder = services.store.root / "wheels/trixie/a"
     files.write(folder / "a-1.0-py3-none-any.whl", "published by a database that is lost")
     publish(services, "a")
     assert (folder / "a-1.0-py3-none-any.whl").read_text().startswith("published")
@@ -67,7 +67,7 @@ def test_a_kept_input_is_on_the_disk_before_the_database_names_it(services, monk
 
 
 def taken_by_pip(builder, tree):
-    folder, simple = files.partial(builder.home / "got"), builder.data / tree / "bookworm/simple"
+    folder, simple = files.partial(builder.home / "got"), builder.data / tree / "trixie/simple"
     command = [sys.executable, "-m", "pip", "--isolated", "download", "-q", "--only-binary=:all:"]
     command += ["--platform", "manylinux_2_31_armv7l", "--platform", "linux_armv7l"]
     subprocess.run([*command, "-d", folder, "-i", simple.as_uri(), "a==1.0"], check=True)

@@ -10,11 +10,11 @@ from builder.model.job import Job, Needs
 from builder.store.queue import NEEDED, REQUESTED
 from builder.store.store import Store
 
-TARGETS = ["bookworm"]
+TARGETS = ["trixie"]
 
 
 def job(name):
-    return Job(name=name, version="1", target="bookworm")
+    return Job(name=name, version="1", target="trixie")
 
 
 def test_requested_then_needed_then_newest(tmp_path):
@@ -90,7 +90,7 @@ class QueueMachine(RuleBasedStateMachine):
 
     @invariant()
     def nothing_is_lost_or_stranded(self):
-        assert all(self.queue.find(Release("bookworm", name, "1")) for name in self.owed)
+        assert all(self.queue.find(Release("trixie", name, "1")) for name in self.owed)
         counts = self.queue.counts()
         assert counts["running"] == len(self.claims)
         assert not counts["waiting"] or counts["ready"] or counts["running"]

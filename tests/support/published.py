@@ -19,16 +19,11 @@ from builder.wheels.audit import audit
 from tests.support import packages
 
 
-def outcome_for(job, package, path, apt=(), private=False):
-    filename, data = package
-    files.write(path, data)
-    target, digest = shipped_targets()[job.target], files.sha256(path)
-    release = {"name": job.name, "version": job.version}
-    sdist = Artifact(
-        **release, filename="sdist.tar.gz", sha256=job.sdist_sha256 or "0" * 64, private=private
-    )
-    lock = Lock(
-        target=target,
+def lock_of(name, version="1.0", target="trixie", sha256=None, private=False):
+    release = {"name": name, "version": version}
+    sdist = Artifact(**release, filename="sdist.tar.gz", sha256=sha256 or "0" * 64, private=private)
+    return Lock(
+        target=shipped_targets()[target],
         sdist=sdist,
         epoch=0,
         as_of=None,
@@ -37,21 +32,34 @@ def outcome_for(job, package, path, apt=(), private=False):
         recipe=Recipe(),
         environment={},
     )
-    record = Record(
-        **release,
-        target=job.target,
+
+
+def record_for(lock, filename="a.whl", digest="0" * 64):
+    return Record(
+        name=lock.sdist.name,
+        version=lock.sdist.version,
+        target=lock.target.name,
         filename=filename,
         sha256=digest,
         untagged_filename=filename,
         untagged_sha256=digest,
         lock=lock,
         apt_build=(),
-        apt_runtime=apt,
-        files=audit(path, filename, job.name, job.version, target, may_be_empty=False).files,
+        apt_runtime=(),
+        files={},
         sections={},
         imports=(),
         built=Provenance(at=now(), builder="0", host="test", qemu=None, native_tools=(), jobs=1),
     )
+
+
+def outcome_for(job, package, path, apt=(), private=False):
+    filename, data = package
+    files.write(path, data)
+    lock = lock_of(job.name, job.version, job.target, job.sdist_sha256, private)
+    contents = audit(path, filename, job.name, job.version, lock.target, may_be_empty=False)
+    record = record_for(lock, filename, files.sha256(path))
+    record = record.replace(apt_runtime=tuple(apt), files=contents.files)
     verdict = Verdict(status="built")
     return Outcome(
         job=job,
@@ -80,7 +88,7 @@ def job_of(services, name, version, target, source, private):
     return job.replace(upstream_sha256=hashlib.sha256(source[1]).hexdigest()) if source else job
 
 
-def publish(services, package, target="bookworm", apt=(), source=None, private=False, **options):
+def publish(services, package, target="trixie", apt=(), source=None, private=False, **options):
     """Publish a wheel, as if built from `source`: an sdist's (file name, bytes)."""
     package = packages.wheel(package) if isinstance(package, str) else package
     name, version, _, _ = parse_wheel_filename(package[0])
@@ -94,15 +102,15 @@ def publish(services, package, target="bookworm", apt=(), source=None, private=F
 
 def fail(services, name, cause, status="failed", log="it failed\n", source=None, **verdict):
     """With a `source`, it is a private build of that sdist."""
-    job = job_of(services, name, "1.0", "bookworm", source, private=bool(source))
+    job = job_of(services, name, "1.0", "trixie", source, private=bool(source))
     outcome = Outcome(job=job, verdict=Verdict(status=status, cause=cause, **verdict))
     return services.coordinator.settle(
         claim(services, job, log), outcome, services.store.root / "none"
     )
 
 
-def listed(builder, name="a", tree="index"):
-    return json.loads((builder.data / f"{tree}/bookworm/simple/{name}/index.json").read_text())[
+def listed(builder, name="a", tree="index", target="trixie"):
+    return json.loads((builder.data / f"{tree}/{target}/simple/{name}/index.json").read_text())[
         "files"
     ]
 

@@ -12,9 +12,12 @@ import httpx
 from builder import files
 from tests.support.packages import c_sdist, extension, sdist, wheel
 from tests.support.published import listed
-from tests.support.running import no_docker
+from tests.support.running import PROJECT, no_docker
 from tests.support.upstream import JSON
 
+TARGET = "bookworm"
+# Its wheel shows each flag that its compilers were given, and takes nothing from a header or libc.
+COMPILED = PROJECT / "tests/compatibility/sample-1.0.tar.gz"
 FOREIGN = extension("repaired", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
 PACKAGES = (
     sdist("pure", requires=["helper"]),
@@ -142,8 +145,8 @@ def assert_honoured(builder, promised):
     assert results["repaired"]["apt_runtime"] == ["libffi8"]
     builder.build(*WHEELHOUSE)
     assert sorted((builder.home / "house").iterdir()) == house
-    assert [file["yanked"] for file in listed(builder, "yanked")] == ["a reason"]
-    assert [file["filename"] for file in listed(builder, "local", "private")] == [
+    assert [file["yanked"] for file in listed(builder, "yanked", "index", TARGET)] == ["a reason"]
+    assert [file["filename"] for file in listed(builder, "local", "private", TARGET)] == [
         "local-1.0-py3-none-any.whl",
         "local-1.0-1-py3-none-any.whl",
     ]

@@ -18,6 +18,7 @@ from builder.model.record import Record
 from builder.pipeline.assembly import Pipeline
 from builder.pipeline.build_services import BuildServices
 from builder.store.store import Store
+from tests.support import forked
 
 PROJECT = Path(__file__).parents[2]
 # Shared by all tests and kept between runs, as a user's cache is.
@@ -45,6 +46,8 @@ def listening(port):
 
 
 class Builder:
+    may_fork = False  # the tests set it; a benchmark must pay for starting
+
     def __init__(self, home, upstream=None, python=None, **settings):
         """`python` is that of another installation of builder, to run in place of this one."""
         self.home, self.data, self.python = home, home / "data", python or sys.executable
@@ -54,7 +57,7 @@ class Builder:
         }
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling anew would slow every command
         self.env["PYTHONPATH"] = "" if python else str(PROJECT)
-        self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["bookworm"]}
+        self.values = {"data_dir": str(self.data), "cache_dir": str(CACHE), "targets": ["trixie"]}
         self.values["storage"] = {"min_free": "100MiB"}
         if not python:  # nothing listens there, so no test waits for Debian's own service
             self.values["debian_snapshot"] = f"http://127.0.0.1:{free_port()}/"
@@ -73,21 +76,22 @@ class Builder:
     def store(self):
         return Store(self.data)
 
+    def set_recipe(self, name, **keys):
+        files.write(self.home / "recipes" / f"{name}.toml", tomli_w.dumps(keys))
+        self.configure(recipes=["recipes"])
+
     def save(self, package):
         (self.home / package[0]).write_bytes(package[1])
         return self.home / package[0]
 
     def __call__(self, *arguments, status=0, env=None, **options):
-        command = [self.python, "-m", "builder", *map(str, arguments)]
-        done = subprocess.run(
-            command,
-            cwd=self.home,
-            env=self.env | (env or {}),
-            capture_output=True,
-            text=True,
-            timeout=7200,
-            **options,
-        )
+        arguments, env = list(map(str, arguments)), self.env | (env or {})
+        if self.may_fork and self.python == sys.executable and not options:
+            done = forked.run(arguments, self.home, env)
+        else:
+            command = [self.python, "-m", "builder", *arguments]
+            options |= {"capture_output": True, "text": True, "timeout": 7200}
+            done = subprocess.run(command, cwd=self.home, env=env, **options)
         assert status in (None, done.returncode), done.stdout + done.stderr + self.last_log()
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -146,12 +150,24 @@ class Builder:
             layers = services.targets.layers(chosen, packages)
             return image_of(services, chosen, layers, print)
 
+    def board_with_pip(self, target):
+        """The command that runs a target's own pip, with the image and mounts for `on_board`."""
+        if target == "bullseye":
+            return "python3 -m pip", self.image(target, "python3-pip"), {}
+        with BuildServices(self.settings) as services:  # Debian's wheel of it needs no layer
+            archive = services.debian.archive(services.targets.get(target))
+            deb = archive.resolve(["python3-pip-whl"])[-1]
+            subprocess.run(["dpkg-deb", "-x", archive.download(deb), self.home / "pip"], check=True)
+        (wheel,) = self.home.glob("pip/usr/share/python-wheels/pip-*.whl")
+        return "python3 /pip.whl/pip", self.image(target), {"/pip.whl": wheel}
+
     def close(self):
         for process in self.processes:
             process.kill()
             process.wait()
-        if self.processes:
-            for container in self.containers():
+        # A test may run without Docker, and a container may be on its way out.
+        with contextlib.suppress(docker.errors.DockerException):
+            for container in self.containers() if self.processes else ():
                 with contextlib.suppress(docker.errors.APIError):
                     docker.from_env().api.remove_container(container["Id"], force=True)
 

@@ -4,6 +4,11 @@ import pytest
 
 from builder.model.target import shipped_targets
 
-# No other test needs bullseye's images and native tools, which take minutes to make.
-EVERY_TARGET = [pytest.param("bullseye", marks=pytest.mark.extended), "bookworm", "trixie"]
 BULLSEYE, BOOKWORM, TRIXIE = shipped_targets().values()
+# The other tests share trixie's images and native tools. Each further set takes minutes to make.
+EVERY_TARGET = [
+    *(pytest.param(name, marks=pytest.mark.extended) for name in ("bullseye", "bookworm")),
+    "trixie",
+]
+# One layer serves every test that needs any of these.
+TOOLS = ["cmake", "git", "meson", "ninja-build", "openssl"]

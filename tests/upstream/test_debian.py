@@ -7,12 +7,13 @@ import os
 
 import pytest
 
-from builder.errors import UpstreamError
+from builder.errors import MachineError, UpstreamError
 from builder.model.artifacts import Deb
 from builder.model.target import shipped_targets
 from builder.pipeline.assembly import Pipeline
 from builder.pipeline.build_services import BuildServices
 from builder.pipeline.inputs import MissingInput
+from builder.upstream import mirrors
 from builder.upstream.apt import Archive
 from builder.upstream.mirrors import default_mirror
 from tests.support.running import free_port
@@ -131,3 +132,18 @@ def test_saved_lists_follow_the_security_suite(builder, tmp_path):
     assert (libssl(), saved.read_bytes()) == ((deb, None), current)
     builder.configure(proxy=f"http://127.0.0.1:{free_port()}")  # which is away
     assert libssl()[0] == deb and "Cannot look for updates" in libssl()[1]
+
+
+def test_a_host_with_no_debian_mirror_takes_debians_own(monkeypatch, tmp_path, request):
+    request.addfinalizer(mirrors._debians_own_mirror.cache_clear)
+    monkeypatch.setattr(mirrors, "_machines_mirror", lambda label: None)
+    monkeypatch.setattr(mirrors, "APT_TEMPLATE", tmp_path / "Debian.info")
+    mirrors._debians_own_mirror.cache_clear()
+    with pytest.raises(MachineError, match="No Debian mirror"):
+        default_mirror()
+    mirrors.APT_TEMPLATE.write_text(
+        "BaseURI: http://security.example.org/\nBaseURI: http://deb.example.org/debian/\n"
+    )
+    mirrors._debians_own_mirror.cache_clear()
+    assert default_mirror() == "http://deb.example.org/debian/"
+    assert mirrors.default_archive() == "http://archive.example.org/debian/"

@@ -11,6 +11,7 @@ from builder.upstream.clone import clone
 from builder.wheelhouse.checkout import Checkout
 from tests.support.git import GitServer
 from tests.support.running import no_docker, record_of
+from tests.support.targets import TOOLS
 
 FROM_GIT = """
 [build-system]
@@ -172,6 +173,9 @@ def test_a_folder_and_its_address_give_the_same_wheel(make_builder, server):
     folder = server.folder / "app"
     files.write(folder / ".env", "a secret")
     first, second = make_builder("first"), make_builder("second")
+    for one in (first, second):
+        for name in ("app", "lib"):
+            one.set_recipe(name, apt=TOOLS)
     (first.home / "r.txt").write_text(f"-e {folder}\nlib @ git+{address}@{commit}#subdirectory=lib")
     flags = ("-r", "r.txt", "--with-deps", "-w", "house")
     results = first.build(*flags)

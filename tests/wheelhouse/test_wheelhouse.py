@@ -41,12 +41,13 @@ def test_a_wheelhouse_installs_offline_and_changes_only_what_changed(builder, in
         "lib",
     }
     assert (house / "apt-packages.txt").read_text() == "libffi8\n"
-    script = """
+    pip, image, mounts = builder.board_with_pip("trixie")
+    script = f"""
         cd /house
-        python3 -m pip install -q --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
+        {pip} install -q --no-compile --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
         cd /tmp/x && python3 -c 'import app, deep, fast; print("size", fast.answer())'
     """
-    assert "size 4" in on_board(builder.image("bookworm", "python3-pip"), script, {"/house": house})
+    assert "size 4" in on_board(image, script, mounts | {"/house": house})
 
     before, no_docker = snapshot(house), {"DOCKER_HOST": f"tcp://127.0.0.1:{free_port()}"}
     builder.build(*FLAGS, env=no_docker)
@@ -117,12 +118,12 @@ def test_a_target_from_the_users_own_image(builder, index):
     # Debian's Python, moved to /opt with its headers, the way python:slim has one in /usr/local.
     script = """
         mkdir -p /opt/py/bin /opt/py/lib /opt/py/include
-        cp /usr/bin/python3.11 /opt/py/bin/python3
-        cp -a /usr/lib/python3.11 /opt/py/lib/
-        cp -a /usr/include/python3.11 /opt/py/include/
-        rm /usr/bin/python3 /usr/bin/python3.11
+        cp /usr/bin/python3.13 /opt/py/bin/python3
+        cp -a /usr/lib/python3.13 /opt/py/lib/
+        cp -a /usr/include/python3.13 /opt/py/include/
+        rm /usr/bin/python3 /usr/bin/python3.13
     """
-    on_board(builder.image("bookworm", "libpython3.11-dev"), script, commit="builder-test-own:1")
+    on_board(builder.image("trixie", "libpython3.13-dev"), script, commit="builder-test-own:1")
     builder.configure(
         targets=["own"],
         target={"own": {"image": "builder-test-own:1", "python": "/opt/py/bin/python3"}},
@@ -137,7 +138,7 @@ def test_a_target_from_the_users_own_image(builder, index):
         )
         result = builder.build("mine", "--with-deps", "-w", "house")["mine"]
         target = json.loads(Path(result["record"]).read_text())["lock"]["target"]
-        assert (target["image"], target["suite"]) == ("builder-test-own:1", "bookworm")
+        assert (target["image"], target["suite"]) == ("builder-test-own:1", "trixie")
         assert target["image_id"].startswith("sha256:")
         assert (builder.data / "index/own/simple/mine/index.html").exists()
         builder("verify", "mine")
@@ -209,12 +210,13 @@ def test_a_wheelhouse_installs_where_the_kernel_says_aarch64(builder, index):
     index.add(wheel("greedy", requires=["gpu; platform_machine != 'armv7l'"]))
     (builder.home / "r.txt").write_text("orm\nthreads==1.0; platform_machine == 'aarch64'")
     builder.build(*FLAGS)
-    script = """
+    pip, image, mounts = builder.board_with_pip("trixie")
+    script = f"""
         echo 'import platform; platform.machine = lambda: "aarch64"' >/tmp/sitecustomize.py
         cd /house
-        PYTHONPATH=/tmp python3 -m pip install --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
+        PYTHONPATH=/tmp {pip} install --no-compile --target /tmp/x --no-index --find-links . --require-hashes -r requirements.txt
     """
-    image, mounts = builder.image("bookworm", "python3-pip"), {"/house": builder.home / "house"}
+    mounts["/house"] = builder.home / "house"
     assert "Successfully installed orm-1.0 threads-1.0" in on_board(image, script, mounts)
 
     (builder.home / "r.txt").write_text("greedy")

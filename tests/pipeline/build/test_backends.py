@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.packages import archive, extension
 from tests.support.running import record_of
+from tests.support.targets import TOOLS
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +21,7 @@ ANSWERS = "python -c 'import small; assert small.answer() == 42'"
 
 def check(real, files, command):
     package = archive("small", "1.0", files)
-    result = real.build(package, "--target=trixie", f"--test-command={command}")["small"]
+    result = real.build(package, f"--test-command={command}")["small"]
     assert result["wheel"].endswith("linux_armv7l.whl")
     assert (result["tested"], record_of(result).repairs) == ("tests", ())
 
@@ -51,6 +52,7 @@ def test_cmake_for_a_project_that_would_do_without_it(real):
             install(TARGETS small DESTINATION .)""",
         "small.c": extension("small"),
     }
+    real.set_recipe("small", apt=[one for one in TOOLS if one != "cmake"])
     check(real, files, ANSWERS)
 
 

@@ -24,7 +24,7 @@ SOURCE = extension(
 def bundling(make_builder, tmp_path):
     """Reads the real index, which has auditwheel."""
     (tmp_path / "fast.toml").write_text('apt = ["libyaml-dev"]\napt_runtime = ["libmd0"]')
-    return make_builder("home", targets=["trixie"], recipes=[str(tmp_path / "fast.toml")])
+    return make_builder("home", recipes=[str(tmp_path / "fast.toml")])
 
 
 def test_a_self_contained_wheel_stands_beside_the_plain_one(bundling):
@@ -51,9 +51,10 @@ def test_a_self_contained_wheel_stands_beside_the_plain_one(bundling):
     assert name in page
     assert "fast-1.0-py3-none-linux_armv7l.whl" in page
     assert bundling.build(*things, "--self-contained", env=no_docker())["fast"]["reused"]
-    assert bundling.json("verify", name, "--no-accel")[0]["verified"]
+    assert bundling.json("verify", name)[0]["verified"]
 
 
+@pytest.mark.extended
 def test_glib_is_bundled_only_without_gobject(bundling, tmp_path):
     things = []
     for name, library, function in (
@@ -70,7 +71,7 @@ def test_glib_is_bundled_only_without_gobject(bundling, tmp_path):
     assert not any(".libs" in path for path in record_of(results["objects"]).files)
 
 
-def test_a_sweep_makes_its_new_wheels_self_contained(bundling):
+def test_a_sweep_makes_new_wheels_self_contained_and_follows_their_libraries(bundling):
     (bundling.home / "private").mkdir()
     name, data = c_sdist("fast", SOURCE, ["-lyaml"])
     (bundling.home / "private" / name).write_bytes(data)
@@ -79,6 +80,12 @@ def test_a_sweep_makes_its_new_wheels_self_contained(bundling):
     plain, bundled = bundling.store.wheels.of_project("fast")
     assert bundled.bundled_from == plain.sha256
     assert (plain.build_tag, bundled.build_tag) == (None, None)
+
+    # Its record is made to say that it has an earlier version, as it would a month later.
+    text = re.sub(r'("libyaml-0-2",\s*"version": ")', r"\g<1>0~", bundled.record_path.read_text())
+    bundling.store.records.replace(bundled, Record.model_validate_json(text))
+    bundling("sweep", env=no_docker(), status=3)
+    assert [one.job.is_self_contained for one in bundling.store.queue.everything()] == [True]
 
 
 OPENSSL = extension(
@@ -102,17 +109,6 @@ def tls(bundling, tmp_path):
     (tmp_path / "tls.toml").write_text('apt = ["libssl-dev"]')
     bundling.configure(recipes=[str(tmp_path / "tls.toml")], self_contained=True)
     return c_sdist("tls", OPENSSL, ["-lcrypto"])
-
-
-def test_a_bundled_library_is_the_security_suites(bundling, tls):
-    carried, current = carried_openssl(bundling, bundling.build(tls)["tls"])
-    assert carried == current
-    # Its record is made to say that it has an earlier version, as it would a month later.
-    bundled = bundling.store.wheels.all()[-1]
-    text = re.sub(r'("libssl3t64",\s*"version": ")', r"\g<1>1~", bundled.record_path.read_text())
-    bundling.store.records.replace(bundled, Record.model_validate_json(text))
-    bundling("sweep", "--watch", "nothing", "--exclude", "nothing", env=no_docker(), status=3)
-    assert [one.job.is_self_contained for one in bundling.store.queue.everything()] == [True]
 
 
 @pytest.mark.extended
@@ -139,4 +135,4 @@ def test_a_wheel_is_bundled_again_after_a_security_update(bundling, tls, target,
     assert carried_openssl(bundling, after) == (current, current)
     assert len(bundling.store.wheels.all()) == 3  # nothing was compiled again
     for result in (before, after):
-        assert bundling.json("verify", result["wheel"])[0]["verified"]
+        assert bundling.json("verify", result["wheel"], "--no-accel")[0]["verified"]

@@ -12,12 +12,10 @@ import tomli_w
 from tests.support.git import GitServer
 from tests.support.packages import archive, sdist
 from tests.support.running import record_of
+from tests.support.targets import TOOLS
 from tests.support.upstream import Index
 
 pytestmark = pytest.mark.slow
-
-# One layer of the image serves all these tests.
-TOOLS = ["cmake", "git", "meson", "openssl"]
 
 
 def offer(server, name, files):
@@ -28,13 +26,14 @@ def offer(server, name, files):
 
 def set_recipe(builder, **keys):
     (builder.home / "a.toml").write_text(tomli_w.dumps({"apt": TOOLS} | keys))
-    builder.configure(recipes=["a.toml"], targets=["trixie"])
+    builder.configure(recipes=["a.toml"])
 
 
 def read(result, name):
     return zipfile.ZipFile(result["wheel"]).read(name).decode()
 
 
+@pytest.mark.long
 def test_what_cmake_fetches_comes_from_a_recipe_and_verifies_without_its_servers(
     builder, tmp_path, certificate
 ):

@@ -32,8 +32,6 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
         sdist("spaced", code=spaced),
         module("whole", "import ready", requires=["ready", "heavy"]),
         module("part", "import ready, heavy", requires=["ready", "heavy"]),
-        "--target",
-        "trixie",
         status=1,
     )
     assert {name: result["cause"] or result["tested"] for name, result in results.items()} == {
@@ -49,7 +47,7 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
     assert "tested: partial" in (builder.data / "private/project/part/index.html").read_text()
     assert "1 import, 1 partial" in builder("status").stdout
 
-    again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps", "--target", "trixie")
+    again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps")
     assert [(again[name]["tested"], again[name]["warnings"]) for name in ("part", "heavy")] == [
         ("import", [])
     ] * 2
@@ -110,8 +108,8 @@ def test_a_library_that_is_opened_by_name_is_listed(builder, index):
 if not ctypes.util.find_library("yaml-0"): raise OSError("YAML-0 library not found")
 ctypes.CDLL("libpopt.so.0")"""
     package = module("opener", text, requires=["heavy"])
-    assert builder.build(package, "--target", "trixie")["opener"]["apt_runtime"] == []
-    result = builder.build(package, "--with-deps", "--target", "trixie")["opener"]
+    assert builder.build(package)["opener"]["apt_runtime"] == []
+    result = builder.build(package, "--with-deps")["opener"]
     assert (result["tested"], result["apt_runtime"]) == ("import", ["libpopt0", "libyaml-0-2"])
     builder("check")
 
@@ -148,11 +146,12 @@ def test_an_extension_counts_as_imported_when_its_package_loads_it_by_another_na
     assert (result["tested"], result["warnings"]) == ("import", [])
 
 
+@pytest.mark.extended
 def test_a_module_that_needs_tkinter_is_imported_with_it(builder):
     window = "try: import tkinter\nexcept ImportError as e: raise ImportError('it failed') from e"
     code = f"files = {{'viewer/__init__.py': '', 'viewer/window.py': {window!r}}}"
     packages = sdist("viewer", code=code), module("widgets", "import tkinter")
-    results = builder.build(*packages, "--target", "trixie")
+    results = builder.build(*packages)
     assert {name: (one["tested"], one["apt_runtime"]) for name, one in results.items()} == {
         "viewer": ("import", []),
         "widgets": ("import", ["python3-tk"]),

@@ -32,7 +32,7 @@ def test_verify_names_the_files_and_sections_that_differ(builder):
         ("dice.so", [".rodata"]),
         ("noise.bin", []),
     ]
-    assert "trying again with emulated compilers" in Path(result["log"]).read_text()
+    assert "trying again with every tool emulated" in Path(result["log"]).read_text()
     assert "a rebuild differed" in (builder.data / "private/project/dice/index.html").read_text()
     forced = builder.build((name, data), "--force")["dice"]
     assert Path(forced["wheel"]).name == "dice-1.0-1-py3-none-linux_armv7l.whl"
@@ -67,7 +67,7 @@ def test_verify_from_a_record_when_the_mirror_has_dropped_a_package(
         stranger = make_builder("stranger", index, **mirrors, cache_dir=str(cache))
         (lacking,) = stranger.json("verify", alone, status=1)
         assert f"ed {deb.version}" in lacking["missing_inputs"][0]
-        served = builder.serve("serve") + f"bookworm/simple/kept/{Path(result['record']).name}"
+        served = builder.serve("serve") + f"trixie/simple/kept/{Path(result['record']).name}"
         assert stranger.json("verify", served)[0]["verified"]
     # What was made of the stranger's inputs is not what a build here would use.
     assert not images.list(ours)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import packages
 from tests.support.running import record_of
+from tests.support.targets import TOOLS
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +26,7 @@ CODE = """
 def build(builder, programs, asks="", **options):
     files = {"CMakeLists.txt": PROJECT.format(asks)}
     package = packages.sdist("a", code=CODE.format(programs), files=files, **options)
-    result = builder.build(package, "--target", "trixie")["a"]
+    result = builder.build(package)["a"]
     assert record_of(result).repairs == ()
     return zipfile.ZipFile(result["wheel"]).read("seen").decode(), Path(result["log"]).read_text()
 
@@ -38,8 +39,7 @@ def test_the_programs_of_wheels_run_natively_and_report_arm(real):
 
 
 def test_a_cmake_that_is_asked_about_the_processor_is_emulated_alone(builder):
-    (builder.home / "a.toml").write_text('apt = ["cmake", "ninja-build"]')
-    builder.configure(recipes=["a.toml"])
+    builder.set_recipe("a", apt=TOOLS)
     asks = "cmake_host_system_information(RESULT more QUERY OS_PLATFORM)"
     seen, log = build(builder, "/usr/bin/ninja /usr/bin/cmake", asks)
     assert seen == "armv7l armv7l armv7l 3 3 3 40"

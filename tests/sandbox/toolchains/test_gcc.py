@@ -8,7 +8,7 @@ from builder.pipeline.build_services import BuildServices
 from builder.sandbox.replies import Comparison
 from builder.sandbox.scripts import Script
 from tests.support import packages
-from tests.support.running import image_of
+from tests.support.running import image_of, record_of
 from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
@@ -24,12 +24,12 @@ def test_macros_and_include_paths_match_in_both_modes(real, name):
         tool = services.toolchains[0].prepare(lock, lambda layers: image)
         shim = {"NATIVE": tool.shim["NATIVE"]}
         args = {"triplet": target.architecture.triplet, "gcc": target.gcc, "shim": shim}
-        probe = Script("probes.compilers", target, image, args, tool.mounts)
+        probe = Script("probes.gcc", target, image, args, tool.mounts)
         both = services.scripts.run_trusted(probe).one(Comparison)
-    for language in ("c", "c++"):
+    for language in ("C_INCLUDES", "CXX_INCLUDES"):
         seen = both.native[language]
         assert seen == both.emulated[language]
-        assert "/usr/include/arm-linux-gnueabihf" in seen["includes"]
+        assert "/usr/include/arm-linux-gnueabihf" in seen["paths"]
         assert "#define __ARM_PCS_VFP 1" in seen["macros"]
         assert ("#define _TIME_BITS 64" in seen["macros"]) == (name == "trixie")
 
@@ -65,7 +65,5 @@ def test_a_crash_of_the_native_tools_is_retried_emulated(builder):
         if os.path.exists("/native"):
             sys.exit("m.c:1:1: internal compiler error: Segmentation fault")
     """
-    record = json.loads(
-        Path(builder.build(packages.sdist("a", code=code))["a"]["record"]).read_text()
-    )
-    assert record["lock"]["recipe"]["accel"] is False
+    record = record_of(builder.build(packages.sdist("a", code=code))["a"])
+    assert (record.repairs, record.built.native_tools) == (("emulate every tool",), ())

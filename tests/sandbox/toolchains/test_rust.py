@@ -33,7 +33,7 @@ def test_rust_runs_natively_from_the_lock_and_believes_it_is_on_arm(builder):
 @pytest.mark.extended
 def test_a_build_script_that_must_run_on_arm_gets_the_targets_own_rust(builder):
     package = rust_sdist("picky", 'assert!(cfg!(target_arch = "arm"));')
-    result = builder.build(package, "--target", "trixie")["picky"]
+    result = builder.build(package)["picky"]
     assert zipfile.ZipFile(result["wheel"]).read("answer.txt") == ON_ARM
     record = record_of(result)
     assert record.repairs[-1] == "emulate all but the C and C++ compilers"

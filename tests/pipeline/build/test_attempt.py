@@ -1,0 +1,99 @@
+"""The loop of attempts in real containers. tests/diagnose has the choice of each repair."""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from builder.errors import UpstreamError
+from builder.model import Job
+from builder.pipeline.assembly import Pipeline, Workspace
+from builder.pipeline.build_services import BuildServices
+from builder.pipeline.job import run_job
+from builder.upstream.apt import Archive, DebGone
+from builder.upstream.contents_index import ContentsIndex
+from tests.support.packages import c_sdist, extension, sdist, wheel
+from tests.support.running import record_of
+
+pytestmark = pytest.mark.slow
+HIDES_THE_ERROR = """
+    check = subprocess.run(["gcc", "-E", "-include", "ffi.h", "-"], input=b"", capture_output=True)
+    assert check.returncode == 0, "gcc -E failed"
+"""
+
+
+def test_a_missing_header_is_supplied_and_the_repair_exported(builder, make_builder, index):
+    source = extension("foreign", "return PyLong_FromLong(ffi_type_sint.size);", "#include <ffi.h>")
+    package = c_sdist("foreign", source, ["-lffi"])
+    dropping = c_sdist("dropping", extension("dropping", head="#include <ffi.h>"), optional=True)
+    results = builder.build(package, dropping, sdist("quiet", code=HIDES_THE_ERROR))
+    assert [(one["apt_build"], one["warnings"]) for one in results.values()] == [
+        (["libffi-dev"], [])
+    ] * 3
+    assert "dropping.so" in zipfile.ZipFile(results["dropping"]["wheel"]).namelist()
+    result = results["foreign"]
+    assert result["apt_runtime"] == ["libffi8"]
+    log = Path(result["log"]).read_text()
+    assert "ffi.h: No such file" in log and "attempt 2: install libffi-dev" in log
+
+    plain = make_builder("plain", index, repairs=0)
+    assert plain.build(package, status=1)["foreign"]["cause"] == "missing-system-package"
+    assert "ffi.h" in plain.json("explain", "foreign")["evidence"][1]
+    (plain.home / "foreign.toml").write_text(builder("explain", "foreign", "--recipe").stdout)
+    plain.configure(recipes=["foreign.toml"])
+    assert plain.json("retry", "--cause", "missing-system-package")[0]["sha256"] == result["sha256"]
+
+
+def test_changed_flags_reach_the_compiler_and_the_linker(builder):
+    head = "int f(void) { return later(); } int later(void) { return 1; }"
+    source = extension("oldc", "return fmod(f(), rand()) ? Py_True : Py_False;", head)
+    builder.set_recipe("oldc", ldflags=["-lm"])
+    record = record_of(builder.build(c_sdist("oldc", source, ["-m64"]))["oldc"])
+    assert [text.split()[1] for text in record.repairs] == ["drop_flags", "cflags"]
+    assert record.tested == "import"
+
+
+def run(builder, name):
+    with BuildServices(builder.settings) as services:
+        job = Job(name=name, version="1.0", target="trixie")
+        return run_job(job, Pipeline(services), None, Workspace(builder.home / "log", builder.home))
+
+
+def test_a_failed_look_up_never_loses_a_good_wheel(builder, index, monkeypatch):
+    def unreachable(*_):
+        raise UpstreamError("The mirror is down.")
+
+    monkeypatch.setattr(ContentsIndex, "find", unreachable)
+    index.add(c_sdist("lame", extension("lame", head="#include <ffi.h>"), optional=True))
+    outcome = run(builder, "lame")
+    assert outcome.verdict.status == "built"
+    assert "ffi.h" in outcome.record.warnings[0]
+
+
+def test_debians_lists_are_fetched_again_when_its_files_are_gone(builder, index, monkeypatch):
+    refreshed = []
+    builder.image("trixie")
+    monkeypatch.setattr(
+        Archive,
+        "update",
+        lambda self, only_if_missing=False: only_if_missing or refreshed.append(self.arch),
+    )
+    index.add(sdist("user", build=["tool"]))
+    index.add(wheel("tool", files={"unique.txt": str(builder.home)}))
+    index.fault = lambda path: 404 if path.endswith(".whl") else None
+    assert (run(builder, "user").verdict.status, refreshed) == ("error", [])
+
+    def gone(self, deb):
+        raise DebGone(f"{deb.path} answered 404.")
+
+    monkeypatch.setattr(Archive, "download", gone)
+    index.add(sdist("plain"))
+    builder.set_recipe("plain", apt=["sl"])
+    assert run(builder, "plain").verdict.cause == "missing-input"
+    assert refreshed[-1] == "armhf"
+
+
+def test_a_project_may_have_a_module_named_like_the_sandboxs_scripts(builder):
+    code = "import images; files = {'images.py': images.TEXT}"
+    package = sdist("a", code=code, files={"images.py": "TEXT = 'OWN = 1'"})
+    assert builder.build(package)["a"]["tested"] == "import"

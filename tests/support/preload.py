@@ -1,0 +1,19 @@
+"""Importing this does once what each command would do for itself: see forked.py."""
+
+import gc
+import importlib
+import pkgutil
+
+import builder.cli
+from builder.model import Model
+
+for found in pkgutil.iter_modules(builder.cli.__path__):
+    importlib.import_module(f"builder.cli.{found.name}")
+for name in ("debian.debfile", "docker", "elftools.elf.elffile", "httpcore", "pypi_simple"):
+    importlib.import_module(name)
+
+models = [Model]
+for model in models:
+    model.model_rebuild()
+    models += model.__subclasses__()
+gc.freeze()
