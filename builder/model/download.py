@@ -41,7 +41,7 @@ InnerPath = Annotated[str, AfterValidator(_inside)]
 
 
 class Download(Strict):
-    """docs/downloads.md describes each key. In a lock, `sha256` is set for a commit too."""
+    """docs/recipes.md describes each key. In a lock, `sha256` is set for a commit too."""
 
     url: FileAddress | None = None
     sha256: Annotated[Sha256, _AS_TYPED] | None = None

@@ -66,8 +66,8 @@ class LockedDownload(Download):
 class Bundling(Model):
     """The step that makes a plain wheel self-contained.
 
-    The lock's `procedure` is the plain wheel's. A change to the bytes that images/bundle.py gives
-    needs a number of its own here.
+    The lock's `procedure` is the plain wheel's. A change to the bytes that images/steps/bundle.py
+    gives needs a number of its own here.
     """
 
     plain_sha256: Sha256  # of the wheel that the rest of the lock gives

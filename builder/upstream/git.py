@@ -1,7 +1,7 @@
 """Fetches one commit of a git repository as a single file. Nothing is checked out on the host.
 
 The file is what `git cat-file --batch` prints for the commit's objects, sorted by id. Unlike a
-pack or a bundle, that is the same with every version of git. images/sources.py reads it.
+pack or a bundle, that is the same with every version of git. source_tree.py in images/ reads it.
 """
 
 import os

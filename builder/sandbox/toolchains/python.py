@@ -1,6 +1,6 @@
 """Debian's 32-bit Python, which also runs pip, build backends, Cython and meson.
 
-The hooks in images/ start it, and make it pass for the target's.
+The modules in images/hooks/ start it, and make it pass for the target's.
 """
 
 from dataclasses import dataclass
