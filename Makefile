@@ -13,10 +13,10 @@ test:
 test-all:
 	scripts/test.sh -m "" $(ARGS)
 
-# The tests that need neither Docker nor a network.
+# The quick tests, which need neither Docker nor a network.
 test-fast:
 	@test -x $(BIN)/pytest || scripts/setup.sh --tests
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -m "not slow and not long" $(ARGS)
 
 setup:
 	scripts/setup.sh --tests --benchmarks

@@ -30,10 +30,17 @@ def no_settings_of_the_users(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    """Stands for the system's certificates, which each HTTP client is slow to load."""
+    return self_signed(tmp_path_factory.mktemp("authority"))[0]
+
+
 @pytest.fixture(autouse=True)
-def no_docker_unless_slow(request, monkeypatch):
+def nothing_outside_unless_slow(request, monkeypatch, one_authority):
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setenv("DOCKER_HOST", no_docker()["DOCKER_HOST"])
+        monkeypatch.setenv("SSL_CERT_FILE", str(one_authority))
 
 
 @pytest.fixture
@@ -76,8 +83,12 @@ def services(builder, tmp_path):
 
 @pytest.fixture
 def certificate(tmp_path):
-    """(certificate, key), self-signed for 127.0.0.1."""
-    pair = tmp_path / "cert.pem", tmp_path / "key.pem"
+    return self_signed(tmp_path)
+
+
+def self_signed(folder):
+    """(certificate, key) for 127.0.0.1."""
+    pair = folder / "cert.pem", folder / "key.pem"
     command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
     command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", pair[0], "-keyout", pair[1]]
     subprocess.run(command, check=True, capture_output=True)

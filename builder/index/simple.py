@@ -73,7 +73,7 @@ def project_html(name: str, entries: Sequence[FileEntry]) -> str:
         attributes = {"href": f"{entry['url']}#{_hash_text(entry['hashes'])}".removesuffix("#")}
         if python := entry.get("requires-python"):
             attributes["data-requires-python"] = python
-        if metadata := entry["core-metadata"]:
+        if metadata := entry["core-metadata"]:  # its name before PEP 714 breaks bookworm's pip
             value = "true" if metadata is True else _hash_text(metadata)
             attributes["data-core-metadata"] = value
         if yanked := entry["yanked"]:

@@ -74,6 +74,7 @@ def anonymous_leaks(builder, url):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, seed, monkeypatch):
     chance, folder = random.Random(seed), files.make_dirs(builder.home / "sdists")

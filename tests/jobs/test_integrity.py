@@ -209,6 +209,7 @@ def test_the_damage_is_the_same_on_every_run(make_builder, index):
     assert [name for name in names if not filecmp.cmp(first / name, second / name, False)] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(2))
 def test_any_one_file_may_be_damaged(stocked, part, tmp_path, monkeypatch, capsys, request):
     """A file of each kind is spoilt once, and the database often. DAMAGE_ROUNDS asks for more."""

@@ -14,21 +14,35 @@ _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(["tests.support.preload", __name__])
 
 
-def _main(arguments, cwd, env, folder):
+def _main(arguments, cwd, env, outputs):
     from builder.cli import main
 
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    for descriptor in (1, 2):
-        os.dup2(os.open(f"{folder}/{descriptor}", os.O_WRONLY | os.O_CREAT), descriptor)
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     sys.exit(main(arguments))
+
+
+class Process:
+    """The part of subprocess.Popen that the tests use. `outputs` are paths for stdout and stderr."""
+
+    def __init__(self, arguments, cwd, env, outputs):
+        self._process = _SERVER.Process(target=_main, args=[arguments, cwd, env, outputs])
+        self._process.start()
+        self.kill = self._process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self):
+        self._process.join()
+        return self._process.exitcode
 
 
 def run(arguments, cwd, env):
     with tempfile.TemporaryDirectory() as folder:
-        process = _SERVER.Process(target=_main, args=[arguments, cwd, env, folder])
-        process.start()
-        process.join()
-        printed = (Path(folder, name).read_text() for name in "12")
-        return subprocess.CompletedProcess(arguments, process.exitcode, *printed)
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        status = Process(arguments, cwd, env, outputs).wait()
+        return subprocess.CompletedProcess(arguments, status, *map(Path.read_text, outputs))

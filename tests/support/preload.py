@@ -5,12 +5,17 @@ import importlib
 import pkgutil
 
 import builder.cli
+from builder.index import html_pages
 from builder.model import Model
 
 for found in pkgutil.iter_modules(builder.cli.__path__):
     importlib.import_module(f"builder.cli.{found.name}")
 for name in ("debian.debfile", "docker", "elftools.elf.elffile", "httpcore", "pypi_simple"):
     importlib.import_module(name)
+
+templates = html_pages._templates()
+for name in templates.list_templates():
+    templates.get_template(name)
 
 models = [Model]
 for model in models:

@@ -129,7 +129,12 @@ class Builder:
 
     def serve(self, *arguments, port=None):
         port = port or free_port()
-        process = self.start(*arguments, "--port", port)
+        arguments = [*map(str, arguments), "--port", str(port)]
+        if self.may_fork and self.python == sys.executable and arguments[0] == "serve":
+            process = forked.Process(arguments, self.home, self.env, [self.home / "output"] * 2)
+            self.processes.append(process)
+        else:
+            process = self.start(*arguments)
         eventually(lambda: listening(port) or process.poll() is not None)
         assert process.poll() is None, self.output
         return f"http://127.0.0.1:{port}/"

@@ -31,7 +31,7 @@ _LIBRARY_FOLDER = re.compile(r"lib/(x86_64-linux-gnu|gcc/x86_64-linux-gnu/\d+)")
 
 
 def time_variables(bits: int) -> dict[str, str]:
-    """Set the width of the libc crate's time_t, by the option's older name and its newer one."""
+    """Set the width of the libc crate's time_t, by both names of its option (from 0.2.173)."""
     names = ("RUST_LIBC_UNSTABLE_GNU_TIME_BITS", "CARGO_CFG_LIBC_UNSTABLE_GNU_TIME_BITS")
     return dict.fromkeys(names, str(bits))
 
