@@ -16,7 +16,7 @@ test-all:
 # The quick tests, which need neither Docker nor a network.
 test-fast:
 	@test -x $(BIN)/pytest || scripts/setup.sh --tests
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -m "not slow and not long" $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -m "not slow and not long" --numprocesses=3 $(ARGS)
 
 setup:
 	scripts/setup.sh --tests --benchmarks

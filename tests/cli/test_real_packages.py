@@ -93,8 +93,8 @@ def test_installed_outside_the_checkout(builder, tmp_path):
     assert builder.build(c_sdist("a", extension("a")))["a"]["tested"] == "import"
 
 
-def test_doctor_proves_what_it_says(real):
-    real.image("trixie")
+def test_doctor_proves_what_it_says(real, builder):
+    builder.image("trixie")
     said = real("doctor").stdout
     assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
     assert "armv7l code runs, with the cache and data" in said

@@ -78,7 +78,7 @@ def outcome(state):
         ("systemd-python-235", "missing-system-package", "install libsystemd-dev for"),
         ("demjson-2.2.4", "build-tool-version", "use setuptools<58"),
         ("pyyaml-5.4.1", "build-tool-version", "use cython<3"),
-        ("pycld2-0.41", "compile-error", "set drop_flags = -m64"),
+        ("pycld2-0.41", "compile-error", "set drop_flags = -m32 -m64"),
         ("rpi-gpio-0.7.0", "compile-error", LAX_C),
     ],
 )
@@ -116,7 +116,8 @@ def not_found(path, frame="subprocess.py"):
     ("log", "cause", "repair"),
     [
         (header("left_out.h", '""'), "missing-source-file", None),
-        (header("emmintrin.h"), "unsupported-platform", None),
+        # A script may have asked a native tool about the processor.
+        (header("emmintrin.h"), "unsupported-platform", "emulate all but"),
         (header("longintrepr.h", '""'), "compile-error", "look for longintrepr.h in /usr/include"),
         ("The last compile lacked the header ffi.h", "missing-system-package", "install libffi"),
         ("m.c: undefined reference to `__atomic_load'", "compile-error", "set ldflags = -latomic"),

@@ -149,7 +149,8 @@ def test_a_poetry_lock_can_have_one_name_from_two_sources(builder, lock):
         ]""",
     )
     steps = builder.json("build", "-r", lock("poetry", text), "--group", "pi", "--dry-run")
-    assert {one["name"]: one["version"] for one in steps} == {"ours": "1.0", "leaf": "2.0"}
+    versions = {one["name"]: one["version"] for one in steps}
+    assert versions == {"ours": "1.0", "leaf": "2.0", "late": "2.0"}
 
 
 def test_extras_that_conflict_are_refused(builder, lock):

@@ -76,7 +76,7 @@ def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
     )
     try:
         done = builder("build", "mine", "--image", reference)
-        assert re.search(rf"pulling {reference}: (\d) of \1 layers", done.stderr)
+        assert re.search(rf"pulling {reference} for linux/arm/v7: (\d) of \1 layers", done.stderr)
         assert client.images.get(reference).id == users_own
         result = builder.build("mine", "--image", reference)["mine"]
         record = record_of(result)

@@ -31,13 +31,13 @@ class Process:
     def __init__(self, arguments, cwd, env, outputs):
         self._process = _SERVER.Process(target=_main, args=[arguments, cwd, env, outputs])
         self._process.start()
-        self.kill = self._process.kill
+        self.kill, self.terminate = self._process.kill, self._process.terminate
 
     def poll(self):
         return self._process.exitcode
 
-    def wait(self):
-        self._process.join()
+    def wait(self, timeout=None):
+        self._process.join(timeout)
         return self._process.exitcode
 
 

@@ -17,12 +17,14 @@ from builder.keys import key_of
 from builder.model.record import Record
 from builder.pipeline.assembly import Pipeline
 from builder.pipeline.build_services import BuildServices
+from builder.sandbox.environments import Interpreter
 from builder.store.store import Store
 from tests.support import forked
 
 PROJECT = Path(__file__).parents[2]
 # Shared by all tests and kept between runs, as a user's cache is.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "builder-tests"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 def free_port():
@@ -159,12 +161,17 @@ class Builder:
         """The command that runs a target's own pip, with the image and mounts for `on_board`."""
         if target == "bullseye":
             return "python3 -m pip", self.image(target, "python3-pip"), {}
+        image = self.image(target)
         with BuildServices(self.settings) as services:  # Debian's wheel of it needs no layer
-            archive = services.debian.archive(services.targets.get(target))
-            deb = archive.resolve(["python3-pip-whl"])[-1]
+            chosen = services.targets.get(target)
+            archive = services.debian.archive(chosen)
+            (deb,) = (d for d in archive.resolve(["python3-pip-whl"]) if "pip" in d.name)
             subprocess.run(["dpkg-deb", "-x", archive.download(deb), self.home / "pip"], check=True)
-        (wheel,) = self.home.glob("pip/usr/share/python-wheels/pip-*.whl")
-        return "python3 /pip.whl/pip", self.image(target), {"/pip.whl": wheel}
+            (wheel,) = self.home.glob("pip/usr/share/python-wheels/pip-*.whl")
+            pip = chosen.pip.replace(filename=wheel.name, sha256=files.sha256(wheel))
+            python = Interpreter(chosen.replace(pip=pip), image)
+            compiled = services.environments.pip(python, lambda _: wheel)
+        return "python3 /pip/pip", image, {"/pip": compiled, CERTIFICATES: CERTIFICATES}
 
     def close(self):
         for process in self.processes:

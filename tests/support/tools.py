@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import venv
 
 from builder import files
 from tests.support.running import CACHE
@@ -17,9 +18,9 @@ def program(name):
     folder = CACHE / "installers"
     with files.locked(CACHE / "locks/installers"):
         if not (folder / "ready").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            wanted = ("pip", "poetry", "poetry-plugin-export")
-            subprocess.run([folder / "bin/pip", "install", "-qU", *wanted], check=True)
+            venv.create(folder, clear=True, symlinks=True)
+            install = [program("uv"), "pip", "install", "-q", "--system-certs", "--python", folder]
+            subprocess.run([*install, "pip", "poetry", "poetry-plugin-export"], check=True)
             (folder / "ready").touch()
     return folder / "bin" / name
 

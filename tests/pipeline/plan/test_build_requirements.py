@@ -14,11 +14,11 @@ def test_requirements_are_built_first_and_verify_rebuilds_them(
     builder, index, make_builder, tmp_path
 ):
     index.add(wheel("early", "1.0"), "2023-01-01T00:00:00Z")
-    index.add(wheel("early", "2.0"), "2025-01-01T00:00:00Z")
-    index.add(sdist("late", requires=["extra"]), "2024-01-20T00:00:00Z")  # needs a later date
+    index.add(wheel("early", "2.0"), "2026-09-01T00:00:00Z")
+    index.add(sdist("late", requires=["extra"]), "2025-09-20T00:00:00Z")  # needs a later date
     index.add(wheel("extra"), "2023-01-01T00:00:00Z")
     code = "import early, late, extra; files['v.py'] = early.VERSION"
-    index.add(sdist("app", code=code, build=["early"], asks=["late"]), "2024-01-01T00:00:00Z")
+    index.add(sdist("app", code=code, build=["early"], asks=["late"]), "2025-09-01T00:00:00Z")
     results = builder.build("app", "-j1")
     assert {name: result["status"] for name, result in results.items()} == {
         "app": "built",
@@ -30,7 +30,7 @@ def test_requirements_are_built_first_and_verify_rebuilds_them(
         ("extra", "1.0", False),
         ("late", "1.0", True),
     ]
-    assert lock["as_of"].startswith("2024-01-31")
+    assert lock["as_of"].startswith("2025-10-01")
 
     shutil.copy(results["app"]["record"], tmp_path / "record.json")
     stranger = make_builder(
