@@ -140,7 +140,7 @@ if ! .venv/bin/python -c '' 2>/dev/null; then
     say "making the Python environment .venv"
     "$(find_python)" -m venv --clear .venv
 fi
-if ! cmp -s pyproject.toml "$stamp"; then
+if ! cmp -s pyproject.toml "$stamp" && ! cmp -s pyproject.toml .venv/installed--tests; then
     say "installing builder$extras and its Python dependencies into .venv"
     .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" >&2
     cp pyproject.toml "$stamp"

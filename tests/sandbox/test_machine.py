@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from builder.pipeline.build_services import BuildServices
 from builder.sandbox import machine
 from builder.sandbox.machine import Machine
 from tests.support.packages import sdist
@@ -45,9 +46,10 @@ def test_cores_go_by_how_much_there_is_to_compile(monkeypatch, others, weight, c
 
 
 @pytest.mark.slow
-def test_a_build_shows_its_weight_to_other_commands(builder, services):
+def test_a_build_shows_its_weight_to_other_commands(builder):
     files = {"a.c": "", "b/c.F90": "", "d.h": "", "Cargo.lock": "[[package]]\n" * 3}
     builder.start("build", builder.save(sdist("large", code="time.sleep(999)", files=files)))
     (container,) = eventually(lambda: builder.containers("build"))
     assert container["Labels"]["builder.weight"] == "5"
-    eventually(lambda: services.engine.weight_of_builds() >= 5)  # once it has started
+    with BuildServices(builder.settings) as services:
+        eventually(lambda: services.engine.weight_of_builds() >= 5)  # once it has started

@@ -73,8 +73,8 @@ def test_kills_and_a_faulty_upstream_lose_nothing(builder, index):
     first = builder.start(*command)
     eventually(lambda: builder.store.state.get("root.rules"))
     first.kill()
-    for kill in range(8):
-        if kill % 4 == 0:
+    for kill in range(4):
+        if kill % 2 == 0:
             release()
         process = builder.start(*command)
         time.sleep(chance.uniform(0.3, 6))

@@ -109,7 +109,7 @@ class Builder:
     def partial_cache(self, without):
         """A cache of links into the shared one, less one file, to spare downloads and unpacking."""
         cache = self.home / "partial-cache"
-        for path in CACHE.glob("files/*/*"):
+        for path in (*CACHE.glob("files/*/*"), *CACHE.glob("pages/[0-9a-f]*")):
             if path.name != without and path.suffix != ".partial":
                 files.link(path, cache / path.relative_to(CACHE))
         for name in ("trees", "debian", "locks"):

@@ -1,3 +1,4 @@
+import io
 import zipfile
 
 import pytest
@@ -78,3 +79,14 @@ def test_a_stamped_wheel_is_still_sound(tmp_path):
         tmp_path, (tagging.tagged_name(name, 3), (tmp_path / "stamped").read_bytes())
     ).files
     assert b"Build: 3\n" in zipfile.ZipFile(tmp_path / "stamped").read("a-1.0.dist-info/WHEEL")
+
+
+@pytest.mark.parametrize(
+    ("mode", "size", "said"), [(0o120777, 11, "symlink"), (0o100644, 70 << 20, "zip bomb")]
+)
+def test_links_and_bombs_are_refused(tmp_path, mode, size, said):
+    (name, data), member = wheel("a"), zipfile.ZipInfo("x")
+    member.external_attr, stream = mode << 16, io.BytesIO(data)
+    with zipfile.ZipFile(stream, "a") as archive:
+        archive.writestr(member, bytes(size), zipfile.ZIP_DEFLATED, compresslevel=1)
+    test_refusals(tmp_path, (name, stream.getvalue()), said)

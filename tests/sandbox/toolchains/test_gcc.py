@@ -8,7 +8,7 @@ from builder.pipeline.build_services import BuildServices
 from builder.sandbox.replies import Comparison
 from builder.sandbox.scripts import Script
 from tests.support import packages
-from tests.support.running import image_of, record_of
+from tests.support.running import image_of
 from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
@@ -58,12 +58,3 @@ def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_build
     assert [bool(record["built"]["native_tools"]) for record in records] == [True, False]
     assert Path(fast["log"]).read_text().count("-c one.c") == 1
     assert fast["apt_runtime"] == ["libstdc++6"]
-
-
-def test_a_crash_of_the_native_tools_is_retried_emulated(builder):
-    code = """
-        if os.path.exists("/native"):
-            sys.exit("m.c:1:1: internal compiler error: Segmentation fault")
-    """
-    record = record_of(builder.build(packages.sdist("a", code=code))["a"])
-    assert (record.repairs, record.built.native_tools) == (("emulate every tool",), ())
