@@ -27,12 +27,14 @@ def after_attempt(
     cleared = [
         before
         for before, one in itertools.pairwise(attempts)
-        if one.repair and not one.repair.recipe and before.problem == one.problem == attempt.problem
+        if one.repair and not one.repair.recipe and one.acceleration < before.acceleration
+        if before.problem == one.problem == attempt.problem or one.verdict.cause == Cause.TIMEOUT
     ]
+    repair = repairer.propose(attempt, evidence) if len(state.changes) < max_repairs else None
     if cleared and cleared[-1] is attempts[-2]:
         rung = cleared[-1].acceleration
-
-    repair = repairer.propose(attempt, evidence) if len(state.changes) < max_repairs else None
+        if attempt.verdict.cause == Cause.TIMEOUT:
+            repair = Repair(description="go back to native tools, as emulation takes too long")
     suspect = None if cleared else _suspect(attempt, evidence)
     is_sure = repair and not repair.speculative and suspect != Suspect.COMPILERS
     if suspect and not is_sure and (lower := step_down(evidence.used, suspect)) < evidence.used:
@@ -40,9 +42,7 @@ def after_attempt(
     if repair is None:
         attempt = attempt.replace(verdict=repairer.reconsider(attempt, evidence))
     lessons = state.lessons.replace(acceleration=rung, has_hung=False)
-    return state.replace(
-        attempts=(*state.attempts, attempt), next_repair=repair, lessons=lessons, restarts=0
-    )
+    return state.replace(attempts=(*state.attempts, attempt), next_repair=repair, lessons=lessons)
 
 
 def _suspect(attempt: Attempt, evidence: Evidence) -> Suspect | None:

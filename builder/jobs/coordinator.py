@@ -141,4 +141,4 @@ class Coordinator:
         """Have a new wheel made self-contained. `builder build` asks for that by itself."""
         wanted = self.settings.self_contained and claim.durable and can_bundle(plain)
         if wanted and not self.store.wheels.self_contained(plain.release, plain.untagged_sha256):
-            self.store.queue.add(claim.job.self_contained(), claim.priority)
+            self.store.queue.add(claim.job.as_self_contained(), claim.priority)

@@ -96,7 +96,7 @@ class BuildRequest:
         for job in jobs:
             plain = self.reusable(job) if self.results[job.release].succeeded else None
             if plain and can_bundle(self.store.records.read(plain)):
-                bundling.append(job.self_contained())
+                bundling.append(job.as_self_contained())
         for job in bundling:
             self.results.pop(job.release, None)
         self.build(bundling)

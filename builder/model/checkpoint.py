@@ -66,11 +66,6 @@ class Lessons(Model):
     asked: tuple[str, ...] = ()  # the requirements that the backend reported at run time
     has_hung: bool = False
 
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Lessons":
-        """Start from what a recipe says."""
-        return cls() if recipe.accel else cls(acceleration=Acceleration.NONE)
-
 
 class Checkpoint(Model):
     """The state of a job. One that has to wait goes on from here."""
@@ -80,6 +75,7 @@ class Checkpoint(Model):
     next_repair: Repair | None = None
     lessons: Lessons = Lessons()
     restarts: int = 0  # of the next attempt, each for a new lesson
+    restart_seconds: float = 0  # that those have taken
     awaited: tuple[Release, ...] = ()  # what its test has waited for; it waits for each once
     seconds: float = 0  # spent before it waited
 

@@ -88,9 +88,12 @@ class Job(Model):
     @model_validator(mode="before")
     @classmethod
     def _as_stored(cls, values: Any) -> Any:
-        """Read a job that a database of format 4 has stored, with a flag for its work."""
-        if isinstance(values, dict) and values.get("self_contained"):
-            return values | {"work": MakeSelfContained()}
+        """Read a job from a database before format 6, which did not name its kind of work."""
+        match values:
+            case {"checkpoint": {"basis": None, "attempts": [{"record": record}]}}:
+                return values | {"work": Retest(record=record), "checkpoint": None}
+            case {"self_contained": True}:
+                return values | {"work": MakeSelfContained()}
         return values
 
     @property
@@ -123,7 +126,7 @@ class Job(Model):
         work = MakeSelfContained() if self.is_self_contained else MakeWheel()
         return self.replace(work=work, recipe=None, limits=None, checkpoint=None)
 
-    def self_contained(self) -> "Job":
+    def as_self_contained(self) -> "Job":
         """The job that makes this one's wheel self-contained."""
         return self.afresh().replace(work=MakeSelfContained(), skip_upstream_wheel=False)
 

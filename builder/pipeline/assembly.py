@@ -28,7 +28,7 @@ from builder.pipeline.plan.source import Source, find_source
 from builder.pipeline.test.clean_container import CleanContainer
 from builder.pipeline.test.dependencies import DependencyFinder
 from builder.pipeline.test.import_test import ImportTest
-from builder.pipeline.test.tester import PublishedWheel, WheelTester
+from builder.pipeline.test.tester import RetestSteps, WheelTester
 from builder.pipeline.verify.rebuild import Rebuilder
 from builder.resolve.built_wheels import Built
 from builder.upstream import Cache, PackageIndex
@@ -50,7 +50,7 @@ class Workspace:
         return self.scratch / "output"
 
 
-class Builder(Protocol):
+class Steps(Protocol):
     """Does one kind of work, a step at a time."""
 
     def start(self) -> Checkpoint: ...
@@ -60,7 +60,7 @@ class Builder(Protocol):
 
 @dataclass(frozen=True)
 class JobParts:
-    builder: Builder
+    builder: Steps
     tester: WheelTester
     second_builder: Rebuilder | None  # if a new wheel is to be built twice
     cache: Cache  # which holds the wheels that they make
@@ -72,7 +72,7 @@ class Pipeline:
     def __init__(self, services: BuildServices) -> None:
         self._all = services
 
-    def runnable(self, job: Job) -> Job:
+    def build_if_gone(self, job: Job) -> Job:
         """Have a wheel built anew if it was only to be tested, and this machine lacks it."""
         work = job.work
         is_gone = isinstance(work, Retest) and not self._all.cache.find(work.record.untagged_sha256)
@@ -117,10 +117,10 @@ class Pipeline:
         with log.phase("fetch"):
             source = find_source(job, parts.inputs, parts.limits.disk)
         tester = parts.tester(source, s.recipes.tests_for(job), built)
-        builder: Builder
+        builder: Steps
         match job.work:
             case Retest(record=record):
-                return JobParts(PublishedWheel(record), tester, None, s.cache)
+                return JobParts(RetestSteps(record), tester, None, s.cache)
             case MakeSelfContained():
                 builder = SelfContainedBuilder(job, built, parts.bundler, tester, s.index)
             case MakeWheel():

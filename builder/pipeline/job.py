@@ -8,7 +8,7 @@ from builder.diagnose.next_attempt import final_attempt
 from builder.errors import BuilderError, MachineError, Refusal
 from builder.model import Attempt, Cause, Checkpoint, Status, Verdict
 from builder.model.job import Job, Needs, Outcome, Retest, SdistJob
-from builder.pipeline.assembly import Builder, Pipeline, Workspace
+from builder.pipeline.assembly import Pipeline, Steps, Workspace
 from builder.pipeline.build.attempt import FileOutput
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.source import Source
@@ -19,7 +19,7 @@ from builder.upstream import Cache
 
 def run_job(job: Job, pipeline: Pipeline, built: Built, workspace: Workspace) -> Outcome | Needs:
     """Build and test one release, or name the releases that must be built first."""
-    job, state, best = pipeline.runnable(job), Checkpoint(), Attempt()
+    job, state, best = pipeline.build_if_gone(job), Checkpoint(), Attempt()
     started = time.monotonic() - (job.checkpoint.seconds if job.checkpoint else 0)
     with pipeline.open_log(job, workspace) as log:
         try:
@@ -72,7 +72,7 @@ def run_side_job(
         return verdict
 
 
-def make_attempts(builder: Builder, state: Checkpoint) -> tuple[Checkpoint, Needs | None]:
+def make_attempts(builder: Steps, state: Checkpoint) -> tuple[Checkpoint, Needs | None]:
     """Run a build until nothing is left to try, or until it needs other releases first.
 
     Each further run has one reason: a repair, a step down the ladder, or something learned.

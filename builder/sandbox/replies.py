@@ -26,8 +26,8 @@ class SentFile(Message):
     is_compile_cache: bool
 
 
-class Milestone(Message):
-    """The script has come to its end, or to the test command."""
+class Finished(Message):
+    """The script has done its own part: the build, or the installation before a test command."""
 
 
 class Requires(Message):

@@ -28,5 +28,5 @@ def requeue_outdated(store: Store, targets: Targets, debian: Debian, target: str
                 seen = ""  # another job holds its place, so look again at the next poll
                 continue
             log.info("Debian has updated %s in %s", ", ".join(replaced), wheel.filename)
-            store.queue.add(store.builds.that_made(wheel).details().job.self_contained())
+            store.queue.add(store.builds.that_made(wheel).details().job.as_self_contained())
     store.state.set(key, seen)

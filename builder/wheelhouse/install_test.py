@@ -16,7 +16,7 @@ from builder.pipeline.plan.source import Source
 from builder.pipeline.test.tester import command_args, command_failure
 from builder.resolve import metadata
 from builder.sandbox import ProcessLock, Reply, Script, Targets
-from builder.sandbox.replies import Milestone
+from builder.sandbox.replies import Finished
 from builder.sandbox.script_args import InstallArgs
 from builder.text import one_line
 from builder.upstream import Cache
@@ -90,7 +90,7 @@ class InstallTest:
         if not reply.exit.status:
             return
         tail = scan_log(self.log_path).tail
-        if reply.all(Milestone):
+        if reply.all(Finished):
             raise command_failure(reply.exit, self.settings.limits, tail)
         said = one_line(" ".join(tail[-4:]), 800)
         raise Refusal(Cause.INSTALL_FAILED, f"The wheelhouse does not install offline: {said}")

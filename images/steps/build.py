@@ -183,4 +183,4 @@ def main(args: wire.BuildArgs) -> None:
     finally:
         limits_met()
         compile_cache.send()
-        wire.send("Milestone")
+        wire.send("Finished")

@@ -27,6 +27,6 @@ def main(args: wire.InstallArgs) -> None:
     if args["test"]:
         if for_tests := sorted(glob.glob("/wheelhouse/for-tests/*.whl")):
             pip(*INSTALL, "--no-deps", *for_tests)
-        wire.send("Milestone")
+        wire.send("Finished")
         os.environ["PATH"] = f"/tmp/venv/bin:{os.environ['PATH']}"
         test_command.main(args["test"])

@@ -9,11 +9,14 @@ from builder.diagnose.repairs import Evidence
 from builder.diagnose.scan import LogScan
 from builder.model import Acceleration, Attempt, Checkpoint, Lessons, Recipe, Repair, Suspect
 from builder.model.acceleration import step_down
+from builder.model.verdict import Verdict
+from builder.pipeline.build.native_tools import ToolChooser
 from tests.support.published import lock_of, record_for
 
 NONE, COMPILERS, TOOLS, CHILD_PYTHONS, FULL = Acceleration
 CRASH = "x.c:3:1: internal compiler error: Segmentation fault"
 ODD = "The moon is in the wrong phase."
+TOO_SLOW = "It ran past the time limit."
 SURE = Repair(description="sure", recipe=Recipe(apt=("ed",)))
 GUESS = Repair(description="guess", recipe=Recipe(jobs=1), speculative=True)
 
@@ -24,6 +27,8 @@ def after(state, log, proposal=None, max_repairs=12):
     scan.feed(f"\n{log}\n")
     attempt = Attempt(lock=lock, repair=state.next_repair, acceleration=rung)
     ending = {"verdict": scan.verdict()} if log else {"record": record_for(lock)}
+    if log == TOO_SLOW:
+        ending = {"verdict": Verdict(status="failed", cause="timeout", detail=log)}
     repairer = SimpleNamespace(propose=lambda *_: proposal, reconsider=lambda one, _: one.verdict)
     evidence = Evidence(scan.findings, 1, rung)
     return after_attempt(state, attempt.replace(**ending), evidence, repairer, max_repairs)
@@ -88,9 +93,8 @@ def test_a_step_that_helped_lasts_for_the_job_and_stays_out_of_the_lock():
 
 def test_lessons_outlast_an_attempt_and_a_wait():
     lessons = Lessons(emulated=("CMake",), asked=("cython",))
-    state = after(Checkpoint(lessons=lessons, restarts=2), ODD, SURE)
-    stored = Checkpoint.model_validate_json(state.model_dump_json())
-    assert (stored.lessons, stored.restarts) == (lessons, 0)
+    state = after(Checkpoint(lessons=lessons), ODD, SURE)
+    assert Checkpoint.model_validate_json(state.model_dump_json()).lessons == lessons
 
 
 def test_a_guess_that_does_not_help_leaves_the_first_diagnosis():
@@ -103,3 +107,18 @@ def test_the_limit_on_repairs_does_not_count_steps_down():
     state = after(Checkpoint(), ODD, SURE, max_repairs=0)
     assert next_try(state) == ("emulate all but the C and C++ compilers", COMPILERS)
     assert not after(state, ODD, SURE, max_repairs=0).needs_attempt
+
+
+def test_a_guess_is_still_tried_when_emulation_takes_too_long():
+    back = after(after(Checkpoint(), ODD, GUESS), TOO_SLOW)
+    assert next_try(back) == ("go back to native tools, as emulation takes too long", FULL)
+    assert not after(back, TOO_SLOW).needs_attempt
+    guessing = after(back, ODD, GUESS)
+    assert next_try(guessing) == ("guess", FULL)
+    failed = after(guessing, "Something else.")
+    assert not failed.needs_attempt and ODD in final_attempt(failed).verdict.detail
+
+
+def test_a_recipe_without_accel_holds_whatever_the_job_has_learned():
+    chooser = ToolChooser([SimpleNamespace(rung=COMPILERS, name="compilers")], None, FULL)
+    assert chooser.choose(lock_of("a").replace(recipe=Recipe(accel=False)), Lessons()).rung == NONE

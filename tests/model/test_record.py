@@ -1,4 +1,5 @@
 import functools
+import json
 
 import pytest
 
@@ -11,7 +12,7 @@ from builder.model.record import Provenance, Record, WheelTestRun
 from builder.model.verdict import Verdict
 from builder.pipeline.plan.recipes import RecipeEntry
 from builder.store.decisions import ProjectDecisions
-from tests.support.published import lock_of
+from tests.support.published import lock_of, record_for
 from tests.support.running import PROJECT
 
 
@@ -66,3 +67,10 @@ def test_a_job_that_a_release_has_queued_keeps_its_kind_of_work(flag):
         {"name": "a", "version": "1", "target": "trixie", "self_contained": flag}
     )
     assert Job.model_validate_json(job.model_dump_json()).is_self_contained == flag
+
+
+def test_a_retest_that_a_release_has_queued_is_not_built_again():
+    record = record_for(lock_of("a"))
+    checkpoint = {"basis": None, "attempts": [{"record": record.model_dump(mode="json")}]}
+    stored = {"name": "a", "version": "1", "target": "trixie", "checkpoint": checkpoint}
+    assert Job.model_validate_json(json.dumps(stored)).work.record == record

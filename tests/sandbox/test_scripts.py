@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from builder.model import Limits
 from builder.sandbox.engine import LimitReached
-from builder.sandbox.replies import ImportAnswer, Milestone, Requires
+from builder.sandbox.replies import Finished, ImportAnswer, Requires
 from builder.sandbox.scripts import Receiver
 
 
@@ -31,11 +31,9 @@ def receive(stream, chunk=1 << 20):
 
 @given(st.binary(min_size=1, max_size=200), st.integers(1, 50))
 def test_messages_and_a_file_arrive_however_the_stream_is_cut(data, chunk):
-    reply, file = receive(
-        line("Requires", lines=["a"]) + sent("x", data) + line("Milestone"), chunk
-    )
+    reply, file = receive(line("Requires", lines=["a"]) + sent("x", data) + line("Finished"), chunk)
     assert (reply.messages, reply.filename, file) == (
-        [Requires(lines=("a",)), Milestone()],
+        [Requires(lines=("a",)), Finished()],
         "x",
         data,
     )
@@ -48,7 +46,7 @@ def test_messages_and_a_file_arrive_however_the_stream_is_cut(data, chunk):
 )
 def test_a_line_that_is_no_message_is_passed_over(noise):
     wrong = line("Model") + line("Requires", lines=7) + line("MissingCrate", name="../x")
-    assert receive(noise + b"\n" + wrong + line("Milestone"))[0].messages == [Milestone()]
+    assert receive(noise + b"\n" + wrong + line("Finished"))[0].messages == [Finished()]
 
 
 def test_an_error_that_is_not_valid_unicode_is_still_an_answer():

@@ -100,8 +100,7 @@ class SdistBuilder:
     log: BuildLog
 
     def start(self) -> Checkpoint:
-        basis = key_of(self.source.artifact.sha256, self.recipe.key)
-        return Checkpoint(basis=basis, lessons=Lessons.of(self.recipe))
+        return Checkpoint(basis=key_of(self.source.artifact.sha256, self.recipe.key))
 
     def step(self, state: Checkpoint) -> Checkpoint | Needs:
         """Run the build once, and return the state after that."""
@@ -119,13 +118,15 @@ class SdistBuilder:
             result = state.lessons
         if isinstance(result, Needs):
             return result
+        seconds = state.restart_seconds + time.monotonic() - started
         if isinstance(result, Lessons):
-            return state.replace(lessons=result, restarts=state.restarts + 1)
+            restarts = state.restarts + 1
+            return state.replace(lessons=result, restarts=restarts, restart_seconds=seconds)
 
-        attempt, evidence = result
+        (attempt, evidence), rung = result, state.lessons.acceleration
         self.log.note(f"attempt {number} ended: {attempt.verdict.detail or 'built'}")
-        rung, seconds = state.lessons.acceleration, time.monotonic() - started
         attempt = attempt.replace(repair=repair, acceleration=rung, seconds=seconds)
+        state = state.replace(restarts=0, restart_seconds=0)
         try:
             with self.log.phase("look up"):
                 return after_attempt(state, attempt, evidence, self.repairer, self.max_repairs)

@@ -21,7 +21,7 @@ from builder.pipeline.plan.crates import Crates
 from builder.pipeline.step_counter import StepCounter
 from builder.resolve.sdist import Sdist
 from builder.sandbox import Exit, Machine, Reply, Script, host
-from builder.sandbox.replies import LimitMet, Message, Milestone, NeedsEmulation, Requires
+from builder.sandbox.replies import Finished, LimitMet, Message, NeedsEmulation, Requires
 from builder.sandbox.script_args import Product
 from builder.sandbox.toolchains.gcc import Compilers
 from builder.sandbox.toolchains.python import Python
@@ -154,7 +154,7 @@ def _environment(lock: Lock, jobs: int) -> dict[str, str]:
 
 def _exit_of(reply: Reply, from_log: Verdict) -> Exit:
     """Complete a failed container's exit with any limit that its script or its log shows."""
-    if reply.exit in (Exit(137), Exit(143)) and not reply.all(Milestone):
+    if reply.exit in (Exit(137), Exit(143)) and not reply.all(Finished):
         raise DockerError("The build's container was stopped from outside.", "Run it again.")
     if reply.exit.limit:
         return reply.exit

@@ -54,7 +54,7 @@ class ToolChooser:
 
     def choose(self, lock: Lock, lessons: Lessons, only: str | None = None) -> NativeTools:
         """Prepare each native tool that may be used, and say in the log why any other cannot."""
-        rung = min(self.allowed, lessons.acceleration)
+        rung = min(self.allowed, lessons.acceleration) if lock.recipe.accel else Acceleration.NONE
         wanted = [t for t in self.toolchains if t.rung <= rung and t.name not in lessons.emulated]
         wanted = [toolchain for toolchain in wanted if only in (None, toolchain.name)]
         if not wanted or host.runs(lock.target.architecture):

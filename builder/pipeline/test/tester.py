@@ -110,7 +110,7 @@ class WheelTester:
 
 
 @dataclass(frozen=True)
-class PublishedWheel:
+class RetestSteps:
     """Takes the place of a build in a job that only tests a wheel again."""
 
     record: Record

@@ -56,8 +56,8 @@ class Rebuilder:
                 more = f" And {len(missing) - 1} more." if missing[1:] else ""
                 return Rebuild(failure=missing[0] + more, missing_inputs=missing)
             plain_sha256 = lock.bundling.plain_sha256 if lock.bundling else sha256
-            lessons = lessons or Lessons.of(lock.recipe)
-            again = self._until(plain_sha256, functools.partial(self._compile, lock), lessons)
+            compile_once = functools.partial(self._compile, lock)
+            again = self._until(plain_sha256, compile_once, lessons or Lessons())
             if again.wheel and lock.bundling:
                 plain = BuiltWheel(again.wheel.record, again.wheel.path)
                 return self._until(sha256, functools.partial(self._bundle, lock, plain), Lessons())

@@ -10,6 +10,7 @@ from builder.model import Job
 from builder.pipeline.assembly import Pipeline, Workspace
 from builder.pipeline.build_services import BuildServices
 from builder.pipeline.job import run_job
+from builder.sandbox.machine import Machine
 from builder.upstream.apt import Archive, DebGone
 from builder.upstream.contents_index import ContentsIndex
 from tests.support.packages import c_sdist, extension, sdist, wheel
@@ -97,3 +98,30 @@ def test_a_project_may_have_a_module_named_like_the_sandboxs_scripts(builder):
     code = "import images; files = {'images.py': images.TEXT}"
     package = sdist("a", code=code, files={"images.py": "TEXT = 'OWN = 1'"})
     assert builder.build(package)["a"]["tested"] == "import"
+
+
+@pytest.mark.extended
+def test_a_moved_header_and_a_missing_libatomic(builder):
+    head = '#include "longintrepr.h"\nstruct wide { char bytes[32]; } a, b;'
+    source = extension("old", "__atomic_load(&a, &b, 0); return PyLong_FromLong(1);", head)
+    record = record_of(builder.build(c_sdist("old", source))["old"])
+    assert (len(record.repairs), record.apt_runtime) == (2, ("libatomic1",))
+
+
+@pytest.mark.extended
+def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
+    index.add(sdist("greedy", code="if int(os.environ['BUILD_JOBS']) > 2: raise MemoryError"))
+    monkeypatch.setattr(Machine, "core_share", lambda self, weight: 4)  # as on a larger machine
+    outcome = run(builder, "greedy")
+    assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
+    assert outcome.lock.recipe.jobs == 2
+
+
+@pytest.mark.extended
+def test_a_crash_of_the_native_compiler_is_retried_emulated(builder):
+    code = """
+        if os.path.exists("/native"):
+            sys.exit("m.c:1:1: internal compiler error: Segmentation fault")
+    """
+    record = record_of(builder.build(sdist("a", code=code))["a"])
+    assert (record.repairs, record.built.native_tools) == (("emulate every tool",), ())
