@@ -20,7 +20,9 @@ def withdraw_private(store: Store, settings: Settings) -> list[str]:
     """Bring the index up to date. Returns a line for each private thing that it had offered."""
     site, report = Site(store, settings), store.root / REPORT
     with site.lock():
-        exposed = _exposed(store, site.public.root)
+        # Once it is divided, only a rebuilt database leads here, and that numbers builds anew.
+        is_divided = (site.private.root / "format.json").exists()
+        exposed = [] if is_divided else _exposed(store, site.public.root)
         # Written first, since after a crash the index would no longer tell.
         known = report.read_text().splitlines() if report.exists() else []
         lines = list(dict.fromkeys([*known, *exposed]))

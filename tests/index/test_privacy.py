@@ -120,6 +120,7 @@ def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, 
         for path in builder.data.glob("builder.db*"):
             path.unlink()
         assert cli.main(["check", "--repair"]) == 0
+        assert not (builder.data / "exposed.txt").exists()
 
     steps = [built] * 6 + [failed] * 3 + [killed, dropped_in]
     steps += [
