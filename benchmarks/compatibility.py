@@ -91,8 +91,8 @@ def check_settings(source, scratch):
 
 
 def check_corpus(python, scratch):
-    old = Builder(scratch / "corpus-old", None, python)
-    today = Builder(scratch / "corpus-today")
+    old = Builder(scratch / "corpus-old", None, python, targets=[released.TARGET])
+    today = Builder(scratch / "corpus-today", targets=[released.TARGET])
     before, after = old.build(*CORPUS), today.build(*CORPUS)
     for name in (spec.partition("==")[0] for spec in CORPUS):
         assert before[name]["sha256"] == after[name]["sha256"], name
