@@ -28,6 +28,21 @@ find_python() {
     done
 }
 
+install_builder() {
+    local extras stamp
+    extras=$([ "$tests" = --tests ] && echo '[dev,celery]' || true)
+    stamp=.venv/installed$tests
+    if ! .venv/bin/python -c '' 2>/dev/null; then
+        say "making the Python environment .venv"
+        "$(find_python)" -m venv --clear .venv
+    fi
+    if ! cmp -s pyproject.toml "$stamp" && ! cmp -s pyproject.toml .venv/installed--tests; then
+        say "installing builder$extras and its Python dependencies into .venv"
+        .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" >&2
+        cp pyproject.toml "$stamp"
+    fi
+}
+
 emulator_ready() {
     case $(uname -m) in arm*) return 0 ;; aarch64) lscpu | grep -q 'op-mode.*32-bit' && return 0 ;; esac
     grep -qs '^enabled' /proc/sys/fs/binfmt_misc/qemu-arm &&
@@ -119,14 +134,18 @@ if [ ${#steps[@]} -gt 0 ]; then
             exit 3
         fi
     fi
+    # pip need not wait for apt. If it does need something of apt's, it runs again below.
+    [ -z "$(find_python)" ] || install_builder &
     for step in "${steps[@]}"; do
         say "running as root: $step"
         if ! "${as_root[@]}" sh -c "$step" >&2; then
+            wait
             say "that failed, for the reason above. Fix it, and run this again."
             [ -n "$(find_python)" ] || say "if apt has no Python 3.11 or newer, pyenv or uv can install one."
             exit 3
         fi
     done
+    wait
     for _ in $(seq 60); do [ "$(engine_state)" = down ] && sleep 1 || break; done
 fi
 if [ "$(engine_state)" = down ]; then
@@ -134,14 +153,4 @@ if [ "$(engine_state)" = down ]; then
     exit 3
 fi
 
-extras=$([ "$tests" = --tests ] && echo '[dev,celery]' || true)
-stamp=.venv/installed$tests
-if ! .venv/bin/python -c '' 2>/dev/null; then
-    say "making the Python environment .venv"
-    "$(find_python)" -m venv --clear .venv
-fi
-if ! cmp -s pyproject.toml "$stamp" && ! cmp -s pyproject.toml .venv/installed--tests; then
-    say "installing builder$extras and its Python dependencies into .venv"
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" >&2
-    cp pyproject.toml "$stamp"
-fi
+install_builder
