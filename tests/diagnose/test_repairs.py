@@ -34,7 +34,7 @@ def debian(tmp_path_factory):
 
 @pytest.fixture
 def decide(debian, tmp_path):
-    def after(log, state=None, *, paths=(), apt=(), jobs=1, made_wheel=False):
+    def after(log, state=None, *, paths=(), apt=(), jobs=1, made_wheel=False, wraps=(), hosts=()):
         """The state of a job after an attempt that wrote this log, with every tool native."""
         (tmp_path / "log").write_text(log)
         scan, lock = scan_log(tmp_path / "log"), lock_of("thing")
@@ -52,8 +52,9 @@ def decide(debian, tmp_path):
             lost = findings[0].verdict.detail
             attempt = Attempt(lock=lock, record=record_for(lock), lost_extension=lost)
         attempt = attempt.replace(repair=state.next_repair)
-        sdist = Sdist(False, "", 0, frozenset(paths), False, b"", None, (), ())
-        uploaded, downloads = datetime.now(UTC), Downloads(sdist, lambda address: False)
+        sdist = Sdist(False, "", 0, frozenset(paths), False, b"", None, (), wraps)
+        uploaded = datetime.now(UTC)
+        downloads = Downloads(sdist, lambda address: address.split("/")[2] in hosts)
         repairer = Repairer(sdist.paths, uploaded, debian.debian, debian.targets, downloads)
         evidence = Evidence(findings, jobs, Acceleration.FULL)
         return after_attempt(state, attempt, evidence, repairer, max_repairs=12)
@@ -136,6 +137,19 @@ def test_one_line_is_enough(decide, log, cause, repair):
     found, tried = outcome(decide(log, jobs=4))
     assert found == cause
     assert tried.startswith(repair) if repair else tried is None
+
+
+@pytest.mark.parametrize("hosts", [(), ("other.example.org",), ("example.org",)])
+def test_a_wrap_is_fetched_unasked_only_from_a_listed_host(decide, hosts):
+    url = "https://example.org/sub-1.0.tar.gz"
+    wrap = f"[wrap-file]\nsource_url = {url}\nsource_filename = s.tgz\nsource_hash = {'0' * 64}"
+    log = f"meson.build:2:0: ERROR: could not get {url} is the internet available?"
+    repair = f"fetch {url}" if "example.org" in hosts else None
+    assert outcome(decide(log, wraps=(wrap,), hosts=hosts)) == ("needs-network", repair)
+
+
+def test_a_rust_project_with_any_backend_gets_rust(decide):
+    assert decide(not_found("cargo"), paths=["Cargo.toml"]).changes == [Recipe(rust=True)]
 
 
 def test_a_module_of_the_projects_own_is_never_taken_from_upstream(decide):

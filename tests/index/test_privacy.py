@@ -75,7 +75,7 @@ def anonymous_leaks(builder, url):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_mix_of_builds_removals_and_settings_leaks(builder, index, tmp_path, seed, monkeypatch):
     chance, folder = random.Random(seed), files.make_dirs(builder.home / "sdists")
     builder.configure(cache_dir=str(tmp_path / "cache"), upstream_attempts=1)

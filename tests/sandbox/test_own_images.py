@@ -9,7 +9,7 @@ from builder import config
 from builder.cli.image_targets import target_name, with_image_targets
 from builder.errors import UsageError
 from builder.pipeline.build_services import BuildServices
-from tests.support.packages import c_sdist
+from tests.support.packages import c_sdist, wheel
 from tests.support.registry import Registry, exported, root_of
 from tests.support.running import image_of, record_of, remove_images
 
@@ -60,43 +60,56 @@ def test_different_images_are_different_targets():
     assert config.Settings(target={name: {"image": "x"} for name in names})
 
 
-@pytest.mark.slow
-@pytest.mark.long
-def test_an_image_is_pulled_built_for_and_pulled_again_by_a_stranger(
-    builder, make_builder, index, registry
-):
+@pytest.fixture
+def reference(builder, registry):
+    """Names an image in the registry, of which Docker has the amd64 one, as after `docker run`."""
     reference, client = f"{registry.host}/python:slim", docker.from_env()
     root = exported(builder.image("trixie"), LIKE_OFFICIAL)
     registry.push("python:slim", root, ["PYTHONPATH=/app", "OF_THE_IMAGE=1"])
-    users_own = client.images.pull(reference).id  # for amd64, as `docker run` left it
-    source = "int answer(void) { return 42; }"
-    check = "assert sys.base_prefix == '/usr/local', sys.base_prefix; assert 'OF_THE_IMAGE' not in os.environ"
-    index.add(
-        c_sdist("mine", source, before=check, code="files = {'libmine.so': files['mine.so']}")
-    )
-    try:
-        done = builder("build", "mine", "--image", reference)
-        assert re.search(rf"pulling {reference} for linux/arm/v7: (\d) of \1 layers", done.stderr)
-        assert client.images.get(reference).id == users_own
-        result = builder.build("mine", "--image", reference)["mine"]
-        record = record_of(result)
-        digest = record.lock.target.image_digest
-        assert digest.startswith(f"{registry.host}/python@sha256:")
-        assert "libc6" in {deb.name for deb in record.lock.layers.compilers}
-        assert "with native compilers, linker" in Path(result["log"]).read_text()
-        builder.build("mine", "--image", reference, "--test-command", 'test -z "$PYTHONPATH"')
+    client.images.pull(reference)
+    yield reference
+    remove_images(target_name(reference))
+    client.images.remove(reference)
 
-        remove_images(record.target)
-        client.images.remove(reference)
-        client.images.pull(reference)  # so that the stranger has that digest for amd64 alone
-        registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
-        said = []
-        with BuildServices(make_builder("stranger", index).settings) as services:
-            image = image_of(services, record.lock.target, [], said.append)  # as `verify` does
-        assert said[0].startswith(f"pulling {digest}") and image == record.lock.target.image_id
-    finally:
-        remove_images(target_name(reference))
-        client.images.remove(reference)
+
+@pytest.mark.slow
+def test_an_image_is_pulled_and_pulled_again_by_a_stranger(
+    builder, make_builder, index, registry, reference
+):
+    images = docker.from_env().images
+    users_own = images.get(reference).id
+    index.add(wheel("mine"))
+    (builder.home / "r.txt").write_text("mine")
+    check = 'test -z "$PYTHONPATH$OF_THE_IMAGE" && python -c "import mine"'
+    done = builder("build", "-rr.txt", "-whouse", "--image", reference, "--test-command", check)
+    assert re.search(rf"pulling {reference} for linux/arm/v7: (\d) of \1 layers", done.stderr)
+    assert images.get(reference).id == users_own
+    with BuildServices(with_image_targets(builder.settings, [reference], [], named=False)) as ours:
+        target = ours.targets.get(target_name(reference))
+        compilers = ours.targets.layers(target, target.build_packages)[-1]
+    assert target.python.startswith("/usr/local/") and "libc6" in {deb.name for deb in compilers}
+    assert target.image_digest.startswith(f"{registry.host}/python@sha256:")
+
+    remove_images(target.name)
+    images.remove(reference)
+    images.pull(reference)  # so that the stranger has that digest for amd64 alone
+    registry.push("python:slim", root_of({"etc/os-release": "ID=moved"}))
+    said = []
+    with BuildServices(make_builder("stranger", index).settings) as services:
+        image = image_of(services, target, [], said.append)  # as `verify` does
+    assert said[0].startswith(f"pulling {target.image_digest}") and image == target.image_id
+
+
+@pytest.mark.slow
+@pytest.mark.extended
+def test_a_pulled_image_gets_compilers_and_builds(builder, index, reference):
+    source = "int answer(void) { return 42; }"
+    check = "assert sys.base_prefix == '/usr/local' and 'OF_THE_IMAGE' not in os.environ"
+    code = "files = {'libmine.so': files['mine.so']}"
+    index.add(c_sdist("mine", source, before=check, code=code))
+    result = builder.build("mine", "--image", reference)["mine"]
+    assert record_of(result).lock.target.image_digest
+    assert "with native compilers, linker" in Path(result["log"]).read_text()
 
 
 @pytest.mark.slow

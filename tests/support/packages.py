@@ -161,7 +161,7 @@ def cython_sdist(name, *modules):
     return setuptools_sdist(name, "ext_modules=cythonize('*.pyx')", files, preamble)
 
 
-def rust_sdist(name, build_script=""):
+def rust_sdist(name, build_script="", **options):
     """Runs a program that uses a crate and a macro of its own, and keeps its output."""
     package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
     checksum = "49f1f14873335454500d59611f1cf4a4b0f786f9ac11f4312a78e4cf2566695b"
@@ -198,4 +198,4 @@ def rust_sdist(name, build_script=""):
         subprocess.run(["rustc", "--crate-type=cdylib", "alone.rs"], check=True)
         files["libalone.so"], tag = open("libalone.so", "rb").read(), "py3-none-linux_armv7l"
     """
-    return sdist(name, code=code, files=files)
+    return sdist(name, code=code, files=files, **options)

@@ -26,6 +26,7 @@ def check(real, files, command):
     assert (result["tested"], record_of(result).repairs) == ("tests", ())
 
 
+@pytest.mark.extended
 def test_meson(real):
     files = {
         "pyproject.toml": PYPROJECT.format("meson-python", "mesonpy"),
@@ -56,6 +57,7 @@ def test_cmake_for_a_project_that_would_do_without_it(real):
     check(real, files, ANSWERS)
 
 
+@pytest.mark.extended
 def test_maturin(real):
     package = 'name = "small"\nversion = "1.0.0"\n'
     files = {

@@ -99,7 +99,8 @@ def test_a_download_that_the_log_does_not_name_is_found_out(builder, index):
     assert builder.build(sdist("a", code=code))["a"]["status"] == "built"
 
 
-def test_a_wrap_is_fetched_unasked_only_from_a_listed_host(builder, index):
+@pytest.mark.extended
+def test_meson_gets_a_wrap_from_a_listed_host(builder, index):
     source = offer(index, "sub", {"meson.build": "project('sub')", "x": "wrapped"})
     wrap = f"""[wrap-file]
 directory = sub-1.0

@@ -7,10 +7,15 @@ from tests.support.packages import fortran_sdist
 pytestmark = pytest.mark.slow
 
 
-def test_native_and_emulated_fortran_give_the_same_wheel(make_builder, index, tmp_path):
-    (tmp_path / "f.toml").write_text('apt = ["gfortran"]')
-    settings = {"recipes": [str(tmp_path / "f.toml")], "targets": ["trixie"]}
-    fast = make_builder("fast", index, **settings).build(fortran_sdist("f"))["f"]
-    slow = make_builder("slow", index, **settings).build(fortran_sdist("f"), "--no-accel")["f"]
-    assert "native compilers, Fortran, linker" in Path(fast["log"]).read_text()
-    assert fast["sha256"] == slow["sha256"]
+def build(builder, *flags):
+    builder.set_recipe("f", apt=["gfortran"])
+    return builder.build(fortran_sdist("f"), *flags)["f"]
+
+
+def test_the_native_fortran_passes_its_probe_and_builds(builder):
+    assert "native compilers, Fortran, linker" in Path(build(builder)["log"]).read_text()
+
+
+@pytest.mark.extended
+def test_native_and_emulated_fortran_give_the_same_wheel(builder, make_builder, index):
+    assert build(builder)["sha256"] == build(make_builder("slow", index), "--no-accel")["sha256"]

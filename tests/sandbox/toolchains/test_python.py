@@ -68,6 +68,7 @@ def test_a_backend_that_needs_it_is_started_again_and_its_neighbours_stay_native
     assert "since native Python cannot go on: it imports m" in log
 
 
+@pytest.mark.extended
 def test_what_a_process_has_written_is_never_written_twice(builder):
     late = f"open('lines', 'a', 1).write('once\\n')\n{HIDDEN_IMPORT}"
     _, seen, log = build(builder, report(f"child({late!r})", "open('lines').read()"))

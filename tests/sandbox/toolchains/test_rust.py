@@ -7,20 +7,20 @@ from builder.errors import MachineError
 from builder.model.target import shipped_targets
 from builder.sandbox import host
 from builder.sandbox.toolchains import rust
-from tests.support.packages import rust_sdist, sdist
+from tests.support.packages import rust_sdist, sdist, wheel
 from tests.support.running import record_of
 
 ON_ARM = b"42 arm armv7-unknown-linux-gnueabihf"
 
 
 @pytest.mark.slow
-def test_rust_runs_natively_from_the_lock_and_believes_it_is_on_arm(builder):
-    builder.configure(targets=["trixie"])
-    result = builder.build(rust_sdist("rusty"))["rusty"]
+def test_rust_runs_natively_from_the_lock_and_believes_it_is_on_arm(builder, index):
+    index.add(wheel("maturin"))
+    result = builder.build(rust_sdist("rusty", build=["maturin"]))["rusty"]
     assert zipfile.ZipFile(result["wheel"]).read("answer.txt") == ON_ARM
     record = record_of(result)
     assert [(crate.name, crate.version) for crate in record.lock.crates] == [("itoa", "1.0.11")]
-    assert record.lock.layers.extras == ()
+    assert (record.lock.layers.extras, record.repairs) == ((), ())
     compiler = next(deb for deb in record.lock.cross_rust if deb.name == "rustc-web")
     assert compiler.path.endswith("_amd64.deb")
     assert files.by_hash(builder.data / "inputs", compiler.sha256).exists()
