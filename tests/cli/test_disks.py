@@ -22,6 +22,7 @@ def with_mount(builder, script):
     return builder
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("has_writer", [False, True])
 def test_a_read_only_data_directory_can_be_read_and_served(services, builder, has_writer):
     publish(services, "a")

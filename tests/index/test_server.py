@@ -222,6 +222,7 @@ def test_the_addresses_that_are_shown_have_wheels(services, builder):
     assert simple in home and "reproducible" not in home  # none has been verified
 
 
+@pytest.mark.long
 def test_half_sent_requests_are_timed_out_and_the_server_keeps_answering(builder):
     limited = (
         "import resource, sys, builder.cli, builder.index.listener as listener;"

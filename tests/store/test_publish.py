@@ -74,6 +74,7 @@ def taken_by_pip(builder, tree):
     return next(folder.iterdir()).name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("tag", ["py3-none-any", "py3-none-linux_armv7l"])
 def test_pip_takes_the_wheel_that_was_last_asked_for(services, builder, index, tag):
     index.add(sdist("a"))

@@ -33,6 +33,9 @@ class Process:
         self._process.start()
         self.kill, self.terminate = self._process.kill, self._process.terminate
 
+    def send_signal(self, number):
+        os.kill(self._process.pid, number)
+
     def poll(self):
         return self._process.exitcode
 

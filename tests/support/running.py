@@ -37,7 +37,7 @@ def eventually(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return value
 
 
@@ -120,23 +120,22 @@ class Builder:
         logs = sorted(self.data.glob("logs/*/*/*"), key=os.path.getmtime)
         return logs[-1].read_text(errors="replace")[-3000:] if logs else ""
 
-    def start(self, *arguments, program=("-m", "builder"), env=None):
+    def start(self, *arguments, program=None, env=None):
+        """`program` gives Python its own arguments, in place of `-m builder`."""
+        arguments, env = list(map(str, arguments)), self.env | (env or {})
         with (self.home / "output").open("a") as output:
-            command = [self.python, *program, *map(str, arguments)]
-            process = subprocess.Popen(
-                command, cwd=self.home, env=self.env | (env or {}), stdout=output, stderr=output
-            )
+            if self.may_fork and self.python == sys.executable and not program:
+                process = forked.Process(arguments, self.home, env, [output.name] * 2)
+            else:
+                command = [self.python, *(program or ("-m", "builder")), *arguments]
+                options = {"stdout": output, "stderr": output}
+                process = subprocess.Popen(command, cwd=self.home, env=env, **options)
         self.processes.append(process)
         return process
 
     def serve(self, *arguments, port=None):
         port = port or free_port()
-        arguments = [*map(str, arguments), "--port", str(port)]
-        if self.may_fork and self.python == sys.executable and arguments[0] == "serve":
-            process = forked.Process(arguments, self.home, self.env, [self.home / "output"] * 2)
-            self.processes.append(process)
-        else:
-            process = self.start(*arguments)
+        process = self.start(*arguments, "--port", port)
         eventually(lambda: listening(port) or process.poll() is not None)
         assert process.poll() is None, self.output
         return f"http://127.0.0.1:{port}/"
