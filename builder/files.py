@@ -129,6 +129,13 @@ def link(source: Path, destination: Path) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def link_tree(tree: Path, root: Path) -> None:
+    """Put each file of a tree at the same place below `root` too."""
+    for path in tree.rglob("*"):
+        if path.is_file():
+            link(path, root / path.relative_to(tree))
+
+
 def remove(path: Path) -> None:
     """Delete a file or a tree, if it is there."""
     if path.is_dir() and not path.is_symlink():

@@ -73,7 +73,10 @@ want gpgv
 want git
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || needs+=(debian-archive-keyring)
 [ -e /etc/ssl/certs/ca-certificates.crt ] || needs+=(ca-certificates)
-[ "${2:-}" != --benchmarks ] || want mmdebstrap
+if [ "${2:-}" = --benchmarks ]; then
+    want mmdebstrap
+    want perf linux-perf
+fi
 if [ "$tests" = --tests ]; then
     want make
     want openssl

@@ -15,7 +15,7 @@ from builder.pipeline.plan.recipes import Recipes
 from builder.sandbox import Run, host, remedies
 from builder.sandbox.base_images import repository_of
 from builder.sandbox.toolchains import rust
-from builder.sandbox.toolchains.build_tools import PROGRAMS
+from builder.sandbox.toolchains.build_tools import TOOLS
 from builder.text import one_line, redact, size
 
 
@@ -96,7 +96,9 @@ def _native(settings: Settings, architecture: Architecture) -> str:
     if host.debian_arch(architecture) and settings.strip:
         tools.append("C, C++ and Fortran compilers")
     if host.narrow_debian_arch(architecture):
-        tools += ["linker", "Python", *(program.name for program in PROGRAMS)]
+        tools.append("linker")
+    if host.debian_arch(architecture):
+        tools += ["Cython", "meson", "pip", *(tool.name for tool in TOOLS)]
     if host.debian_arch(architecture) == rust.HOST_ARCH:
         tools.append("Rust")
     return f"{', '.join(tools) or 'no tool'}; each log says what its build used"

@@ -8,26 +8,16 @@ class Acceleration(IntEnum):
 
     NONE = 0
     COMPILERS = 1  # of C and C++
-    TOOLS = 2  # the linker, Fortran, Rust, the shell, make, ninja and CMake
-    CHILD_PYTHONS = 3  # each Python that the build backend starts
-    FULL = 4  # the backend's own Python
+    FULL = 2  # every other native tool
 
 
 class Suspect(StrEnum):
     """The native tools that may have caused a failure."""
 
-    PYTHON = "python"
     TOOLS = "tools"  # any but the compilers
     COMPILERS = "compilers"
 
 
-_RUNGS_WITHOUT = {
-    Suspect.PYTHON: (Acceleration.CHILD_PYTHONS, Acceleration.TOOLS),
-    Suspect.TOOLS: (Acceleration.COMPILERS,),
-    Suspect.COMPILERS: (Acceleration.NONE,),
-}
-
-
 def step_down(used: Acceleration, suspect: Suspect) -> Acceleration:
-    """Find the next rung that may avoid a failure. If the suspect did not run, that is `used`."""
-    return next((rung for rung in _RUNGS_WITHOUT[suspect] if rung < used), used)
+    """Find the highest rung without the suspect. If that did not run, it is `used`."""
+    return min(used, Acceleration.COMPILERS if suspect == Suspect.TOOLS else Acceleration.NONE)

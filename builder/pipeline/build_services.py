@@ -15,7 +15,8 @@ from builder.sandbox import Engine, Environments, Images, Machine, ProcessLock, 
 from builder.sandbox.base_images import BaseImages
 from builder.sandbox.installer import LayerInstaller
 from builder.sandbox.scripts import Scripts
-from builder.sandbox.toolchains.build_tools import PROGRAMS, BuildTool
+from builder.sandbox.toolchains.build_tools import TOOLS, BuildTool
+from builder.sandbox.toolchains.driver import Driver
 from builder.sandbox.toolchains.gcc import Compilers, Fortran, Linker
 from builder.sandbox.toolchains.native_tool import Probes, Toolchain
 from builder.sandbox.toolchains.packages import HostPackages
@@ -58,10 +59,13 @@ class BuildServices:
         installer = LayerInstaller(engine, process, utilities)
         self.images = Images(engine, cache, bases, installer, stopping)
         self.targets = Targets(settings.target, debian, bases, scripts, cache, progress)
+        compilers = Compilers(packages, probes)
         self.toolchains: tuple[Toolchain, ...] = (
-            *(kind(packages, probes) for kind in (Compilers, Fortran, Linker)),
-            Python(packages, probes, scripts, environments),
-            *(BuildTool(p, packages, probes, index, environments, engine, cache) for p in PROGRAMS),
+            compilers,
+            Driver(compilers, probes, bases, cache),
+            *(kind(packages, probes) for kind in (Fortran, Linker)),
+            Python(packages, probes, scripts, environments, index, cache),
+            *(BuildTool(t, packages, probes, index, environments, engine, cache) for t in TOOLS),
         )
         self.recipes = Recipes(settings, self.targets.suite_of)
 

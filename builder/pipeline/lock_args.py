@@ -51,6 +51,7 @@ def build_args(
     return BuildArgs(
         **tree_args(lock, contents),
         name=lock.sdist.name,
+        python_version=lock.target.python_version,
         backend=backend,
         backend_path=backend_path,
         config_settings=lock.recipe.config_settings,

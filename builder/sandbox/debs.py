@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from builder import files
 from builder.errors import MachineError
 
 if TYPE_CHECKING:
@@ -44,15 +45,16 @@ def payload(deb: Path) -> Iterator[tarfile.TarFile]:
 
 
 def copy_out(deb: Path, place: Callable[[tarfile.TarInfo], str | None], root: Path) -> None:
-    """Copy a package's files to where `place` puts them, in folders that exist below `root`.
+    """Copy a package's files to where `place` puts them, below `root`.
 
     A link keeps only the last part of its target, so it stays in its folder. Nothing is replaced.
     """
     with payload(deb) as archive:
         for member in archive:
-            if not (name := place(member)):
+            if member.isdir() or not (name := place(member)):
                 continue
             path, neighbour = root / name, posixpath.basename(member.linkname)
+            files.make_dirs(path.parent)
             if member.issym() and neighbour not in ("", "..", path.name):
                 path.symlink_to(neighbour)
             elif member.isreg() and (data := archive.extractfile(member)):

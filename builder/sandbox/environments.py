@@ -19,11 +19,15 @@ from builder.text import one_line, size
 from builder.upstream import Cache
 
 MAX_UNPACKED = 4 << 30
-_LOAD_HOOKS = "import _builder_handover, _builder_hooks; _builder_hooks.pose_as({!r})\n"
 
 
 def site_packages(target: Target) -> str:
     return f"lib/python{target.python_short}/site-packages"
+
+
+def load_hooks(target: Target) -> str:
+    """Write the line of a .pth file that loads images/hooks/."""
+    return f"import _builder_hooks; _builder_hooks.pose_as({target.architecture.machine!r})\n"
 
 
 @dataclass(frozen=True)
@@ -51,21 +55,29 @@ class Environments:
         self, python: Interpreter, wheels: Sequence[Artifact], fetch: Callable[[Artifact], Path]
     ) -> Path:
         """Make a virtual environment for /env, of hard links into each wheel's own tree."""
-        target = python.target
-        hooks = {name: text for name, text in script_files().items() if name.startswith("hooks/")}
+        hooks = self._hooks(python)
 
         def make(root: Path) -> None:
             for wheel in wheels:
-                _link_tree(self._unpacked(python, wheel, fetch), root)
-            site = root / site_packages(target)
-            for name, text in hooks.items():
-                files.write(site / name.removeprefix("hooks/"), text)
-            loader = _LOAD_HOOKS.format(target.architecture.machine)
-            files.write(site / "00_builder_hooks.pth", loader)
-            _make_virtual(root, target)
+                files.link_tree(self._unpacked(python, wheel, fetch), root)
+            files.link_tree(hooks, root)
+            _make_virtual(root, python.target)
 
-        key = key_of(python.key, [wheel.key for wheel in wheels], hooks)
+        key = key_of(python.key, [wheel.key for wheel in wheels], hooks.name)
         return self._cache.tree(f"env-{key}", make)
+
+    def _hooks(self, python: Interpreter) -> Path:
+        """The tree of images/hooks/, which every Python of a build loads."""
+        scripts = script_files().items()
+        hooks = {name.removeprefix("hooks/"): text for name, text in scripts if "hooks/" in name}
+        hooks["00_builder_hooks.pth"] = load_hooks(python.target)
+
+        def make(root: Path) -> None:
+            for name, text in hooks.items():
+                files.write(root / site_packages(python.target) / name, text)
+            self._compile(python, root)
+
+        return self._cache.tree(f"hooks-{key_of(python.key, hooks)}", make)
 
     def empty(self, python: Interpreter) -> Path:
         """Make a build environment with no wheels in it."""
@@ -84,13 +96,13 @@ class Environments:
 
         def make(root: Path) -> None:
             for other in others:
-                _link_tree(self._unpacked(python, other, cached, bytecode=False), root)
+                files.link_tree(self._unpacked(python, other, cached, bytecode=False), root)
             own = root / ".own"  # apart at first, so that it overwrites no file of another tree
             try:
                 self._unpack(wheel, cached(wheel), own, python.target)
             except Refusal as refusal:
                 raise Refusal(Cause.WRONG_WHEEL, refusal.message) from None
-            _link_tree(own, root)
+            files.link_tree(own, root)
             files.remove(own)
             _make_virtual(root, python.target)
 
@@ -109,8 +121,7 @@ class Environments:
         def make(root: Path) -> None:
             self._unpack(wheel, fetch(wheel), root, python.target)
             if bytecode:
-                with self._process.scratch() as scratch:
-                    self._compile(python, root, scratch / "bytecode.zip")
+                self._compile(python, root)
 
         key = key_of(python.key, wheel.name, wheel.filename, wheel.sha256, bytecode)
         return self._cache.tree(f"wheel-{wheel.sha256[:20]}-{key}", make)
@@ -120,7 +131,8 @@ class Environments:
             (scratch / wheel.filename).symlink_to(path)  # the installer reads the file's name
             _install(wheel, scratch / wheel.filename, root, target)
 
-    def _compile(self, python: Interpreter, root: Path, output: Path) -> None:
+    def _compile(self, python: Interpreter, root: Path) -> None:
+        """Add the bytecode of the modules in a tree."""
         for path in root.rglob("*"):
             path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
         sources = [
@@ -132,14 +144,18 @@ class Environments:
             return
         args = BytecodeArgs(sources=[str(path) for path in sources], jobs=min(cores(), 8))
         target, image, mounts = python.target, python.image, {"/tree": root}
-        self._utilities.run(Script("steps.bytecode", target, image, args, mounts, output=output))
-        tag = f"cpython-{python.target.python_digits}"
-        with zipfile.ZipFile(output) as archive:
-            compiled = set(archive.namelist())
-            for number, path in enumerate(sources):
-                if str(number) in compiled:
-                    destination = root / path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
-                    files.write(destination, archive.read(str(number)))
+        tag = f"cpython-{target.python_digits}"
+        with self._process.scratch() as scratch:
+            output = scratch / "bytecode.zip"
+            self._utilities.run(
+                Script("steps.bytecode", target, image, args, mounts, output=output)
+            )
+            with zipfile.ZipFile(output) as archive:
+                compiled = set(archive.namelist())
+                for number, path in enumerate(sources):
+                    if str(number) in compiled:
+                        destination = root / path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
+                        files.write(destination, archive.read(str(number)))
 
 
 def _install(wheel: Artifact, path: Path, root: Path, target: Target) -> None:
@@ -182,12 +198,6 @@ def _install(wheel: Artifact, path: Path, root: Path, target: Target) -> None:
             "Rule that version out with `constraints` in a recipe.",
             subject=wheel.name,
         ) from None
-
-
-def _link_tree(tree: Path, root: Path) -> None:
-    for path in tree.rglob("*"):
-        if path.is_file():
-            files.link(path, root / path.relative_to(tree))
 
 
 def _make_virtual(root: Path, target: Target) -> None:

@@ -16,8 +16,8 @@ from builder.model.architecture import IMAGES
 from builder.sandbox import debs
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.process_lock import ProcessLock
-from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, HostPrograms
-from builder.sandbox.toolchains.utilities import DPKG_HELPERS, Utilities
+from builder.sandbox.toolchains.packages import HostPrograms
+from builder.sandbox.toolchains.utilities import Utilities
 from builder.text import one_line
 from builder.threads import in_parallel
 
@@ -91,11 +91,8 @@ class LayerInstaller:
 
 def _with_helpers(run: Run, native: HostPrograms, packages: Iterable[Deb]) -> Run:
     """Mount the native programs, and tell install_debs.sh how to use them."""
-    arguments = [LOADERS[native.arch], LIBRARY_FOLDERS[native.arch]]
-    arguments.append(" ".join(DPKG_HELPERS))
     # Only these packages byte-compile, and the swap would add a copy of Python to any layer.
-    if any(deb.name.startswith("python") for deb in packages):
-        arguments.append(next(native.path.glob("python3.*")).name)
-    # Under /tmp, since a mount point stays in the image.
-    mounts = {**run.mounts, "/tmp/native": native.path}
-    return dataclasses.replace(run, command=[*run.command, *arguments], mounts=mounts)
+    has_python = any(deb.name.startswith("python") for deb in packages)
+    python = [path.name for path in native.path.glob("python3.*") if has_python]
+    mounts = {**run.mounts, **native.mounts}
+    return dataclasses.replace(run, command=[*run.command, *python], mounts=mounts)

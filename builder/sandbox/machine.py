@@ -4,13 +4,17 @@ import contextlib
 import shutil
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 
 from builder import files
 from builder.config import Settings, cores
-from builder.errors import DockerError
+from builder.errors import DockerError, Interrupted
 from builder.sandbox import host
 from builder.sandbox.engine import Engine
 from builder.text import size
+from builder.threads import thread_pool
+
+SHARE_SECONDS = 2  # between looks at the other builds
 
 
 class Machine:
@@ -50,11 +54,31 @@ class Machine:
         self._weights[threading.get_ident()] = weight
 
     def core_share(self, weight: int) -> int:
-        """How many compilers a build may run, given the weights of the others on this machine.
+        """How many compilers this thread's build may run now, given the others on this machine."""
+        return self._share(threading.get_ident(), weight, is_running=False)
 
-        A build keeps its share to the end. With equal shares, a long one that started among
-        short ones would go on for hours on one core.
-        """
-        ours = sum((self._weights | {threading.get_ident(): weight}).values())
-        total = max(ours, self._engine.weight_of_builds() + weight)
+    def _share(self, job: int, weight: int, *, is_running: bool) -> int:
+        ours = sum((self._weights | {job: weight}).values())
+        total = max(ours, self._engine.weight_of_builds() + (0 if is_running else weight))
         return max(1, round(cores() * weight / total))
+
+    @contextlib.contextmanager
+    def sharing_cores(self, folder: Path, weight: int) -> Iterator[None]:
+        """Keep the share of this thread's build up to date in a folder, for shims/cores.sh."""
+        job, ended = threading.get_ident(), threading.Event()
+
+        def publish(share: int) -> None:
+            files.write(folder / "share", f"{share}\n" if share < cores() else "")
+
+        def follow() -> None:
+            while not ended.wait(SHARE_SECONDS):
+                with contextlib.suppress(DockerError, Interrupted, OSError):
+                    publish(self._share(job, weight, is_running=True))
+
+        publish(self.core_share(weight))
+        with thread_pool(1) as pool:
+            pool.submit(follow)
+            try:
+                yield
+            finally:
+                ended.set()

@@ -75,9 +75,8 @@ class Comparison(Message):
     shim: dict[str, str] = {}  # more variables that the native one needs
 
 
-class PythonFacts(Message):
-    is_native: bool
-    facts: str
+class Answers(Message):
+    answers: JsonValue  # of a probe that is run once in each mode
 
 
 class ImagePython(Message):

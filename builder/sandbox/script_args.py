@@ -14,13 +14,6 @@ class ShimArgs(TypedDict):
     shim: dict[str, str]  # the variables that gcc.sh reads
 
 
-class ProcessorQuery(TypedDict):
-    """What in a project's files would let it tell a native tool from the emulated one."""
-
-    files: str  # an expression that matches their whole names
-    text: str  # one to search them for
-
-
 class SourceItem(TypedDict):
     """One of a lock's sources, which is mounted at /sources/<sha256>."""
 
@@ -54,9 +47,10 @@ class TreeArgs(TypedDict):
 
 
 class BuildArgs(ShimArgs, TreeArgs):
-    """For build.py."""
+    """For build.py and backend.py."""
 
     name: str
+    python_version: str
     backend: str
     backend_path: list[str]
     config_settings: Mapping[str, str | Sequence[str]]
@@ -67,7 +61,7 @@ class BuildArgs(ShimArgs, TreeArgs):
     crates: dict[str, str]  # folder name to hash
     git_crates: list[GitCratesItem]
     cargo_locks: Mapping[str, str]  # path to text
-    processor_queries: Mapping[str, ProcessorQuery]  # by native tool
+    processor_queries: Mapping[str, str]  # by native tool
     product: Product
     compile_cache: bool  # whether one is mounted at /in/compile-cache
 

@@ -22,7 +22,6 @@ from builder.upstream import Cache
 
 MAX_MESSAGES = 4 << 20
 _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
-_START = "import sys; sys.path[0] = '/scripts'; from images import wire; wire.run(sys.argv[1])"
 M = TypeVar("M", bound=Message)
 
 
@@ -138,15 +137,13 @@ class Scripts:
         """Run a script in a new container."""
         target = script.target
         # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
-        python = [*(script.interpreter or [target.python]), "-S"]
-        if "/env" in script.mounts:
-            python = ["/env/bin/python"]
+        own = ["/env/bin/python"] if "/env" in script.mounts else [target.python, "-S"]
         with self._process.scratch() as scratch:
             files.write(args := scratch / "args.json", json.dumps(script.args))
             run = Run(
                 script.image,
                 target.architecture,
-                [*python, "-B", "-c", _START, script.name],
+                [*(script.interpreter or own), "-B", "/scripts/images/start.py", script.name],
                 {"/scripts": self._folder(), "/in/args.json": args, **script.mounts},
                 {**_ENVIRONMENT, **(target.image_environment or {}), **script.environment},
                 limits,

@@ -1,7 +1,8 @@
 """Loaded by every Python of a build environment, through a .pth file.
 
 It removes the causes of difference that all backends share, directory order and temporary
-names. It imports next to nothing, because each emulated start pays for it.
+names, and passes work on to the other modules here. It imports next to nothing, because
+each emulated start pays for it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,9 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+# Whether this is the target's Python, and the build has a native Cython.
+CAN_HAND_OVER = "_builder_native" not in sys.modules and os.path.exists("/.native/cython")
 
 
 class Sorted:
@@ -70,24 +74,27 @@ def fix_temporary_names(tempfile: Any) -> None:
         count_temporary_names(zlib.crc32(file.read()))
 
 
-def in_parallel(name: str) -> Any:
-    """Defer to _builder_parallel, which most processes never need to load."""
-    return lambda module: getattr(__import__("_builder_parallel"), name)(module)
+def deferred(hooks: str, name: str) -> Any:
+    """Name a function of another module, which most processes never need to load."""
+    return lambda module: getattr(__import__(hooks), name)(module)
 
 
 AFTER_IMPORT = {
     "tempfile": fix_temporary_names,
-    "Cython.Build.Dependencies": in_parallel("translate_files"),
-    "distutils.ccompiler": in_parallel("compile_files"),
-    "setuptools._distutils.ccompiler": in_parallel("compile_files"),
-    "distutils.command.build_ext": in_parallel("build_extensions"),
-    "setuptools._distutils.command.build_ext": in_parallel("build_extensions"),
+    "Cython.Build.Dependencies": deferred("_builder_parallel", "translate_files"),
+    "distutils.ccompiler": deferred("_builder_parallel", "compile_files"),
+    "setuptools._distutils.ccompiler": deferred("_builder_parallel", "compile_files"),
+    "distutils.command.build_ext": deferred("_builder_parallel", "build_extensions"),
+    "setuptools._distutils.command.build_ext": deferred("_builder_parallel", "build_extensions"),
 }
 
 
 class AfterImport:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in AFTER_IMPORT:
+        hook = AFTER_IMPORT.get(name)
+        if CAN_HAND_OVER and name.startswith("Cython.Compiler."):
+            hook = deferred("_builder_cython", "remember")
+        if hook is None:
             return None
         spec: Any = sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, path)
         if spec:
@@ -95,19 +102,31 @@ class AfterImport:
 
             def exec_module(module: Any) -> None:
                 execute(module)
-                AFTER_IMPORT[name](module)
+                hook(module)
 
             spec.loader.exec_module = exec_module
         return spec
 
 
 def pose_as(machine: str) -> None:
-    """Report the target's machine even where a 64-bit kernel runs its code natively."""
+    """Report the target's machine even in a Python that runs on the host's processor."""
     real = os.uname()
     if real.machine != machine:
-        os.uname = lambda: type(real)((*real[:4], machine))
+        release = os.environ.get("QEMU_UNAME", real.release)
+        os.uname = lambda: type(real)((*real[:2], release, real.version, machine))
 
 
+def hand_over_cython() -> None:
+    """Have the native Python run `python -m cython`, unless that is the project's own copy."""
+    with open("/proc/self/cmdline", "rb") as file:
+        command = file.read().split(b"\0")[:-1]
+    if command[1:3] == [b"-m", b"cython"] and not os.path.exists("cython.py"):
+        native = __import__("_builder_cython").COMMAND
+        os.execv(native[0], [*native, *command[3:]])
+
+
+if CAN_HAND_OVER and sys.argv[:1] == ["-m"]:
+    hand_over_cython()
 os.listdir = Sorted(os.listdir, sorted)
 os.scandir = Sorted(os.scandir, Entries)
 sys.meta_path.insert(0, AfterImport())

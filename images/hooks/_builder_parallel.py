@@ -21,14 +21,16 @@ def is_stock(function: Any) -> bool:
     return getattr(function, "__module__", "").startswith(("distutils.", "setuptools."))
 
 
-def run_together(commands: Any, error: Any) -> None:
+def run_together(commands: Any, error: Any, *, say: bool = True) -> None:
     """Run commands JOBS at a time, from one thread: forking from threads can hang QEMU."""
     running: list[Any] = []
     failure = None
     while running or (commands and not failure):
         if commands and not failure and len(running) < JOBS:
             command, options = commands.pop(0)
-            print(" ".join(map(str, command)), flush=True)
+            if say:
+                print(" ".join(map(str, command)))
+            sys.stdout.flush()
             try:
                 running.append(subprocess.Popen(command, env=options.get("env")))
             except OSError as problem:
@@ -148,7 +150,7 @@ def build_extensions(module: Any) -> None:
 
 
 def translate_files(module: Any) -> None:
-    """Have `cythonize` translate each file in a fork of its own.
+    """Have `cythonize` translate each file in a process of its own, a native one if it can.
 
     It does so with one job too, since Cython's counters run on from one file to the next:
     https://github.com/cython/cython/issues/6118
@@ -168,8 +170,14 @@ def translate_files(module: Any) -> None:
         finally:
             module.cythonize_one = translate
         works.sort(key=lambda work: -os.path.getsize(work.args[0]))
-        for work in run_in_forks(works):
-            work()  # to raise its error here
+        if commands := __import__("_builder_cython").native_commands(works):
+            failure = sys.modules["Cython.Compiler.Errors"].CompileError
+            run_together(
+                [(one, {}) for one in commands], functools.partial(failure, None), say=False
+            )
+        else:
+            for work in run_in_forks(works):
+                work()  # to raise its error here
         return extensions
 
     module.cythonize = apart

@@ -3,6 +3,7 @@
 # builds both pass through it, so both get the same flags, and CFLAGS stays the package's own.
 set -f
 . "${0%/*}/settings"
+. /scripts/images/shims/cores.sh
 tool=${0##*/}
 native=$NATIVE
 
@@ -16,10 +17,11 @@ ld)
     exec /usr/bin/ld "$@" $LD_FLAGS
     ;;
 as)
-    [ -z "$native" ] || exec $native /native/as "$@"
+    [ -z "$native" ] || exec "$native/bin/as" "$@"
     exec /usr/bin/as "$@"
     ;;
 f951)
+    wait_for_core
     exec ${NATIVE_FORTRAN:-$GCC_DIR/f951} "$@" $FORTRAN_FLAGS
     ;;
 cc1) flags=$C_FLAGS includes=$C_INCLUDES ;;
@@ -35,27 +37,20 @@ for argument; do
     esac
 done
 
-# Run a compiler, and set `status` and `messages`. Some builds hide those, so build.py gets a copy.
-compile() {
-    { messages=$("$@" 2>&1 >&3); } 3>&1
-    status=$?
-    [ -z "$messages" ] || printf '%s\n' "$messages" >&2
-    printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
-    # GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
-    [ $status -le 128 ] || kill -$((status - 128)) $$
-}
-
 if [ -z "$native" ]; then
-    compile "$GCC_DIR/$tool" "$@" $flags
-    exit $status
-fi
-# A cross compiler has its own include path, so give it the guest's. -idirafter keeps those
-# directories behind -isystem and C_INCLUDE_PATH, where the built-in ones stand.
-set -- $native "/native/$tool" ${includes:+-nostdinc $includes $predefined} "$@" $flags
-if [ -n "$COMPILE_CACHE" ] && [ "$tool" != lto1 ]; then
-    . /scripts/images/shims/compile_cache.sh
-    compile_or_reuse "$@"
+    set -- "$GCC_DIR/$tool" "$@"
 else
-    compile "$@"
+    # A cross compiler has its own include path, so give it the guest's. -idirafter keeps those
+    # directories behind -isystem and C_INCLUDE_PATH, where the built-in ones stand.
+    set -- "$native/libexec/$tool" ${includes:+-nostdinc $includes $predefined} "$@"
 fi
+
+wait_for_core
+{ messages=$("$@" $flags 2>&1 >&3); } 3>&1
+status=$?
+[ -z "$messages" ] || printf '%s\n' "$messages" >&2
+# Some builds hide the messages, so build.py gets a copy.
+printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
+# GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
+[ $status -le 128 ] || kill -$((status - 128)) $$
 exit $status

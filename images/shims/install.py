@@ -1,4 +1,4 @@
-"""Puts gcc.sh and rust.sh where a build will find them, with their settings beside them."""
+"""Puts the shims where a build will find them, with their settings beside them."""
 
 from __future__ import annotations
 
@@ -28,22 +28,38 @@ def script(path: str, text: str) -> None:
     os.chmod(path, 0o755)
 
 
-def install(args: wire.ShimArgs, compile_cache: str = "") -> None:
+def install(args: wire.ShimArgs) -> None:
     # Under this suffix only the target's own GCC version finds them.
     suffix = f"{args['triplet']}/{args['gcc']}"
     directory = f"{ROOT}/cc/{suffix}"
     os.makedirs(directory)
     homes = [f"/usr/{lib}/gcc/{suffix}" for lib in ("libexec", "lib")]
     home = next((path for path in homes if os.path.exists(f"{path}/cc1")), "")
-    settings = {**args["shim"], "GCC_DIR": home, "COMPILE_CACHE": compile_cache}
+    settings = {**args["shim"], "GCC_DIR": home}
     lines = (f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
     script(f"{directory}/settings", "".join(lines))
     for tool in ("cc1", "cc1plus", "f951", "lto1", "as", "ld"):
         os.symlink(f"{HERE}/gcc.sh", f"{directory}/{tool}")
     os.environ["COMPILER_PATH"] = f"{ROOT}/cc"
+    os.mkdir(f"{ROOT}/cores")
+    # The rest of what a native driver looks for.
+    os.mkdir(f"{ROOT}/driver")
+    os.symlink("/.native/gcc/libexec/collect2", f"{ROOT}/driver/collect2")
+    for name in ("liblto_plugin.so", "lto-wrapper"):
+        os.symlink(f"{home}/{name}", f"{ROOT}/driver/{name}")
+    name_the_machine(args["triplet"])
     # ninja has no variable for its job count, and would take every core of the host.
     if ninja := shutil.which("ninja"):
         script(f"{ROOT}/bin/ninja", f'#!/bin/sh\nexec {ninja} -j"${{BUILD_JOBS:-1}}" "$@"\n')
+
+
+def name_the_machine(triplet: str) -> None:
+    """Set the variables in which make and bash say what they were compiled for."""
+    processor, _, system = triplet.partition("-")
+    os.environ["MAKE_HOST"] = machine = f"{processor}-unknown-{system}"
+    # These must not be exported: makefiles have `OSTYPE ?= $(shell uname)`.
+    script(f"{ROOT}/bash-env", f"HOSTTYPE={processor} OSTYPE={system} MACHTYPE={machine}\n")
+    os.environ.setdefault("BASH_ENV", f"{ROOT}/bash-env")
 
 
 def last_missing_header() -> str | None:

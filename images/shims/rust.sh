@@ -12,8 +12,8 @@ cargo)
     exec /cross-rust/bin/cargo "$@"
     ;;
 host-cc)
-    exec /cross-rust/bin/gcc -B/cross-rust/bin/ -B/usr/lib/x86_64-linux-gnu/ \
-        -fno-use-linker-plugin "$@"
+    exec /cross-rust/bin/gcc -B/cross-rust/bin/ -B/cross-rust/libraries/ \
+        -Wl,--dynamic-linker=/cross-rust/libraries/ld -fno-use-linker-plugin "$@"
     ;;
 rustc) default="--target $TRIPLE" ;;
 rustc-for-cargo) default="-C linker=$here/host-cc" ;;
@@ -29,4 +29,6 @@ for argument; do
         ;;
     esac
 done
+. /scripts/images/shims/cores.sh
+wait_for_core
 exec $rustc "$@" $default

@@ -1,28 +1,26 @@
-"""Unpacks the sdist, asks its backend for requirements, and runs `pip wheel`."""
+"""Unpacks the sdist, asks its backend for requirements, and runs `pip wheel`.
+
+This may run on the native Python, so it leaves all of the sdist's own code to backend.py.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import glob
-import importlib
 import json
 import os
 import re
 import shlex
-import shutil
-import signal
-import sys
+import subprocess
 from typing import Any
 
 from images import wire
 from images.shims import install as shims
-from images.support import compile_cache, forks, source_tree, vendored_crates
+from images.support import source_tree, vendored_crates
 from images.support.children import check, run
+from images.support.compile_cache import CompileCache
+from images.support.frontend import PYTHON, Backend, Pip
 from images.wire import ROOT
-
-PYTHON = "/env/bin/python"
-# Temporary names can end up in a wheel, so this number must never change.
-FIRST_TEMPORARY_NAME = 0x52E3A79D
 
 
 def regenerate_cython() -> None:
@@ -54,62 +52,13 @@ def limits_met() -> None:
         wire.send("LimitMet", cause="disk-limit")
 
 
-def listen_for_native_python() -> None:
-    """Tell the host at once when _builder_native.py gives up: its parent might wait for ever."""
-
-    def tell(*_: object) -> None:
-        compile_cache.send()
-        with open("/tmp/emulation-reason") as file:
-            wire.send("NeedsEmulation", tool="Python", reason=file.read(200))
-
-    signal.signal(signal.SIGUSR1, tell)
-    os.symlink(str(os.getpid()), "/tmp/emulation-listener")
-
-
 def look_for_processor_queries(args: wire.BuildArgs) -> None:
     """Have the host start again without any native tool that is asked about the processor."""
     for tool, query in args["processor_queries"].items():
-        for directory, _, names in os.walk("."):
-            for name in filter(re.compile(query["files"]).fullmatch, names):
-                path = os.path.normpath(os.path.join(directory, name))
-                with contextlib.suppress(OSError), open(path, errors="replace") as file:
-                    if re.search(query["text"], file.read()):
-                        reason = f"{path} asks it about the machine"
-                        wire.send("NeedsEmulation", tool=tool, reason=reason)
-
-
-def backend(args: wire.BuildArgs) -> Any:
-    """Import the project's build backend."""
-    sys.path[:0] = [os.path.abspath(path) for path in args["backend_path"]]
-    sys.argv[:] = ["setup.py"]
-    module, _, attributes = args["backend"].partition(":")
-    found = importlib.import_module(module)
-    for attribute in filter(None, attributes.split(".")):
-        found = getattr(found, attribute)
-    return found
-
-
-def ask_requirements(args: wire.BuildArgs) -> None:
-    kind = "sdist" if args["product"] == "sdist" else "wheel"
-    hook = getattr(backend(args), f"get_requires_for_build_{kind}", None)
-    requires = [str(item) for item in hook(args["config_settings"] or None)] if hook else []
-    with open(f"{ROOT}/requires.json", "w") as file:
-        json.dump(requires, file)
-
-
-def ask_metadata(args: wire.BuildArgs) -> None:
-    """Have the backend write only the metadata, or its whole wheel if it cannot."""
-    found, settings = backend(args), args["config_settings"] or None
-    if hasattr(found, "prepare_metadata_for_build_wheel"):
-        found.prepare_metadata_for_build_wheel(f"{ROOT}/out", settings)
-    else:
-        name = found.build_wheel(f"{ROOT}/out", settings)
-        shutil.unpack_archive(f"{ROOT}/out/{name}", f"{ROOT}/out", "zip")
-
-
-def ask_sdist(args: wire.BuildArgs) -> None:
-    name = backend(args).build_sdist(f"{ROOT}/out", args["config_settings"] or None)
-    os.rename(f"{ROOT}/out/{name}", f"{ROOT}/made.tar.gz")
+        command = ["/bin/grep", "--recursive", "--files-with-matches", "-zP", "--", query]
+        if found := subprocess.run(command, env={}, capture_output=True).stdout:
+            path = os.fsdecode(min(found.splitlines()))
+            wire.send("NeedsEmulation", tool=tool, reason=f"{path} asks it about the machine")
 
 
 def pip_arguments(args: wire.BuildArgs) -> Any:
@@ -121,18 +70,8 @@ def pip_arguments(args: wire.BuildArgs) -> Any:
     return [*arguments, "--wheel-dir", f"{ROOT}/out", "."]
 
 
-def build(args: wire.BuildArgs) -> None:
-    os.umask(0o022)
-    listen_for_native_python()
-    os.makedirs(f"{ROOT}/out")
-    forks.preload(forks.SHARED)
-    sys.modules["_builder_hooks"].count_temporary_names(FIRST_TEMPORARY_NAME)
-    pip = forks.Pip()
-    source_tree.make_tree(args)
-    look_for_processor_queries(args)
-    if args["compile_cache"]:
-        compile_cache.restore()
-    shims.install(args, compile_cache.FOLDER if args["compile_cache"] else "")
+def prepare(args: wire.BuildArgs) -> None:
+    """Do all that the lock asks for before the backend runs."""
     if args["drop_flags"]:
         shims.drop_flags(args["drop_flags"], args["triplet"])
     if args["cross_rust"]:
@@ -147,22 +86,29 @@ def build(args: wire.BuildArgs) -> None:
         run("sh", "-ec", command)
     if args["cythonize"]:
         regenerate_cython()
-    if args["backend"].startswith("setuptools.build_meta") and not args["backend_path"]:
-        forks.preload(forks.SETUPTOOLS)
 
+
+def ask(backend: Backend, question: str) -> None:
+    backend.start([question])
+    check(backend.wait())
+
+
+def build(args: wire.BuildArgs, backend: Backend) -> None:
     wire.say("Getting requirements to build wheel")
-    check(forks.wait(forks.fork(lambda: ask_requirements(args))))
+    backend.start(["requirements"])
+    pip = Pip(backend, args["python_version"])  # it is imported meanwhile
+    check(backend.wait())
     # The host stops the container if any of these is missing; waiting for it would cost time.
     with open(f"{ROOT}/requires.json") as file:
         wire.send("Requires", lines=json.load(file))
     if args["product"] == "sdist":
         from images.support import sdist_archive
 
-        check(forks.wait(forks.fork(lambda: ask_sdist(args))))
+        ask(backend, "sdist")
         sdist_archive.normalise(f"{ROOT}/made.tar.gz", f"{ROOT}/sdist.tar.gz", args["epoch"])
         return wire.send_file(f"{ROOT}/sdist.tar.gz")
     if args["product"] == "metadata":
-        check(forks.wait(forks.fork(lambda: ask_metadata(args))))
+        ask(backend, "metadata")
         return wire.send_file(glob.glob(f"{ROOT}/out/*.dist-info/METADATA")[0])
 
     wire.say("+ pip " + shlex.join(pip_arguments(args)))
@@ -174,13 +120,22 @@ def build(args: wire.BuildArgs) -> None:
 
 
 def main(args: wire.BuildArgs) -> None:
+    os.umask(0o022)
+    backend, compile_cache = Backend(), None
     try:
-        build(args)
+        os.makedirs(f"{ROOT}/out")
+        source_tree.make_tree(args)
+        look_for_processor_queries(args)
+        shims.install(args)
+        compile_cache = CompileCache() if args["compile_cache"] else None
+        prepare(args)
+        build(args, backend)
     except SystemExit:
         if header := shims.last_missing_header():
             wire.say(f"The last compile lacked the header {header}")
         raise
     finally:
         limits_met()
-        compile_cache.send()
+        if compile_cache:
+            compile_cache.send()
         wire.send("Finished")

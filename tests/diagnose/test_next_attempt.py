@@ -13,7 +13,7 @@ from builder.model.verdict import Verdict
 from builder.pipeline.build.native_tools import ToolChooser
 from tests.support.published import lock_of, record_for
 
-NONE, COMPILERS, TOOLS, CHILD_PYTHONS, FULL = Acceleration
+NONE, COMPILERS, FULL = Acceleration
 CRASH = "x.c:3:1: internal compiler error: Segmentation fault"
 ODD = "The moon is in the wrong phase."
 TOO_SLOW = "It ran past the time limit."
@@ -41,12 +41,9 @@ def next_try(state):
 @pytest.mark.parametrize(
     ("used", "suspect", "rung"),
     [
-        (FULL, Suspect.PYTHON, CHILD_PYTHONS),
-        (CHILD_PYTHONS, Suspect.PYTHON, TOOLS),
-        (TOOLS, Suspect.PYTHON, TOOLS),
         (FULL, Suspect.TOOLS, COMPILERS),
         (COMPILERS, Suspect.TOOLS, COMPILERS),
-        (TOOLS, Suspect.COMPILERS, NONE),
+        (FULL, Suspect.COMPILERS, NONE),
         (NONE, Suspect.COMPILERS, NONE),
     ],
 )

@@ -59,7 +59,7 @@ def test_a_build_has_no_privilege_and_cannot_write_what_others_use(builder, inde
         assert os.uname().machine == "armv7l" and sys.maxsize == 2**31 - 1
         assert not any("hunter2" in value for value in os.environ.values())
         mounts = [line.split() for line in open("/proc/self/mounts")]
-        assert {"/env", "/pip", "/scripts", "/native", "/in/sdist"} <= {mount[1] for mount in mounts}
+        assert {"/env", "/pip", "/scripts", "/.native/gcc", "/in/sdist"} <= {mount[1] for mount in mounts}
         writable = {mount[2] for mount in mounts if "rw" in mount[3].split(",")}
         assert writable <= {"tmpfs", "proc", "devpts", "devtmpfs", "mqueue"}, mounts  # no disk
         assert glob.glob(os.path.dirname(tool.__file__) + "/__pycache__/tool.*.pyc")

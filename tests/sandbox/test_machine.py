@@ -1,8 +1,12 @@
+import subprocess
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
 
+from builder import files
+from builder.model.architecture import IMAGES
 from builder.pipeline.build_services import BuildServices
 from builder.sandbox import machine
 from builder.sandbox.machine import Machine
@@ -53,3 +57,41 @@ def test_a_build_shows_its_weight_to_other_commands(builder):
     assert container["Labels"]["builder.weight"] == "5"
     with BuildServices(builder.settings) as services:
         eventually(lambda: services.engine.weight_of_builds() >= 5)  # once it has started
+
+
+def test_a_running_build_takes_up_the_cores_that_others_leave(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "cores", lambda: 8)
+    monkeypatch.setattr(machine, "SHARE_SECONDS", 0.01)
+    engine = SimpleNamespace(weight_of_builds=lambda: 30)
+    with Machine(None, engine).sharing_cores(tmp_path, 10):
+        assert (tmp_path / "share").read_text() in ("2\n", "3\n")
+        engine.weight_of_builds = lambda: 20
+        eventually(lambda: (tmp_path / "share").read_text() == "4\n")
+        engine.weight_of_builds = lambda: 10
+        eventually(lambda: (tmp_path / "share").read_text() == "")
+
+
+def test_compilers_beyond_the_share_wait_until_one_ends_or_the_share_grows(tmp_path):
+    script = (IMAGES / "shims/cores.sh").read_text()
+    script = script.replace("/tmp/build/cores", str(tmp_path)).replace("/in/cores", str(tmp_path))
+    script += f"wait_for_core; touch {tmp_path}/$$.runs; exec sleep 999"
+    files.write(tmp_path / "share", "2\n")
+    compilers = [subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL) for _ in range(5)]
+
+    def running(count):
+        eventually(lambda: len(list(tmp_path.glob("*.runs"))) >= count)
+        time.sleep(0.2)  # for any that should not start
+        started = {int(path.stem) for path in tmp_path.glob("*.runs")}
+        assert len(started) == count
+        return [one for one in compilers if one.pid in started]
+
+    try:
+        (first := running(2)[0]).kill()
+        first.wait()
+        running(3)
+        files.write(tmp_path / "share", "")
+        running(5)
+    finally:
+        for one in compilers:
+            one.kill()
+            one.wait()

@@ -156,7 +156,7 @@ class SdistBuilder:
             if isinstance(ran, Lessons):
                 return ran
 
-            rung = max(ran.native.rung, Acceleration.TOOLS) if lock.cross_rust else ran.native.rung
+            rung = Acceleration.FULL if lock.cross_rust else ran.native.rung
             evidence = Evidence((), ran.jobs, rung)
             if ran.failure:
                 attempt, findings = Attempt(verdict=ran.failure, lock=lock), ran.findings

@@ -1,5 +1,6 @@
 """Makes a plain wheel self-contained, with auditwheel in the sandbox."""
 
+import dataclasses
 import functools
 import time
 from dataclasses import dataclass
@@ -81,10 +82,10 @@ class Bundler:
     def bundle(self, lock: Lock, plain: BuiltWheel, lessons: Lessons) -> NormalWheel | Lessons:
         """Run auditwheel once. New lessons mean that it has to start again. Raises Refusal."""
         target, record = lock.target, plain.record
+        assert lock.bundling
         # auditwheel reads every symbol, which is slow emulated.
-        native = self.chooser.choose(
-            lock.replace(layers=lock.bundling_layers), lessons, Python.name
-        )
+        own = lock.replace(layers=lock.bundling_layers, wheels=lock.bundling.wheels)
+        native = self.chooser.choose(own, lessons, Python.name)
         self.log.announce("bundling its libraries")
         start, output = self.log.position, files.partial(self.scratch / "bundled")
         reply = self._run(lock, plain, native, output)
@@ -135,7 +136,7 @@ class Bundler:
             mounts["/env"] = self.containers.environment(python, lock.bundling.wheels)
             environment = {"PATH": "/env/bin:/usr/bin:/bin", "SOURCE_DATE_EPOCH": str(lock.epoch)}
             script = Script("steps.bundle", target, image, args, mounts, environment, output)
-            return self.containers.run(script)
+            return self.containers.run(dataclasses.replace(script, interpreter=native.interpreter))
 
 
 @dataclass(frozen=True)

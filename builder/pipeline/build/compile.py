@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from builder import files
+from builder.config import cores
 from builder.diagnose.rules import Finding
 from builder.diagnose.scan import scan_log
 from builder.errors import DockerError
 from builder.keys import key_of
-from builder.model import Cause, Lessons, Lock, Suspect, Verdict
-from builder.model.acceleration import step_down
+from builder.model import Cause, Lessons, Lock, Verdict
 from builder.model.procedure import PROCEDURES
 from builder.pipeline.build.native_tools import NativeTools, ToolChooser
 from builder.pipeline.containers import Containers, limit_refusal
@@ -23,8 +23,7 @@ from builder.resolve.sdist import Sdist
 from builder.sandbox import Exit, Machine, Reply, Script, host
 from builder.sandbox.replies import Finished, LimitMet, Message, NeedsEmulation, Requires
 from builder.sandbox.script_args import Product
-from builder.sandbox.toolchains.gcc import Compilers
-from builder.sandbox.toolchains.python import Python
+from builder.sandbox.toolchains.driver import Driver
 from builder.text import one_line
 
 _JOB_VARIABLES = (
@@ -75,8 +74,8 @@ class Compiler:
         tools, target = self.chooser.choose(lock, lessons), lock.target
         image, cache = self.containers.image(target, lock.layers.all), self._compile_cache(tools)
         mounts = self._mounts(lock) | tools.mounts | ({"/in/compile-cache": cache} if cache else {})
-        share = self.machine.core_share(contents.weight)
-        jobs, start = min(share, lock.recipe.jobs or share), self.log.position
+        jobs, start = self._jobs(lock, contents), self.log.position
+        mounts["/in/cores"] = shares = self.scratch / "cores"
         output = files.partial(self.scratch / "raw")
         if lock.recipe.rust:
             self.log.note(f"Rust is {'for x86-64' if lock.cross_rust else 'emulated'}")
@@ -87,14 +86,15 @@ class Compiler:
             image,
             build_args(lock, contents, tools, product=product, compile_cache=bool(cache)),
             mounts,
-            _environment(lock, jobs) | tools.environment | lock.environment,
+            _environment(lock, jobs) | lock.environment,
             output,
             compile_cache=cache and cache / f"{start}.tar",
+            interpreter=tools.interpreter,
             on_message=lambda message: self._learn(message, lock, tools, lessons),
             weight=contents.weight,
         )
         try:
-            with self.log.phase("build"):
+            with self.log.phase("build"), self.machine.sharing_cores(shares, contents.weight):
                 reply = self.containers.run(script, StepCounter())
         except _StartAgain as stop:
             return stop.lessons
@@ -118,10 +118,13 @@ class Compiler:
         elif isinstance(message, NeedsEmulation) and message.tool in tools.tools:
             reason = one_line(message.reason, 200)
             self.log.announce(f"starting again, since native {message.tool} cannot go on: {reason}")
-            if message.tool == Python.name:
-                lower = step_down(tools.rung, Suspect.PYTHON)
-                raise _StartAgain(lessons.replace(acceleration=lower))
             raise _StartAgain(lessons.replace(emulated=(*lessons.emulated, message.tool)))
+
+    def _jobs(self, lock: Lock, contents: Sdist) -> int:
+        """Give a build every core, since the shims hold its compilers to its present share."""
+        has_no_shim = lock.recipe.rust and not lock.cross_rust
+        most = self.machine.core_share(contents.weight) if has_no_shim else cores()
+        return min(most, lock.recipe.jobs or most)
 
     def _mounts(self, lock: Lock) -> dict[str, Path]:
         python = self.containers.python(lock.target, lock.layers.runtime)
@@ -135,7 +138,7 @@ class Compiler:
 
     def _compile_cache(self, tools: NativeTools) -> Path | None:
         """The job's folder for what these native compilers make. Emulated ones have none."""
-        compilers = tools.tools.get(Compilers.name)
+        compilers = tools.tools.get(Driver.name)
         if compilers is None or self.is_rebuild:
             return None
         key = key_of([deb.sha256 for deb in compilers.debs])

@@ -8,9 +8,8 @@ from builder.errors import Interrupted, MachineError, Refusal
 from builder.model import Acceleration, Deb, Layer, Lessons, Lock
 from builder.pipeline.containers import Containers
 from builder.sandbox import host
-from builder.sandbox.script_args import ProcessorQuery
+from builder.sandbox.toolchains import python
 from builder.sandbox.toolchains.native_tool import NativeTool, Toolchain, Unavailable
-from builder.sandbox.toolchains.python import START_EMULATED
 from builder.threads import in_parallel, thread_pool
 
 
@@ -34,16 +33,16 @@ class NativeTools:
         return {key: value for one in self.tools.values() for key, value in one.shim.items()}
 
     @property
-    def processor_queries(self) -> dict[str, ProcessorQuery]:
+    def processor_queries(self) -> dict[str, str]:
         return {name: query for name, one in self.tools.items() if (query := one.processor_query)}
 
     @property
-    def environment(self) -> dict[str, str]:
-        return START_EMULATED if self.rung == Acceleration.CHILD_PYTHONS else {}
+    def interpreter(self) -> Sequence[str]:
+        """The command for builder's own scripts, if they can run natively."""
+        return python.COMMAND if python.Python.name in self.tools else ()
 
     def __str__(self) -> str:
-        exception = " (but the backend's own Python is emulated)" if self.environment else ""
-        return f"native {', '.join(self.tools)}{exception}" if self.tools else "no native tool"
+        return f"native {', '.join(self.tools)}" if self.tools else "no native tool"
 
 
 @dataclass(frozen=True)
@@ -82,4 +81,4 @@ class ToolChooser:
             found = [(toolchain, tool) for toolchain, tool in prepared if tool]
         highest = max((toolchain.rung for toolchain, _ in found), default=Acceleration.NONE)
         tools = {toolchain.name: tool for toolchain, tool in found}
-        return NativeTools(tools, rung if highest == Acceleration.CHILD_PYTHONS else highest)
+        return NativeTools(tools, highest)

@@ -63,7 +63,7 @@ class Planner:
         apt = sorted({*recipe.apt, *required.programs, *_implied_packages(source, recipe)})
         has_cargo = any(path.rpartition("/")[2] == "Cargo.toml" for path in contents.paths)
         rust = recipe.rust or (has_cargo and any(w.name in RUST_BACKENDS for w in required.wheels))
-        may_cross = rust and recipe.accel and lessons.acceleration >= Acceleration.TOOLS
+        may_cross = rust and recipe.accel and lessons.acceleration == Acceleration.FULL
         cross_rust = resolve_cross_rust(self.inputs.debian, target) if may_cross else ()
         # The target's own Rust has a layer to itself, which every project that needs it shares.
         own_rust = target.rust_packages if rust and not cross_rust else ()

@@ -1,11 +1,11 @@
-"""The programs that drive a compile: the shell, make, ninja and CMake.
+"""The programs that drive a compile: the shell and its utilities, make, m4, ninja and CMake.
 
-A 32-bit build of the same version is mounted over each, so that it finds its own data.
+The host's build of the same version is mounted over each, so that it keeps its path and its data.
 """
 
-import posixpath
+import platform
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,126 +16,136 @@ from builder.sandbox import host
 from builder.sandbox.engine import Engine, Run
 from builder.sandbox.environments import Environments, Interpreter, site_packages
 from builder.sandbox.replies import Comparison
-from builder.sandbox.script_args import ProcessorQuery
-from builder.sandbox.toolchains import packages
 from builder.sandbox.toolchains.native_tool import ImageOf, NativeTool, Probes, Unavailable
-from builder.sandbox.toolchains.packages import HostPackages, HostPrograms
+from builder.sandbox.toolchains.packages import HostPackages, HostPrograms, Selection
+from builder.sandbox.toolchains.relocation import relocate_program
+from builder.threads import in_parallel
 from builder.upstream import Cache, PackageIndex
 
 
 @dataclass(frozen=True)
-class Program:
+class Tool:
+    """Programs that run natively together, or not at all."""
+
     name: str
-    deb: str
-    path: str  # where that package puts it
-    sample: str  # a shell script that must print the same with either build as "$0"
-    project: str | None = None  # whose wheel may bring the program too
-    processor_query: ProcessorQuery | None = None
-
-    @property
-    def filename(self) -> str:
-        return posixpath.basename(self.path)
+    programs: Mapping[str, str]  # their names, by Debian package
+    sample: str  # a shell script that must print the same with either build of them
+    in_every_image: bool = False  # even where the lock does not list them, as in a user's own
+    wheel: str | None = None  # a project whose wheel may bring the program of its name
+    processor_query: str | None = None
 
 
-PROGRAMS = (
-    Program("shell", "dash", "/bin/dash", """ "$0" -c 'uname -m; echo $((1 << 40)) /usr/*' """),
-    Program(
-        "make",
-        "make",
-        "/usr/bin/make",
-        """echo 'a: ; @echo $(MAKE_VERSION) $(.FEATURES) $(CC) $(shell uname -m)' | "$0" -f -""",
-        # Automake only asks whether the variable is set.
-        processor_query=ProcessorQuery(
-            files=r"(GNU)?[Mm]akefile|.*\.mk", text=r"(?<!test -n '\$\()MAKE_HOST"
-        ),
+_SAFE_CMAKE_QUERY = r"NUMBER_OF_\w+_CORES|\w+_MEMORY|HOSTNAME|FQDN|OS_NAME|DISTRIB_\w+"
+TOOLS = (
+    Tool(
+        "shell",
+        {
+            "bash": "bash",
+            # Not those that tell the processor or its types: uname, arch, od, printf, seq, date,
+            # and awk, whose `printf "%x", -1` differs. Nor ls, which scripts look into for that.
+            "coreutils": "basename cat chmod cp cut dirname echo env expr head install ln mkdir "
+            "mktemp mv readlink rm rmdir sleep sort tail tee timeout touch tr true uniq wc",
+            "dash": "dash",
+            "diffutils": "cmp diff",
+            "findutils": "find xargs",
+            "grep": "grep",
+            "gzip": "gzip",
+            "make": "make",
+            "sed": "sed",
+            "tar": "tar",
+        },
+        r"""
+        for program in cat cmp find grep gzip sed tar; do $program --version; done
+        bash -c 'uname -m; echo $BASH_VERSION $((1 << 40)) /usr/* /lib* /usr/lib/*-linux-*'
+        echo 'a: ; @echo $(MAKE_VERSION) $(.FEATURES) $(CC) $(shell uname -m)' | make -f -
+        gzip -9n </etc/passwd | cksum
+        """,
+        in_every_image=True,
+        processor_query=r"\b(file|ldd|objdump|od|readelf)( +-\S+)* +(/usr)?/bin/(ba|da)?sh\b",
     ),
-    Program(
+    Tool("m4", {"m4": "m4"}, "m4 --version; echo 'eval(1 << 31) eval(2 ** 40) __unix__' | m4"),
+    Tool(
         "ninja",
-        "ninja-build",
-        "/usr/bin/ninja",
-        """printf 'rule r\\n command = uname -m\\nbuild a: r\\n' >build.ninja
-        "$0" --version; "$0" """,
-        project="ninja",
+        {"ninja-build": "ninja"},
+        r"""printf 'rule r\n command = uname -m\nbuild a: r\n' >build.ninja
+        ninja --version; ninja""",
+        wheel="ninja",
     ),
-    Program(
+    Tool(
         "CMake",
-        "cmake",
-        "/usr/bin/cmake",
-        """echo 'project(p NONE)' >CMakeLists.txt; "$0" -Wno-dev . >log
+        {"cmake": "cmake"},
+        """echo 'project(p NONE)' >CMakeLists.txt; cmake -Wno-dev . >log
         cat CMakeCache.txt CMakeFiles/*/CMakeSystem.cmake""",
-        project="cmake",
-        processor_query=ProcessorQuery(
-            files=r"CMakeLists\.txt|.*\.cmake(\.in)?",
-            text=r"(?i)cmake_host_system_information\s*\([^)]{0,300}"
-            r"\b(HAS_|PROCESSOR_|IS_64BIT|OS_PLATFORM|OS_RELEASE|OS_VERSION)",
-        ),
+        wheel="cmake",
+        processor_query=r"(?i)cmake_host_system_information"
+        rf"(?!\s*\(\s*RESULT\s+\S+\s+QUERY(\s+({_SAFE_CMAKE_QUERY}))+\s*\))",
     ),
 )
-_WHEEL_MACHINES = {"i386": "i686"}
 
 
 @dataclass
 class BuildTool:
-    """The toolchain of one of the PROGRAMS."""
+    """The toolchain of one of the TOOLS."""
 
-    program: Program
+    tool: Tool
     packages: HostPackages
     probes: Probes
     index: PackageIndex
     environments: Environments
     engine: Engine
     cache: Cache
-    rung = Acceleration.TOOLS
+    rung = Acceleration.FULL
 
     def __post_init__(self) -> None:
-        self.name = self.program.name
+        self.name = self.tool.name
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool | None:
-        program = self.program
-        deb = next((deb for deb in lock.debs if deb.name == program.deb), None)
-        wheel = next((one for one in lock.wheels if one.name == program.project), None)
-        if not (deb or wheel):
+        tool, locked = self.tool, {deb.name for deb in lock.debs}
+        packages = [name for name in tool.programs if tool.in_every_image or name in locked]
+        wheel = next((one for one in lock.wheels if one.name == tool.wheel), None)
+        if not (packages or wheel):
             return None
-        programs = self._from_debian(lock)
-        covered: dict[str, Path] = {}
-        if deb:
-            programs.require_same(lock, deb.name, deb.name)
-            covered[program.path] = programs.path / program.filename
-        if wheel:
-            covered |= self._from_wheel(wheel, programs.arch, site_packages(lock.target))
-        mounts = {
-            packages.LIBRARY_FOLDERS[programs.arch]: programs.path,
-            packages.LOADERS[programs.arch]: programs.loader,
-            **covered,
-        }
+        names = "|".join(" ".join(tool.programs.values()).split())
+        # A program from a wheel may need GCC's libraries.
+        wanted = [*packages, *(("libatomic1", "libstdc++6") if wheel else ())]
+        mount = f"/.native/{tool.name.lower()}"
+        selection = Selection(mount, wanted, {f"(usr/)?bin/({names})": r"\g<0>"})
+        arch = host.debian_arch(lock.target.architecture)
+        programs = self.packages.fetch(lock.target, arch, selection)
+        covered = self._from_debian(lock, programs, packages)
+        if wheel and arch:
+            covered |= self._from_wheel(wheel, arch, mount, site_packages(lock.target))
+        mounts = programs.mounts | covered
 
         def compare() -> Comparison:
-            python = Interpreter(lock.target, image_of([lock.layers.runtime]))
-            own = [wheel] if wheel else []
-            plain = {"/env": self.environments.for_build(python, own, self.index.locate)}
-            image = image_of(lock.layers.all)
-            return Comparison(
-                emulated=self._sample(lock, image, covered, plain),
-                native=self._sample(lock, image, covered, plain | mounts),
+            image, plain = image_of(lock.layers.all), dict[str, Path]()
+            if wheel:
+                python = Interpreter(lock.target, image_of([lock.layers.runtime]))
+                plain["/env"] = self.environments.for_build(python, [wheel], self.index.locate)
+            folders = sorted({path.rpartition("/")[0] for path in covered if tool.wheel}) or [""]
+            emulated, native = in_parallel(
+                lambda mounted: self._sample(lock, image, folders, mounted), (plain, plain | mounts)
             )
+            return Comparison(emulated=emulated, native=native)
 
-        basis = [*(one.sha256 for one in (deb, wheel) if one), *map(str, covered.values())]
-        self.probes.require_agreement(compare, program.sample, basis, programs.path.name)
-        return NativeTool(programs.debs, mounts, processor_query=program.processor_query)
+        basis = [lock.target.image_id, wheel and wheel.sha256, *map(str, covered.values())]
+        self.probes.require_agreement(compare, tool.sample, basis)
+        return NativeTool(programs.debs, mounts, processor_query=tool.processor_query)
 
-    def _from_debian(self, lock: Lock) -> HostPrograms:
-        """Fetch all the lock's PROGRAMS, since they share one folder of libraries."""
-        installed = {deb.name for deb in lock.debs}
-        present = [program for program in PROGRAMS if program.deb in installed]
-        # A program from a wheel may need GCC's libraries.
-        wanted = ["libatomic1", "libstdc++6", *(program.deb for program in present)]
-        names = {program.filename: program.filename for program in present}
-        arch = host.narrow_debian_arch(lock.target.architecture)
-        return self.packages.fetch(lock.target, arch, wanted, names)
+    def _from_debian(
+        self, lock: Lock, programs: HostPrograms, packages: list[str]
+    ) -> dict[str, Path]:
+        """Say where the programs belong whose packages have the lock's version."""
+        same = [name for name in packages if not programs.mismatch(lock, name, name)]
+        if packages and not same:
+            programs.require_same(lock, packages[0], packages[0])
+        names = {name for package in same for name in self.tool.programs[package].split()}
+        found = (path for path in sorted(programs.path.rglob("bin/*")) if path.name in names)
+        return {f"/{path.relative_to(programs.path)}": path for path in found}
 
-    def _from_wheel(self, wheel: Artifact, arch: str, site: str) -> dict[str, Path]:
-        """Take the program from the same release's wheel for `arch`, and say where it belongs."""
-        machine = _WHEEL_MACHINES[arch]
+    def _from_wheel(self, wheel: Artifact, arch: str, mount: str, site: str) -> dict[str, Path]:
+        """Take the program from the same release's wheel for the host, and say where it belongs."""
+        machine = platform.machine()
         release = self.index.project(wheel.name, optional=True).release(wheel.version)
         fitting = (one for one in release if "manylinux" in one.filename)
         file = next((one for one in fitting if one.filename.endswith(f"_{machine}.whl")), None)
@@ -144,27 +154,30 @@ class BuildTool:
         path = self.index.download(file)
         try:
             with zipfile.ZipFile(path) as archive:
-                endings = tuple(f"/{at}/{self.program.filename}" for at in ("bin", "scripts"))
+                endings = tuple(f"/{at}/{wheel.name}" for at in ("bin", "scripts"))
                 member = next(name for name in archive.namelist() if name.endswith(endings))
 
                 def make(root: Path) -> None:
                     files.write(root / "program", archive.read(member))
                     (root / "program").chmod(0o755)
+                    relocate_program(root / "program", arch, mount)
 
-                program = self.cache.tree(f"program-{key_of(path.name, member)}", make) / "program"
+                key = key_of(path.name, member, mount)
+                program = self.cache.tree(f"program-{key}", make) / "program"
         except (zipfile.BadZipFile, StopIteration):
             raise Unavailable(f"{file.filename} does not hold the program") from None
         _, is_script, script = member.partition(".data/scripts/")
         return {f"/env/bin/{script}" if is_script else f"/env/{site}/{member}": program}
 
     def _sample(
-        self, lock: Lock, image: str, paths: Iterable[str], mounts: dict[str, Path]
+        self, lock: Lock, image: str, folders: list[str], mounts: dict[str, Path]
     ) -> str | None:
-        """Run the sample with the program at each path. Returns the output, or None if it fails."""
+        """Run the sample with each folder first on PATH. Returns the output; None if it fails."""
         output = bytearray()
-        for path in paths:
-            command = ["sh", "-ec", self.program.sample, path]
-            run = Run(image, lock.target.architecture, command, mounts, {"HOME": "/tmp"})
+        for folder in folders:
+            environment = {"HOME": "/tmp", "PATH": f"{folder}:/usr/bin:/bin".lstrip(":")}
+            command = ["sh", "-ec", self.tool.sample]
+            run = Run(image, lock.target.architecture, command, mounts, environment)
             if self.engine.run(run, output.extend).status:
                 return None
         return output.decode(errors="replace")

@@ -6,7 +6,12 @@ from builder.model import Acceleration, Lock
 from builder.model.procedure import PROCEDURES
 from builder.sandbox import host
 from builder.sandbox.toolchains.native_tool import ImageOf, NativeTool, Probes, Unavailable
-from builder.sandbox.toolchains.packages import HostPackages, upstream_version
+from builder.sandbox.toolchains.packages import (
+    HostPackages,
+    HostPrograms,
+    Selection,
+    upstream_version,
+)
 
 
 def shim_settings(lock: Lock) -> dict[str, str]:
@@ -25,6 +30,25 @@ def shim_settings(lock: Lock) -> dict[str, str]:
     }
 
 
+def cross_compilers(packages: HostPackages, lock: Lock) -> HostPrograms:
+    """Fetch GCC for C and C++, with its driver, binutils and ccache. Raises Unavailable."""
+    if not lock.strip:
+        raise Unavailable("debug information is kept, and it describes the compiler")
+    target, triplet = lock.target, lock.target.architecture.triplet
+    files = {
+        r".*/gcc-cross/.*/(cc1|cc1plus|collect2|lto1)": r"libexec/\1",
+        r".*/gcc-cross/.*/(liblto_plugin\.so.*)": r"lib/bfd-plugins/\1",
+        rf"usr/bin/{triplet}-(gcc|g\+\+|cpp)-\d+": r"bin/\1",
+        rf"usr/bin/{triplet}-(as|ar|nm|ranlib|strip)": r"bin/\1",
+        r"usr/bin/ccache": r"bin/ccache",
+    }
+    selection = Selection("/.native/gcc", [f"g++-{target.gcc}-{triplet}", "ccache"], files)
+    programs = packages.fetch(target, host.debian_arch(target.architecture), selection)
+    for name in (f"cpp-{target.gcc}", "binutils"):
+        programs.require_same(lock, name, f"{name}-{triplet}", upstream_version)
+    return programs
+
+
 @dataclass
 class _BehindShim:
     packages: HostPackages
@@ -35,52 +59,43 @@ class Compilers(_BehindShim):
     name, rung = "compilers", Acceleration.COMPILERS
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
-        if not lock.strip:
-            raise Unavailable("debug information is kept, and it describes the compiler")
-        target, triplet = lock.target, lock.target.architecture.triplet
-        wanted = {"cc1": "cc1", "cc1plus": "cc1plus", "lto1": "lto1", f"{triplet}-as": "as"}
-        arch = host.debian_arch(target.architecture)
-        programs = self.packages.fetch(target, arch, [f"g++-{target.gcc}-{triplet}"], wanted)
-        for name in (f"cpp-{target.gcc}", "binutils"):
-            programs.require_same(lock, name, f"{name}-{triplet}", upstream_version)
-        shim = {"NATIVE": " ".join(programs.launcher("/native"))}
-        tool = NativeTool(programs.debs, {"/native": programs.path}, shim)
+        programs = cross_compilers(self.packages, lock)
+        tool = NativeTool(programs.debs, programs.mounts, {"NATIVE": programs.mount})
         return self.probes.through_shims(lock, image_of(lock.layers.without_extras), tool)
 
 
 class Fortran(_BehindShim):
-    name, rung = "Fortran", Acceleration.TOOLS
+    name, rung = "Fortran", Acceleration.FULL
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool | None:
-        target, emulated, mount = lock.target, f"gfortran-{lock.target.gcc}", "/native-fortran"
+        target, emulated = lock.target, f"gfortran-{lock.target.gcc}"
         if not any(deb.name == emulated for deb in lock.debs):
             return None
         if not (lock.strip and PROCEDURES[lock.procedure].shims_fortran):
             raise Unavailable("this build's output describes the compiler")
         cross = f"{emulated}-{target.architecture.triplet}"
-        arch = host.debian_arch(target.architecture)
-        programs = self.packages.fetch(target, arch, [cross], {"f951": "f951"})
+        selection = Selection("/.native/f951", [cross], {".*/f951": "f951"})
+        programs = self.packages.fetch(target, host.debian_arch(target.architecture), selection)
         programs.require_same(lock, emulated, cross, upstream_version)
-        shim = {"NATIVE_FORTRAN": " ".join([*programs.launcher(mount), f"{mount}/f951"])}
+        shim = {"NATIVE_FORTRAN": f"{programs.mount}/f951"}
         shim["FORTRAN_FLAGS"] = shim_settings(lock)["FORTRAN_FLAGS"]
-        tool = NativeTool(programs.debs, {mount: programs.path}, shim)
+        tool = NativeTool(programs.debs, programs.mounts, shim)
         return self.probes.through_shims(lock, image_of(lock.layers.all), tool)
 
 
 class Linker(_BehindShim):
     """The 32-bit cross linker. The 64-bit one lays its output out differently."""
 
-    name, rung = "linker", Acceleration.TOOLS
+    name, rung = "linker", Acceleration.FULL
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
-        target, triplet = lock.target, lock.target.architecture.triplet
-        mount, plugin = "/native-linker", "liblto_plugin.so"
+        target, triplet, mount = lock.target, lock.target.architecture.triplet, "/.native/linker"
         # Debian moved the plug-in with GCC 14.
         gcc = f"gcc-{target.gcc}" + ("-i686-linux-gnu" if target.gcc >= 14 else "")
-        wanted = {f"{triplet}-ld.bfd": "ld", plugin: plugin, f"{plugin}.0.0.0": plugin}
+        files = {rf"usr/bin/{triplet}-ld\.bfd": "ld.bfd", r".*/(liblto_plugin\.so.*)": r"\1"}
         arch, binutils = host.narrow_debian_arch(target.architecture), f"binutils-{triplet}"
-        programs = self.packages.fetch(target, arch, [binutils], wanted, alone=[gcc])
+        programs = self.packages.fetch(target, arch, Selection(mount, [binutils], files, [gcc]))
         programs.require_same(lock, "binutils", binutils)
-        command = [*programs.launcher(mount), f"{mount}/ld", "-plugin", f"{mount}/{plugin}"]
-        tool = NativeTool(programs.debs, {mount: programs.path}, {"NATIVE_LD": " ".join(command)})
+        shim = {"NATIVE_LD": f"{mount}/ld.bfd -plugin {mount}/liblto_plugin.so"}
+        tool = NativeTool(programs.debs, programs.mounts, shim)
         return self.probes.through_shims(lock, image_of(lock.layers.without_extras), tool)

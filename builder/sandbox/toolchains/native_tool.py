@@ -8,9 +8,10 @@ from typing import Protocol
 
 from builder.keys import key_of
 from builder.model import Acceleration, Deb, Layer, Lock
-from builder.sandbox.replies import Comparison
-from builder.sandbox.script_args import ProcessorQuery, ShimArgs
+from builder.sandbox.replies import Answers, Comparison
+from builder.sandbox.script_args import ShimArgs
 from builder.sandbox.scripts import Script, Scripts, script_files
+from builder.threads import in_parallel
 from builder.upstream import Cache
 
 
@@ -25,7 +26,8 @@ class NativeTool:
     debs: tuple[Deb, ...]
     mounts: Mapping[str, Path]
     shim: Mapping[str, str] = field(default_factory=dict)  # variables for gcc.sh
-    processor_query: ProcessorQuery | None = None
+    # What in a project's files would let it tell this tool from the target's, for `grep -P`.
+    processor_query: str | None = None
 
 
 ImageOf = Callable[[Sequence[Layer]], str]  # makes the image of some layers, and names it
@@ -65,11 +67,25 @@ class Probes:
 
     def through_shims(self, lock: Lock, image: str, tool: NativeTool) -> NativeTool:
         """Check a tool that gcc.sh runs, and add any variables that it turns out to need."""
-        target = lock.target
-        args = ShimArgs(triplet=target.architecture.triplet, gcc=target.gcc, shim={**tool.shim})
-        script = Script("probes.gcc", target, image, args, tool.mounts)
+        script = Script("probes.gcc", lock.target, image, shim_args(lock, tool), tool.mounts)
         seen = self.require_agreement(
             lambda: self._scripts.run_trusted(script).one(Comparison),
-            *([path.name for path in tool.mounts.values()], image, target.python),
+            *([path.name for path in tool.mounts.values()], image, lock.target.python),
         )
         return dataclasses.replace(tool, shim={**tool.shim, **seen.shim})
+
+    def run_both(self, emulated: Script, native: Script) -> None:
+        """Check that a probe gives the same answers without a tool and with it."""
+
+        def compare() -> Comparison:
+            both = in_parallel(self._scripts.run_trusted, (emulated, native))
+            first, second = (reply.one(Answers).answers for reply in both)
+            return Comparison(emulated=first, native=second)
+
+        sources = sorted(map(str, native.mounts.values()))
+        self.require_agreement(compare, native.name, native.image, native.target.python, sources)
+
+
+def shim_args(lock: Lock, tool: NativeTool) -> ShimArgs:
+    target = lock.target
+    return ShimArgs(triplet=target.architecture.triplet, gcc=target.gcc, shim={**tool.shim})

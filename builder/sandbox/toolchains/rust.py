@@ -10,13 +10,13 @@ import tarfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
 from builder.model import Deb, Target
 from builder.model.architecture import ARCHITECTURES
 from builder.sandbox import debs, host, remedies
-from builder.sandbox.toolchains.packages import LIBRARY_FOLDERS, LOADERS, source_version
+from builder.sandbox.toolchains.packages import source_version
+from builder.sandbox.toolchains.relocation import relocate
 from builder.threads import in_parallel
 from builder.upstream import Cache, Debian
 
@@ -27,6 +27,7 @@ _TRIPLES = ("x86_64-unknown-linux-gnu", *(one.rust_triple for one in ARCHITECTUR
 _STANDARD_FOLDERS = tuple(f"lib/rustlib/{triple}/lib" for triple in _TRIPLES)
 # GCC and ld are here to link build scripts and macros, which run on x86-64.
 _PROGRAM = re.compile(r"(cargo|rustc)|x86_64-linux-gnu-(?:(gcc)-\d+|(ld)\.bfd)")
+_LINKER_SCRIPTS = ("libc.so", "libm.so")  # these name other libraries by their full paths
 _LIBRARY_FOLDER = re.compile(r"lib/(x86_64-linux-gnu|gcc/x86_64-linux-gnu/\d+)")
 
 
@@ -68,17 +69,13 @@ def mounts(packages: Sequence[Deb], cache: Cache, fetch: Callable[[Deb], Path]) 
         )
 
     def make(root: Path) -> None:
-        for folder in ("bin", "libraries", *_STANDARD_FOLDERS):
-            files.make_dirs(root / folder)
         in_parallel(lambda deb: debs.copy_out(fetch(deb), _place, root), packages)
+        relocate(root, root / "libraries", HOST_ARCH, f"{MOUNT}/libraries")
+        for script in (root / "libraries" / name for name in _LINKER_SCRIPTS):
+            script.write_bytes(re.sub(rb"(/usr)?/lib[\w/-]*/", b"", script.read_bytes()))
 
-    root = cache.tree(f"rust-{key_of([deb.sha256 for deb in packages])}", make)
-    loader, libraries = LOADERS[HOST_ARCH], root / "libraries"
-    return {
-        MOUNT: root,
-        LIBRARY_FOLDERS[HOST_ARCH]: libraries,
-        loader: libraries / posixpath.basename(loader),
-    }
+    key = key_of([deb.sha256 for deb in packages], MOUNT)
+    return {MOUNT: cache.tree(f"rust-{key}", make)}
 
 
 def _place(member: tarfile.TarInfo) -> str | None:

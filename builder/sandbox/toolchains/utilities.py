@@ -12,10 +12,16 @@ from builder.model import Lock, Target, shipped_targets
 from builder.sandbox import host
 from builder.sandbox.scripts import Reply, Script, Scripts
 from builder.sandbox.toolchains.native_tool import Unavailable
-from builder.sandbox.toolchains.packages import HostPackages, HostPrograms, source_version
+from builder.sandbox.toolchains.packages import (
+    HostPackages,
+    HostPrograms,
+    Selection,
+    source_version,
+)
 
 # dpkg itself stays emulated, because it must believe in the target's architecture.
-DPKG_HELPERS = ("dpkg-deb", "dpkg-split", "rm", "tar")
+_DPKG_HELPERS = "dpkg-deb|dpkg-split|rm|tar"
+MOUNT = "/tmp/native"  # elsewhere, the mount point would stay in an image
 log = logging.getLogger("builder")
 
 
@@ -30,10 +36,10 @@ class Utilities:
             return None
         python = f"python{release.python_short}"
         wanted = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
-        programs = {name: name for name in (*DPKG_HELPERS, python)}
+        files = {rf"(?:usr/)?bin/({_DPKG_HELPERS})": r"helpers/\1", f"usr/bin/{python}": python}
         try:
             arch = host.debian_arch(target.architecture)
-            return self._packages.fetch(target, arch, wanted, programs)
+            return self._packages.fetch(target, arch, Selection(MOUNT, wanted, files))
         except Interrupted:
             raise
         except (Unavailable, MachineError, Refusal) as reason:
@@ -44,8 +50,8 @@ class Utilities:
         """Run a trusted script, with the host's build of the target's Python if there is one."""
         target = script.target
         if native and target.image is None and (programs := self.for_target(target)):
-            python = [*programs.launcher("/native"), f"/native/python{target.python_short}"]
-            mounts = {**script.mounts, "/native": programs.path}
+            python = [f"{MOUNT}/python{target.python_short}", "-S"]
+            mounts = {**script.mounts, **programs.mounts}
             faster = dataclasses.replace(script, mounts=mounts, interpreter=python)
             with contextlib.suppress(MachineError):  # the emulated run will say what is wrong
                 return self._scripts.run_trusted(faster)

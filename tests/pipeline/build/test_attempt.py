@@ -120,7 +120,7 @@ def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
 @pytest.mark.extended
 def test_a_crash_of_the_native_compiler_is_retried_emulated(builder):
     code = """
-        if os.path.exists("/native"):
+        if os.path.exists("/.native/gcc"):
             sys.exit("m.c:1:1: internal compiler error: Segmentation fault")
     """
     record = record_of(builder.build(sdist("a", code=code))["a"])

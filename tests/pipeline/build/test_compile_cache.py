@@ -6,27 +6,15 @@ from tests.support.packages import sdist
 
 pytestmark = pytest.mark.slow
 
-# The compiler waits for slow.h, which makes a compile slow without keeping a core busy.
 CODE = """
-    import threading
-    def compile_slowly(name):
-        os.mkfifo("slow.h")
-        def feed():
-            with open("slow.h", "w"):
-                time.sleep(2.1)
-                open("empty.h", "w").close()
-                os.replace("empty.h", "slow.h")
-        threading.Thread(target=feed).start()
-        subprocess.run(["gcc", "-c", "-include", "slow.h", name + ".c"], check=True)
-        os.remove("slow.h")
-        files[name + ".txt"] = hashlib.sha256(open(name + ".o", "rb").read()).hexdigest()
-    compile_slowly("same")
-    compile_slowly("changed")
+    for stem in ("same", "changed"):
+        subprocess.run(["g++", "-c", stem + ".cc"], check=True)
+        files[stem + ".txt"] = hashlib.sha256(open(stem + ".o", "rb").read()).hexdigest()
     subprocess.run(["gcc", "-c", "needs.c"], check=True)
 """
 SOURCES = {
-    "same.c": "#warning said by same.c\nint same(void) { return 1; }",
-    "changed.c": "#if __has_include(<ffi.h>)\nint with_ffi = 1;\n#endif\nint changed = 1;",
+    "same.cc": "#warning said by same.cc\nint same(void) { return 1; }",
+    "changed.cc": "#if __has_include(<ffi.h>)\nint with_ffi = 1;\n#endif\nint changed = 1;",
     "needs.c": "#include <ffi.h>",
 }
 

@@ -13,7 +13,7 @@ def build(builder, *flags):
 
 
 def test_the_native_fortran_passes_its_probe_and_builds(builder):
-    assert "native compilers, Fortran, linker" in Path(build(builder)["log"]).read_text()
+    assert "native compilers, driver, Fortran, linker" in Path(build(builder)["log"]).read_text()
 
 
 @pytest.mark.extended

@@ -1,8 +1,13 @@
+import re
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 from builder import files
 from builder.sandbox import debs
-from builder.sandbox.toolchains.packages import _place
+from builder.sandbox.toolchains.packages import Selection
+from builder.sandbox.toolchains.relocation import relocate
 
 CONTROL = "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n"
 
@@ -23,11 +28,25 @@ def test_programs_plug_ins_and_libraries_are_taken_and_no_namesake(tmp_path):
     (tmp_path / "x/usr/lib/i386-linux-gnu/libup.so").symlink_to("..")
     subprocess.run(["dpkg-deb", "--build", tmp_path / "x"], check=True, capture_output=True)
     root = files.make_dirs(tmp_path / "root")
-    programs = {"tar": "tar", "liblto_plugin.so": "plugin.so"}
-    debs.copy_out(tmp_path / "x.deb", lambda member: _place(programs, member), root)
+    wanted = {"(usr/)?bin/tar": "tar", r".*/liblto_(plugin\.so)": r"\1"}
+    debs.copy_out(tmp_path / "x.deb", Selection("/x", [], wanted).place, root)
     assert {path.name: path.read_text() for path in root.iterdir()} == {
         "tar": "bin/tar",
         "plugin.so": "usr/lib/gcc/i686-linux-gnu/12/liblto_plugin.so",
         "libz.so": "usr/lib/i386-linux-gnu/libz.so.1",
         "libz.so.1": "usr/lib/i386-linux-gnu/libz.so.1",
     }
+
+
+def test_a_relocated_program_takes_its_loader_and_libraries_from_its_own_folder():
+    arch = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    with tempfile.TemporaryDirectory(prefix="r", dir="/tmp") as folder:  # the path must be short
+        needed = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/cat"], text=True))
+        for path in ("/bin/cat", *needed):
+            shutil.copy(path, folder)
+        relocate(Path(folder), Path(folder), arch, folder)
+        # A container's ld.so.cache lists only the target's libraries.
+        command = [f"{folder}/ld", "--inhibit-cache", f"{folder}/cat", "/proc/self/maps"]
+        mapped = re.findall(r"/\S+", subprocess.check_output(command, env={}, text=True))
+        assert {str(Path(path).parent) for path in mapped} == {folder}
+        assert f"{folder}/ld-" in subprocess.check_output(command[2:], text=True)

@@ -1,0 +1,86 @@
+"""Runs pip in this process, and sends its hooks to backend.py, which has the target's Python."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import types
+from typing import Any
+
+from images.steps.backend import restart_temporary_names
+
+PYTHON = "/env/bin/python"
+
+
+class Backend:
+    """The process of backend.py. Start it early, so that it imports while other work goes on."""
+
+    def __init__(self) -> None:
+        self.channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            command = [
+                PYTHON,
+                "-B",
+                "/scripts/images/start.py",
+                "steps.backend",
+                str(theirs.fileno()),
+            ]
+            self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+
+    def start(self, command: list[str], cwd: str = "", env: Any = None, output: int = 2) -> None:
+        request = json.dumps([command, cwd or os.getcwd(), env or dict(os.environ)])
+        socket.send_fds(self.channel, [request.encode()], [output])
+
+    def wait(self) -> int:
+        """Return the exit status of what was started last."""
+        return int(self.channel.recv(100) or self.process.wait() or 1)
+
+
+class Hook:
+    """Replaces the Popen through which pip would run a hook."""
+
+    def __init__(self, backend: Backend, command: list[str], cwd: str, env: Any) -> None:
+        reading, writing = os.pipe()
+        backend.start(command[1:], cwd, env, writing)
+        os.close(writing)
+        self.backend = backend
+        self.stdin = open(os.devnull, "w")  # noqa: SIM115
+        self.stdout = open(reading, errors="backslashreplace")  # noqa: SIM115
+
+    def wait(self) -> int:
+        self.returncode = self.backend.wait()
+        return self.returncode
+
+
+class Pip:
+    """The lock pins this pip by hash, so its insides are known."""
+
+    def __init__(self, backend: Backend, python_version: str) -> None:
+        sys.path.insert(0, "/pip")
+        for name in ("cli.main", "commands.wheel", "resolution.resolvelib.resolver"):
+            importlib.import_module(f"pip._internal.{name}")
+
+        def popen(command: Any, **options: Any) -> Any:
+            if len(command) == 4 and command[1].endswith("_in_process.py"):
+                return Hook(backend, command, options["cwd"], options["env"])
+            return subprocess.Popen(command, **options)
+
+        _override("utils.subprocess", subprocess, Popen=popen)
+        # For Requires-Python. `pip wheel` has no --python-version.
+        version = tuple(map(int, python_version.split(".")))
+        _override("resolution.resolvelib.candidates", sys, version_info=version)
+
+    def run(self, arguments: list[str]) -> int:
+        restart_temporary_names()
+        sys.argv[:] = ["pip", *arguments]
+        return int(sys.modules["pip._internal.cli.main"].main(arguments))
+
+
+def _override(user: str, module: types.ModuleType, **values: object) -> None:
+    """Change some values of a module, as one of pip's modules sees it."""
+    changed = types.SimpleNamespace(**{**vars(module), **values})
+    setattr(sys.modules[f"pip._internal.{user}"], module.__name__, changed)

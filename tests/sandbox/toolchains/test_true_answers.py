@@ -1,0 +1,71 @@
+"""Whatever runs natively, a project's own code gets the answers of the target."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.packages import setuptools_sdist
+from tests.support.targets import EVERY_TARGET
+
+pytestmark = pytest.mark.slow
+
+PLACES = ("hook", "meson", "script", "setup")
+FILES = {
+    "questions.py": Path(__file__).with_name("questions.py").read_text(),
+    "seen/__init__.py": "",
+    "pyproject.toml": """[build-system]
+        requires = ["setuptools", "meson"]
+        build-backend = "backend"
+        backend-path = ["."]
+        """,
+    "meson.build": """project('asker')
+        run_command(find_program('questions.py'), 'meson', check: true)
+        assert(host_machine.cpu() == 'armv7l' and build_machine.cpu_family() == 'arm')
+        """,
+    "backend.py": """
+import subprocess, questions
+def prepare_metadata_for_build_wheel(directory, settings=None):
+    import os
+    os.mkdir(f"{directory}/asker-1.0.dist-info")
+    os.link("PKG-INFO", f"{directory}/asker-1.0.dist-info/METADATA")
+    return "asker-1.0.dist-info"
+def build_wheel(directory, *_):
+    questions.ask("hook")
+    subprocess.run(["meson", "setup", "--backend=none", "/tmp/meson"], check=True)
+    import setuptools.build_meta
+    return setuptools.build_meta.build_wheel(directory)
+""",
+}
+FILES["questions.py"] = "#!/usr/bin/env python3\n" + FILES["questions.py"]
+SETUP = """import questions, subprocess, sys
+questions.ask("setup")
+subprocess.run([sys.executable, "questions.py", "script"], check=True)"""
+
+
+def answers_of(result):
+    with zipfile.ZipFile(result["wheel"]) as wheel:
+        return {place: json.loads(wheel.read(f"seen/{place}.json")) for place in PLACES}
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_every_answer_is_that_of_a_build_with_no_native_tool(make_builder, target):
+    arguments = "packages=['seen'], package_data={'seen': ['*.json']}"
+    package = setuptools_sdist("asker", arguments, FILES, SETUP)
+    fast = make_builder("fast", targets=[target]).build(package)["asker"]
+    slow = make_builder("slow", targets=[target]).build(package, "--no-accel")["asker"]
+    log = Path(fast["log"]).read_text()
+    assert "native compilers, driver, linker, Python, shell," in log and "attempt 2" not in log
+
+    answers = answers_of(fast)
+    assert answers == answers_of(slow)
+    for seen in answers.values():
+        assert (seen["struct"], seen["O_DIRECTORY"], seen["sum"][-1]) == (16, 16384, "2")
+        assert (seen["time_t"], seen["gmtime"]) == ((8, 2038) if target == "trixie" else (4, None))
+        assert seen["libraries"] == ["/usr/lib/arm-linux-gnueabihf", "/lib/ld-linux-armhf.so.3"]
+        assert len(seen["constants"]) > 2000
+    assert answers["hook"]["commands"][:2] == [
+        "arm-unknown-linux-gnueabihf\n",
+        "arm linux-gnueabihf arm-unknown-linux-gnueabihf\nexported: \n",
+    ]
