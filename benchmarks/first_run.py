@@ -1,4 +1,4 @@
-"""Times a newcomer's first build, with the first release and with today's code.
+"""Times a newcomer's first build, with the latest release and with today's code.
 
 Each starts from an empty cache and no images, so this deletes builder's images.
 """
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.compatibility import RELEASES, install
+from benchmarks.cpu_profile import Profile
 from benchmarks.speed import timed
 from builder.text import size
 from tests.support.running import Builder
@@ -23,18 +24,19 @@ def first_run(title, python):
         home, cache = Path(folder, "home"), Path(folder, "cache")
         Builder(Path(folder, "pruner"))("images", "prune", "--all")
         builder = Builder(home, None, python, cache_dir=str(cache), targets=["trixie"])
-        seconds = timed(builder, "build", "flexgen==0.1.2")
+        with Profile().recording() as profile:
+            seconds = timed(builder, "build", "flexgen==0.1.2")
         images = sum(image["size"] for image in builder.json("images"))
         print(
             f"{title}: {seconds:.0f} s; data {size(disk_use(builder.data))}, "
-            f"cache {size(disk_use(cache))}, images {size(images)}",
+            f"cache {size(disk_use(cache))}, images {size(images)}\n{profile}",
             flush=True,
         )
     return seconds
 
 
 def main():
-    before = first_run(RELEASES[0], install(RELEASES[0])[0])
+    before = first_run(RELEASES[-1], install(RELEASES[-1])[0])
     today = first_run("today", sys.executable)
     print(f"today takes {today / before:.0%} of the time")
 

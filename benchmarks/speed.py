@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.cpu_profile import Profile
 from builder import files
 from builder.model.record import Record
 from builder.pipeline.assembly import Pipeline
@@ -74,18 +75,18 @@ def plain_times(builder, lock, scratch):
 
 
 def main():
-    rows, phases, peak = [], Counter(), 0
+    rows, phases, peak, profile = [], Counter(), 0, Profile()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         warm = Builder(scratch / "warm", targets=["bookworm"])
         for result in warm.build(*SPECS).values():
             lock = Record.model_validate_json(Path(result["record"]).read_text()).lock
             fresh = Builder(scratch / result["name"], targets=["bookworm"])
-            started = time.perf_counter()
-            _, status, usage = os.wait4(
-                fresh.start("build", f"{result['name']}=={result['version']}").pid, 0
-            )
-            ours = time.perf_counter() - started
+            with profile.recording():
+                started = time.perf_counter()
+                process = fresh.start("build", f"{result['name']}=={result['version']}")
+                _, status, usage = os.wait4(process.pid, 0)
+                ours = time.perf_counter() - started
             assert status == 0, fresh.output
             peak = max(peak, usage.ru_maxrss)
             timings = fresh.store.builds.get(1).details().timings
@@ -104,6 +105,7 @@ def main():
     print(
         "our time:", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in phases.most_common())
     )
+    print(profile)
     print(f"--help {helping:.2f} s; reuse {reusing:.2f} s; orchestrator peak {peak / 1024:.0f} MiB")
 
 

@@ -103,8 +103,7 @@ class Images:
         Layers are `trusted` if our own apt chose them from Debian's signed lists.
         """
         if not layers:
-            bases = self._bases(target.architecture)
-            return bases.locked(target, progress) if target.image_id else ""
+            return self._own_image(target, progress) if target.image_id else ""
         *lower, top = layers
         if not top:
             return self.ensure(target, lower, fetch, progress, trusted=trusted)
@@ -120,6 +119,24 @@ class Images:
                     progress(f"making image {tag}: fetching {len(top)} packages")
                     packages = dict(zip(top, in_parallel(fetch, top), strict=True))
                     self._installer.install(target, tag, parent.result, packages, progress)
+        return tag
+
+    def _own_image(self, target: Target, progress: Callable[[str], None]) -> str:
+        """Find a user's image, and add bytecode to its Python unless that is Debian's.
+
+        The official images have none, and each emulated start would compile what it imports.
+        """
+        image_id = self._bases(target.architecture).locked(target, progress)
+        if target.python.startswith("/usr/bin/"):
+            return image_id
+        name = f"{target.name}-bytecode-{key_of(target.image_id, target.python)}"
+        tag = f"{repository_of(target.architecture)}:{name}"
+        files.write(self._stamp(tag), "")
+        if not self.id_of(tag):
+            with self._only_maker(tag, progress):
+                if not self.id_of(tag):
+                    progress(f"making image {tag}: compiling Python's standard library")
+                    self._installer.add_bytecode(target, tag, image_id)
         return tag
 
     def _stamp(self, tag: str) -> Path:

@@ -22,6 +22,7 @@ from builder.text import one_line
 from builder.threads import in_parallel
 
 _LIMITS = Limits(time=3600)
+_REMEDY = "Check that Docker's disk has room, and run `builder doctor`."
 
 
 class LayerInstaller:
@@ -52,10 +53,18 @@ class LayerInstaller:
                     return
                 progress(f"making image {tag}: trying again without native tools, after: {failure}")
             if failure := self._dpkg(run, len(plain), progress):
-                raise MachineError(
-                    f"Installing Debian's packages for {tag} failed: {failure}",
-                    "Check that Docker's disk has room, and run `builder doctor`.",
-                )
+                detail = f"Installing Debian's packages for {tag} failed: {failure}"
+                raise MachineError(detail, _REMEDY)
+
+    def add_bytecode(self, target: Target, tag: str, parent: str) -> None:
+        """Save an image whose Python has its standard library compiled as `tag`."""
+        command = [target.python, "-I", "-S", "-c", (IMAGES / "steps/own_library.py").read_text()]
+        variables, output = target.image_environment, bytearray()
+        run = Run(parent, target.architecture, command, {}, variables or {}, _LIMITS, "image", tag)
+        run = dataclasses.replace(run, inherits_environment=variables is None)
+        if self._engine.run(run, output.extend).status:
+            said = one_line(output[-600:].decode(errors="replace"), 600)
+            raise MachineError(f"Compiling the standard library for {tag} failed: {said}", _REMEDY)
 
     def _dpkg(self, run: Run, count: int, progress: Callable[[str], None]) -> str | None:
         """Run the installation, and return its last words if it fails."""

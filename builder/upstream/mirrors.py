@@ -12,18 +12,24 @@ from builder.config import Settings
 from builder.errors import MachineError
 
 APT_TEMPLATE = Path("/usr/share/python-apt/templates/Debian.info")
+APT_LISTS = Path("/var/lib/apt/lists")
 _OWN_SERVICE = "://deb."  # Debian keeps its other services under sibling names of this one
 
 
 @functools.cache
-def _machines_mirror(label: str) -> str | None:
-    if shutil.which("apt-get"):
-        query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"]
-        listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-        for address in listed.split():
-            if address.startswith(("http://", "https://")):
-                return address.rstrip("/") + "/"
-    return None
+def _machines_mirrors() -> dict[str, str]:
+    """Map the label of each repository that this machine's apt has fetched to its first address."""
+    if not shutil.which("apt-get"):
+        return {}
+    # This fetches nothing. `indextargets` gives labels too, but may read every package list first.
+    query = ["apt-get", "update", "--print-uris"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    found: dict[str, str] = {}
+    for address, start in re.findall(r"^'(https?://\S+/)dists/\S+ (\S+)InRelease ", listed, re.M):
+        for release in APT_LISTS.glob(f"{start}*Release"):
+            if label := re.search(r"^Label: (.+)$", release.read_text(errors="replace"), re.M):
+                found.setdefault(label[1], address)
+    return found
 
 
 @functools.cache
@@ -36,7 +42,7 @@ def _debians_own_mirror() -> str | None:
 
 def default_mirror() -> str:
     """Find the machine's own Debian mirror, or on other systems Debian's own."""
-    if mirror := _machines_mirror("Debian") or _debians_own_mirror():
+    if mirror := _machines_mirrors().get("Debian") or _debians_own_mirror():
         return mirror
     remedy = "Run `apt-get install python-apt-common`, or set debian_mirror."
     raise MachineError("No Debian mirror is known.", remedy)
@@ -55,7 +61,7 @@ def security_mirrors(settings: Settings, main_mirror: str) -> Iterator[str]:
         return
     if main_mirror.endswith("/debian/"):
         yield _beside(main_mirror)
-    if own := _machines_mirror("Debian-Security"):
+    if own := _machines_mirrors().get("Debian-Security"):
         yield own
     with contextlib.suppress(MachineError):
         yield _beside(_debians_own_mirror() or default_mirror())
@@ -69,7 +75,7 @@ def snapshot_service(settings: Settings) -> str | None:
     """Find the service that keeps every package that Debian has ever published."""
     if settings.debian_snapshot:
         return settings.debian_snapshot
-    for mirror in (_machines_mirror("Debian"), _debians_own_mirror()):
+    for mirror in (_machines_mirrors().get("Debian"), _debians_own_mirror()):
         if mirror and _OWN_SERVICE in mirror:
             return f"https://snapshot.{mirror.partition(_OWN_SERVICE)[2].partition('/')[0]}/"
     return None

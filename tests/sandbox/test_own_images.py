@@ -11,13 +11,14 @@ from builder.errors import UsageError
 from builder.pipeline.build_services import BuildServices
 from tests.support.packages import c_sdist, wheel
 from tests.support.registry import Registry, exported, root_of
-from tests.support.running import image_of, record_of, remove_images
+from tests.support.running import image_of, on_board, record_of, remove_images
 
 # Python in /usr/local, and a libc that is newer than any suite's, as in python:slim.
 LIKE_OFFICIAL = """
     mkdir -p /usr/local/bin /usr/local/lib /usr/local/include
     mv /usr/bin/python3.13 /usr/local/bin/ && ln -s python3.13 /usr/local/bin/python3
     cp -aL /usr/lib/python3.13 /usr/local/lib/ && rm /usr/bin/python3
+    rm -r /usr/local/lib/python3.13/json/__pycache__
     sed -i '/^Package: libc\\(6\\|-bin\\)$/,/^$/ s/^Version: .*/&+security1/' /var/lib/dpkg/status
 """
 
@@ -97,7 +98,9 @@ def test_an_image_is_pulled_and_pulled_again_by_a_stranger(
     said = []
     with BuildServices(make_builder("stranger", index).settings) as services:
         image = image_of(services, target, [], said.append)  # as `verify` does
-    assert said[0].startswith(f"pulling {target.image_digest}") and image == target.image_id
+    assert said[0].startswith(f"pulling {target.image_digest}")
+    assert images.get(image).attrs["Parent"] == target.image_id
+    assert "decoder.cpython-313.pyc" in on_board(image, "ls /usr/local/lib/*/json/__pycache__")
 
 
 @pytest.mark.slow
@@ -109,7 +112,7 @@ def test_a_pulled_image_gets_compilers_and_builds(builder, index, reference):
     index.add(c_sdist("mine", source, before=check, code=code))
     result = builder.build("mine", "--image", reference)["mine"]
     assert record_of(result).lock.target.image_digest
-    assert "with native compilers, linker" in Path(result["log"]).read_text()
+    assert "with native compilers, driver, linker, Python, shell" in Path(result["log"]).read_text()
 
 
 @pytest.mark.slow

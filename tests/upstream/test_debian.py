@@ -136,7 +136,7 @@ def test_saved_lists_follow_the_security_suite(builder, tmp_path):
 
 def test_a_host_with_no_debian_mirror_takes_debians_own(monkeypatch, tmp_path, request):
     request.addfinalizer(mirrors._debians_own_mirror.cache_clear)
-    monkeypatch.setattr(mirrors, "_machines_mirror", lambda label: None)
+    monkeypatch.setattr(mirrors, "_machines_mirrors", dict)
     monkeypatch.setattr(mirrors, "APT_TEMPLATE", tmp_path / "Debian.info")
     mirrors._debians_own_mirror.cache_clear()
     with pytest.raises(MachineError, match="No Debian mirror"):

@@ -17,6 +17,7 @@ from builder.errors import Refusal
 from builder.model import Cause, Lock, LockedWheel, Needs, Recipe, Status, Target, Verdict, now
 from builder.pipeline.inputs import Inputs
 from builder.pipeline.plan.recipes import Recipes
+from builder.pipeline.plan.shared_numpy import shared_release
 from builder.pipeline.plan.source import Source, artifact_of, find_source, job_for
 from builder.resolve.built_wheels import Built, BuiltWheel, built_from, known_metadata
 from builder.resolve.dependency import Candidate, Dependency
@@ -119,12 +120,13 @@ class BuildRequirements:
                 from_debian=from_debian,
             )
             try:
-                chosen = provider.resolve(wanted)
+                chosen = provider.resolve(roots := wanted)
                 # These will ask for `wheel`; adding it now saves a container.
                 old = any(c.name == "setuptools" and c.version < Version("70.1") for c in chosen)
                 if old and backend.startswith("setuptools") and source.artifact.name != "wheel":
-                    chosen = provider.resolve([*wanted, *dependencies_of(["wheel"], target)])
-                return chosen, as_of
+                    roots = [*wanted, *dependencies_of(["wheel"], target)]
+                    chosen = provider.resolve(roots)
+                return chosen if recipe.as_of else _share_numpy(provider, roots, chosen), as_of
             except Unresolvable as error:
                 problem = error
         culprit = problem.needs[0].name
@@ -185,6 +187,21 @@ class BuildRequirements:
                 raise _blocked_by(file, Verdict.of(refusal)) from None
             sdists = (one.file for one in chosen if one.file and one.file.is_sdist)
             self._look_ahead([one for one in sdists if self._ours(one) is None], seen)
+
+
+def _share_numpy(
+    provider: Provider, roots: list[Dependency], chosen: list[Candidate]
+) -> list[Candidate]:
+    """Go back to the shared release of numpy, if one is to be built and all bounds allow."""
+    own = next((one for one in chosen if one.name == "numpy"), None)
+    if not (own and own.file and own.file.is_sdist):
+        return chosen
+    shared = shared_release(provider.files(own.name), own.version, provider.target)
+    pins = [f"{one.name}=={shared if one is own else one.version}" for one in chosen if one.file]
+    try:
+        return provider.resolve([*roots, *dependencies_of(pins, provider.target)])
+    except Unresolvable:
+        return chosen
 
 
 def _blocked_by(file: File, verdict: Verdict) -> Refusal:
