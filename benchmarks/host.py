@@ -1,7 +1,8 @@
 """Large builds for ARM, beside the same `pip wheel` for this x86-64 host.
 
 The host's build runs in a container of the same Debian release, with the same build requirements,
-crates and job count. Downloading and making images is left out of both times.
+crates and job count. Downloading, making images and building requirements is left out of both
+times. Wheels are kept between runs, so that numpy is built once for the others.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import docker
 
+from benchmarks.cpu_profile import Profile
 from builder import files
 from builder.keys import key_of
 from builder.pipeline.assembly import Pipeline
@@ -20,18 +22,22 @@ from builder.pipeline.build_services import BuildServices
 from builder.resolve.releases import parse_spec
 from builder.store.search import find_builds
 from builder.upstream.mirrors import default_mirror
-from tests.support.running import Builder, record_of
+from tests.support.running import CACHE, Builder, record_of
 
 TARGET = "trixie"
 SPECS = (
-    *("bcrypt==4.2.1", "rpds-py==0.22.3", "pyrf24==0.3.0"),
-    *("zeroconf==0.154.0", "lxml==6.1.3", "numpy==2.5.5", "pandas==3.1.1"),
+    *("bcrypt==4.2.1", "pyrf24==0.3.0", "zeroconf==0.154.0", "pynacl==1.6.2", "uvloop==0.23.0"),
+    *("gevent==26.9.0", "lxml==6.1.3", "numpy==2.3.2", "h5py==3.16.0", "simplejpeg==1.9.0"),
+    *("pandas==3.1.1", "scipy==1.18.1"),
 )
+# Found by repairs otherwise, whose first attempts would be timed too.
+APT = {"h5py": ["libhdf5-dev"], "lxml": ["libxslt1-dev", "zlib1g-dev"], "pynacl": ["libffi-dev"]}
 HOST_PACKAGES = (
-    *("build-essential", "cargo-web", "cmake", "libopenblas-dev", "libxml2-dev", "libxslt1-dev"),
-    *("ninja-build", "patchelf", "pkgconf", "python3-dev", "python3-venv", "rustc-web"),
-    "zlib1g-dev",
+    *("build-essential", "cargo-web", "cmake", "gfortran", "libffi-dev", "libhdf5-dev"),
+    *("libopenblas-dev", "libxml2-dev", "libxslt1-dev", "nasm", "ninja-build", "patchelf"),
+    *("pkgconf", "python3-dev", "python3-venv", "rustc-web", "zlib1g-dev"),
 )
+KEPT = CACHE.with_name("builder-bench-host")
 OUR_PHASES = ("build", "audit", "normalise", "import test")
 PREPARE = """
 python3 -m venv /env && pip install -q --no-index --no-deps /in/*.whl
@@ -75,7 +81,8 @@ def gather(builder, lock, folder):
 
 def host_seconds(record, folder):
     names = ("CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "NPY_NUM_BUILD_JOBS")
-    environment = dict.fromkeys(names, str(record.built.jobs)) | record.lock.recipe.environment
+    environment = dict.fromkeys(names, str(jobs := record.built.jobs)) | {"MAKEFLAGS": f"-j{jobs}"}
+    environment |= record.lock.recipe.environment
     container = docker.from_env(timeout=7200).containers.run(
         host_image(),
         ["sleep", "infinity"],
@@ -99,24 +106,31 @@ def host_seconds(record, folder):
         container.remove(force=True)
 
 
+def builder_seconds(builder, spec, *flags):
+    """Build a release anew. Returns its result, its time, and where the CPU time went."""
+    with Profile().recording() as profile:
+        result = builder.build(spec, "--force", "-j1", *flags)[parse_spec(spec).name]
+    outcome = find_builds(builder.store, spec, [result["target"]])[-1]
+    seconds = sum(outcome.details().timings[phase] for phase in OUR_PHASES)
+    return result, seconds, profile.last(seconds)  # before that, it built its requirements
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("specs", nargs="*", default=SPECS)
     print(f"{'seconds':20}{'builder':>9}{'host':>8}{'ratio':>7}")
+    builder = Builder(KEPT, targets=[TARGET])
+    for name, apt in APT.items():
+        builder.set_recipe(name, apt=apt)
     for spec in parser.parse_args().specs:
-        with tempfile.TemporaryDirectory() as scratch:
-            builder = Builder(Path(scratch, "home"), targets=[TARGET], recipes=[scratch])
-            # Found by repairs otherwise, whose first attempts would be timed too.
-            Path(scratch, "lxml.toml").write_text('apt = ["libxslt1-dev", "zlib1g-dev"]')
-            # The results also hold any build requirement that had to be built first.
-            result = builder.build(spec)[parse_spec(spec).name]
-            record, folder = record_of(result), files.make_dirs(Path(scratch, "in"))
-            outcome = find_builds(builder.store, spec, [TARGET])[-1]
-            ours = sum(outcome.details().timings[phase] for phase in OUR_PHASES)
-            gather(builder, record.lock, folder)
+        result, ours, profile = builder_seconds(builder, spec)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder).chmod(0o755)
+            gather(builder, (record := record_of(result)).lock, Path(folder))
             host = host_seconds(record, folder)
         repairs = "; ".join(record.repairs)
-        print(f"{spec:20}{ours:9.1f}{host:8.1f}{ours / host:7.2f}  {repairs}", flush=True)
+        print(f"{spec:20}{ours:9.1f}{host:8.1f}{ours / host:7.2f}  {repairs}")
+        print(profile, flush=True)
 
 
 if __name__ == "__main__":

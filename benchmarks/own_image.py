@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from benchmarks.host import builder_seconds
 from builder import files
 from builder.upstream.mirrors import default_mirror
 from tests.support import packages
@@ -40,6 +41,7 @@ files["root.tgz"] = open("root.tgz", "rb").read()
 """
 PROJECT = "pyyaml==6.0.3"  # unpacked and committed, it stands for a user's own
 USE = "import yaml; print(yaml.load('a: [1]', yaml.CLoader), yaml._yaml.get_version_string())"
+CYTHON_PROJECT = "zeroconf==0.154.0"
 LARGE = {
     "pillow": "from PIL import Image; Image.new('RGB', (8, 8)).save('/tmp/a.jpg');"
     "print(Image.open('/tmp/a.jpg').format)",
@@ -123,6 +125,20 @@ def check_project(registry, scratch):
         remove_images(f"python-{PYTHON}-slim-{SUITE}-*")
 
 
+def compare_speed(registry):
+    """Cython must be as fast for an image's own Python as for Debian's."""
+    builder, seconds = Builder(KEPT / "speed", targets=[SUITE]), []
+    builder.configure(python_image=f"{registry.host}/python:{{python}}-slim-{{suite}}")
+    try:
+        for title, flags in (("plain", ()), ("own image", ("--python", PYTHON))):
+            _, took, profile = builder_seconds(builder, CYTHON_PROJECT, *flags)
+            print(f"{CYTHON_PROJECT}, {title}: {took:.1f} s\n{profile}", flush=True)
+            seconds.append(took)
+    finally:
+        remove_images(f"python-{PYTHON}-slim-{SUITE}-*")
+    print(f"the own image takes {seconds[1] / seconds[0]:.2f} times as long")
+
+
 def check_large(name, scratch):
     """These are for trixie's own Python, and are kept, since they take long."""
     builder, house = Builder(KEPT / "large", targets=[SUITE]), scratch / name
@@ -137,14 +153,17 @@ def check_large(name, scratch):
 
 
 def main():
-    for case in sys.argv[1:] or ("project", *LARGE):
+    for case in sys.argv[1:] or ("project", "speed", *LARGE):
         with tempfile.TemporaryDirectory() as folder:
             if case in LARGE:
                 check_large(case, Path(folder))
                 continue
             with contextlib.closing(Registry(Path(folder))) as registry:
                 registry.push(f"python:{PYTHON}-slim-{SUITE}", image_root().read_bytes())
-                check_project(registry, Path(folder))
+                if case == "speed":
+                    compare_speed(registry)
+                else:
+                    check_project(registry, Path(folder))
 
 
 if __name__ == "__main__":
