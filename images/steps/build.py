@@ -55,7 +55,8 @@ def limits_met() -> None:
 def look_for_processor_queries(args: wire.BuildArgs) -> None:
     """Have the host start again without any native tool that is asked about the processor."""
     for tool, query in args["processor_queries"].items():
-        command = ["/bin/grep", "--recursive", "--files-with-matches", "-zP", "--", query]
+        # config.guess has such questions only for other systems than Linux on ARM.
+        command = ["/bin/grep", "-rlzP", "--exclude=config*.guess", "--", query]
         if found := subprocess.run(command, env={}, capture_output=True).stdout:
             path = os.fsdecode(min(found.splitlines()))
             wire.send("NeedsEmulation", tool=tool, reason=f"{path} asks it about the machine")
