@@ -131,6 +131,8 @@ class Repairer:
         yield from self.downloads.repairs(verdict, evidence.findings, lock)
         if verdict.cause == Cause.UNKNOWN and not evidence.findings:
             yield from self._requirements_of_its_day(lock)
+        if verdict.cause in (Cause.UNKNOWN, Cause.COMPILE_ERROR):
+            yield from _numpy_of_its_day(lock)
 
     def _would_matter(self, recipe: Recipe, evidence: Evidence) -> bool:
         needs_cython = recipe.cythonize or "cython" in recipe.requires
@@ -198,6 +200,14 @@ def _is_quoted(finding: Finding) -> bool:
 def _left_out(finding: Finding) -> Verdict:
     rule = next(rule for rule in rules() if rule.id == "source-file")
     return dataclasses.replace(finding, rule=rule).verdict
+
+
+def _numpy_of_its_day(lock: Lock) -> Iterator[Repair]:
+    """Give up the shared numpy, which a recent project may find too old. Any `as_of` does that."""
+    is_built = any(wheel.name == "numpy" and wheel.lock for wheel in lock.wheels)
+    if is_built and lock.as_of and (day := lock.as_of.date()) > lock.target.released:
+        recipe = Recipe(as_of=lock.recipe.as_of or day)
+        yield Repair(description=f"use the numpy of {day}", recipe=recipe, speculative=True)
 
 
 def _look_in(folder: str, finding: Finding) -> Repair:

@@ -6,6 +6,7 @@ changed Cython's code, only its own process can do the work.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import io
 import marshal
@@ -112,6 +113,8 @@ def translate() -> None:
     with open(sys.argv[2], "rb") as file:
         modules, path, arguments = pickle.load(file)
     adopt(modules)
+    with contextlib.suppress(ImportError):  # Cython 0.29 imports distutils, so take setuptools'
+        importlib.import_module("_distutils_hack").add_shim()
     # Cython looks for .pxd files there.
     sys.path[:] = [entry for entry in sys.path if entry.startswith(f"{sys.base_prefix}/lib")] + path
     args, options = arguments[int(sys.argv[3])]

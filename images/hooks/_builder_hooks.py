@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Whether this is the target's Python, and the build has a native Cython.
 CAN_HAND_OVER = "_builder_native" not in sys.modules and os.path.exists("/.native/cython")
+# The modules that translate a file.
+CYTHONS_CODE = ("Cython.Build.Dependencies", "Cython.Compiler.", "Cython.Tempita", "Cython.Utils")
 
 
 class Sorted:
@@ -91,10 +93,10 @@ AFTER_IMPORT = {
 
 class AfterImport:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        hook = AFTER_IMPORT.get(name)
-        if CAN_HAND_OVER and name.startswith("Cython.Compiler."):
-            hook = deferred("_builder_cython", "remember")
-        if hook is None:
+        hooks = [AFTER_IMPORT[name]] if name in AFTER_IMPORT else []
+        if CAN_HAND_OVER and name.startswith(CYTHONS_CODE):
+            hooks.append(deferred("_builder_cython", "remember"))
+        if not hooks:
             return None
         spec: Any = sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, path)
         if spec:
@@ -102,7 +104,8 @@ class AfterImport:
 
             def exec_module(module: Any) -> None:
                 execute(module)
-                hook(module)
+                for hook in hooks:
+                    hook(module)
 
             spec.loader.exec_module = exec_module
         return spec

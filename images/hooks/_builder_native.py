@@ -52,7 +52,7 @@ class KnownCodeOnly:
 
 
 class CythonForTheHost:
-    """Finds the host's build of each module that the environment's Cython has compiled."""
+    """Finds Cython's compiled modules in the host's wheel of the same release."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         compiled = f"{COMPILED_CYTHON}/{name.replace('.', '/')}{importing.EXTENSION_SUFFIXES[0]}"
@@ -65,7 +65,7 @@ def start(targets_library: str) -> None:
     sys.executable = TARGETS_PYTHON  # for every script that a tool starts
     if not IS_TARGETS_VERSION:  # then /env has no bytecode for it
         sys.pycache_prefix, sys.dont_write_bytecode = "/tmp/native-bytecode", False
-    if not sys.flags.isolated:  # as builder's own scripts are
+    if "builder" not in sys._xoptions:  # builder's own scripts import no code of the sdist's
         sys.meta_path[:0] = [KnownCodeOnly(targets_library), CythonForTheHost()]
     __import__("tempfile")  # before _builder_hooks, which cannot watch a zip file's imports
 

@@ -24,4 +24,5 @@ def main(args: None) -> None:
             file.write(data)
     compressed["zip"] = zlib.crc32(buffer.getvalue())
     system = (sys.executable, sys.getfilesystemencoding(), platform.machine(), platform.release())
-    wire.send("Answers", answers=[compressed, zlib.ZLIB_RUNTIME_VERSION, system])
+    answers = [compressed, zlib.ZLIB_RUNTIME_VERSION, system, sys.flags.hash_randomization]
+    wire.send("Answers", answers=answers)

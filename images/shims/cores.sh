@@ -19,9 +19,21 @@ has_limit() {
     read -r share 2>/dev/null </in/cores/share
 }
 
+# Succeed for a compiler whose arguments have it read its standard input, or only preprocess.
+is_in_pipeline() {
+    previous=
+    for argument; do
+        case $previous:$argument in -o:-) ;; *:- | *:-E) return 0 ;; esac
+        previous=$argument
+    done
+    return 1
+}
+
+# Takes the compiler's arguments.
 wait_for_core() {
-    # One that reads a pipe, or that a compiler has started, may be what a holder waits for.
-    [ ! -p /dev/stdin ] && [ -z "$_BUILDER_HAS_CORE" ] && has_limit || return 0
+    has_limit || return 0
+    # One in a pipeline, or that a compiler has started, may be what a holder waits for.
+    ! is_in_pipeline "$@" && [ -z "$_BUILDER_HAS_CORE" ] || return 0
     export _BUILDER_HAS_CORE=1
     {
         flock 9

@@ -35,6 +35,7 @@ gcc | g++ | cpp)
     if [ -f /tmp/build/ccache.conf ]; then
         for argument; do
             if is_slow "$argument"; then
+                unset "${!CCACHE_@}" # a project's own settings could change the bytes
                 CCACHE_CONFIGPATH=/tmp/build/ccache.conf exec /.native/gcc/bin/ccache "$native" "$@"
             fi
         done

@@ -21,7 +21,7 @@ as)
     exec /usr/bin/as "$@"
     ;;
 f951)
-    wait_for_core
+    wait_for_core "$@"
     exec ${NATIVE_FORTRAN:-$GCC_DIR/f951} "$@" $FORTRAN_FLAGS
     ;;
 cc1) flags=$C_FLAGS includes=$C_INCLUDES ;;
@@ -45,7 +45,7 @@ else
     set -- "$native/libexec/$tool" ${includes:+-nostdinc $includes $predefined} "$@"
 fi
 
-wait_for_core
+wait_for_core "$@"
 { messages=$("$@" $flags 2>&1 >&3); } 3>&1
 status=$?
 [ -z "$messages" ] || printf '%s\n' "$messages" >&2

@@ -30,5 +30,5 @@ for argument; do
     esac
 done
 . /scripts/images/shims/cores.sh
-wait_for_core
+wait_for_core "$@"
 exec $rustc "$@" $default

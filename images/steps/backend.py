@@ -25,7 +25,8 @@ from images.wire import ROOT
 
 # Temporary names can end up in a wheel, so this number must never change.
 FIRST_TEMPORARY_NAME = 0x52E3A79D
-SHARED = ("email.message", "email.parser", "inspect", "logging", "platform", "tempfile", "zipfile")
+# What nearly every backend imports.
+COMMON = ("email.message", "email.parser", "inspect", "logging", "platform", "tempfile", "zipfile")
 # What any setuptools build imports before or apart from the package's own choices.
 SETUPTOOLS = (
     "setuptools.build_meta",
@@ -127,7 +128,7 @@ def run_and_exit(*request: Any) -> None:
 
 def main(args: wire.BuildArgs) -> None:
     channel = socket.socket(fileno=int(sys.argv[2]))
-    preload(SHARED)
+    preload(COMMON)
     restart_temporary_names()
     if args["backend"].startswith("setuptools.build_meta") and not args["backend_path"]:
         preload(SETUPTOOLS)

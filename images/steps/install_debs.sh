@@ -25,8 +25,8 @@ dpkg --force-depends --force-unsafe-io --path-exclude='/usr/share/doc/*' \
 # Bytecode is the same on every machine, and the packages' scripts call Python by its full path.
 [ -f "/usr/bin/$python" ] || python=
 if [ -n "$python" ]; then
-    mv "/usr/bin/$python" /tmp/emulated-python
-    ln -s "/tmp/native/$python" "/usr/bin/$python"
+    cp -p "/usr/bin/$python" /tmp/emulated-python
+    ln -sf "/tmp/native/$python" "/usr/bin/$python"
 fi
 
 dpkg --force-depends --force-unsafe-io --configure --pending

@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import sys
+import sysconfig
 import types
 from typing import Any
 
@@ -61,6 +62,8 @@ class Pip:
 
     def __init__(self, backend: Backend, python_version: str) -> None:
         sys.path.insert(0, "/pip")
+        # Before Python 3.10 it would import distutils, which the native one lacks.
+        vars(sysconfig)["_PIP_USE_SYSCONFIG"] = True
         for name in ("cli.main", "commands.wheel", "resolution.resolvelib.resolver"):
             importlib.import_module(f"pip._internal.{name}")
 

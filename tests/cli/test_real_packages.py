@@ -96,7 +96,7 @@ def test_installed_outside_the_checkout(builder, tmp_path):
 def test_doctor_proves_what_it_says(real, builder):
     builder.image("trixie")
     said = real("doctor").stdout
-    assert "FAIL" not in said and "Fortran compilers, linker, Python" in said
+    assert "FAIL" not in said and "Fortran compilers, linker, Cython, meson" in said
     assert "armv7l code runs, with the cache and data" in said
     keyring = {"BUILDER_DEBIAN_KEYRING": "/usr/share/keyrings/debian-archive-removed-keys.gpg"}
     said = real("doctor", status=3, env=keyring | no_docker()).stdout

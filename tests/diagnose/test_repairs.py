@@ -4,7 +4,7 @@ logs/ holds the first attempt at each release on trixie, built with no recipe.
 """
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,17 @@ from builder.diagnose.next_attempt import after_attempt, final_attempt
 from builder.diagnose.omissions import omission_warnings
 from builder.diagnose.repairs import Evidence, Repairer
 from builder.diagnose.scan import dropped_extension, scan_log
-from builder.model import Acceleration, Attempt, Checkpoint, Layers, LockedWheel, Recipe
+from builder.errors import Refusal
+from builder.model import (
+    Acceleration,
+    Attempt,
+    Cause,
+    Checkpoint,
+    Layers,
+    LockedWheel,
+    Recipe,
+    Verdict,
+)
 from builder.pipeline.build_services import BuildServices
 from builder.resolve.sdist import Sdist
 from tests.support.published import lock_of, record_for
@@ -150,6 +160,29 @@ def test_a_wrap_is_fetched_unasked_only_from_a_listed_host(decide, hosts):
 
 def test_a_rust_project_with_any_backend_gets_rust(decide):
     assert decide(not_found("cargo"), paths=["Cargo.toml"]).changes == [Recipe(rust=True)]
+
+
+@pytest.mark.parametrize(
+    ("is_built", "year", "as_of", "repair"),
+    [
+        (True, 2026, None, "use the numpy of 2026-03-04"),
+        (False, 2026, None, None),  # a wheel of upstream's is never shared
+        (True, 2024, None, None),
+        (True, 2026, date(2026, 1, 1), None),
+    ],
+)
+def test_a_project_that_fails_with_the_shared_numpy_gets_its_own(is_built, year, as_of, repair):
+    numpy = LockedWheel(name="numpy", version="2.3.2", filename="x.whl", sha256="0" * 64)
+    lock = lock_of("a").replace(
+        wheels=[numpy.replace(lock=lock_of("numpy") if is_built else None)],
+        as_of=datetime(year, 3, 4, tzinfo=UTC),
+        recipe=Recipe(as_of=as_of),
+        target=TRIXIE,
+    )
+    attempt = Attempt(verdict=Verdict.of(Refusal(Cause.COMPILE_ERROR, "No NPY_NEW.")), lock=lock)
+    downloads = Downloads(Sdist(False, "", 0, frozenset(), False, b"", None, (), ()), bool)
+    proposed = Repairer(frozenset(), None, None, None, downloads).propose(attempt, Evidence())
+    assert (proposed and proposed.description) == repair
 
 
 def test_a_module_of_the_projects_own_is_never_taken_from_upstream(decide):

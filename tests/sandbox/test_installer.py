@@ -2,9 +2,9 @@ import pytest
 
 from builder.pipeline.assembly import Pipeline
 from builder.pipeline.build_services import BuildServices
-from builder.sandbox import installer
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
+from builder.sandbox.toolchains import utilities
 from tests.support.running import image_of, on_board
 from tests.support.targets import EVERY_TARGET, TRIXIE
 
@@ -33,7 +33,7 @@ def test_a_layer_that_fails_with_native_helpers_is_made_without(
     real, monkeypatch, package, helper, tries
 ):
     real.image("trixie")  # so that only this test's own layer is made with that helper
-    monkeypatch.setattr(installer, "DPKG_HELPERS", (helper,))
+    monkeypatch.setattr(utilities, "DPKG_HELPERS", helper)
     said = []
     with BuildServices(real.settings) as services:
         target = services.targets.get("trixie")

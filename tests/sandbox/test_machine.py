@@ -1,3 +1,4 @@
+import os
 import subprocess
 import threading
 import time
@@ -71,12 +72,18 @@ def test_a_running_build_takes_up_the_cores_that_others_leave(monkeypatch, tmp_p
         eventually(lambda: (tmp_path / "share").read_text() == "")
 
 
-def test_compilers_beyond_the_share_wait_until_one_ends_or_the_share_grows(tmp_path):
+def cores_script(folder):
     script = (IMAGES / "shims/cores.sh").read_text()
-    script = script.replace("/tmp/build/cores", str(tmp_path)).replace("/in/cores", str(tmp_path))
-    script += f"wait_for_core; touch {tmp_path}/$$.runs; exec sleep 999"
+    return script.replace("/tmp/build/cores", str(folder)).replace("/in/cores", str(folder))
+
+
+def test_compilers_beyond_the_share_wait_until_one_ends_or_the_share_grows(tmp_path):
+    script = (
+        f"{cores_script(tmp_path)} wait_for_core a.c -o -; touch {tmp_path}/$$.runs; exec sleep 999"
+    )
     files.write(tmp_path / "share", "2\n")
-    compilers = [subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL) for _ in range(5)]
+    # make gives its jobs a pipe.
+    compilers = [subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE) for _ in range(5)]
 
     def running(count):
         eventually(lambda: len(list(tmp_path.glob("*.runs"))) >= count)
@@ -94,4 +101,12 @@ def test_compilers_beyond_the_share_wait_until_one_ends_or_the_share_grows(tmp_p
     finally:
         for one in compilers:
             one.kill()
-            one.wait()
+            one.communicate()
+
+
+@pytest.mark.parametrize("arguments", ["-quiet - -o a.s", "-E a.c"])
+def test_a_compiler_in_a_pipeline_does_not_wait(tmp_path, arguments):
+    files.write(tmp_path / "share", "1\n")
+    files.write(tmp_path / "1", f"{os.getpid()}\n")
+    script = f"{cores_script(tmp_path)} wait_for_core {arguments}; echo runs"
+    assert subprocess.check_output(["sh", "-c", script], timeout=60) == b"runs\n"

@@ -138,10 +138,10 @@ class Compiler:
 
     def _compile_cache(self, tools: NativeTools) -> Path | None:
         """The job's folder for what these native compilers make. Emulated ones have none."""
-        compilers = tools.tools.get(Driver.name)
-        if compilers is None or self.is_rebuild:
+        driver = tools.tools.get(Driver.name)
+        if driver is None or self.is_rebuild:
             return None
-        key = key_of([deb.sha256 for deb in compilers.debs])
+        key = key_of([deb.sha256 for deb in driver.debs])
         return files.make_dirs(self.scratch / f"compile-cache-{key}")
 
 

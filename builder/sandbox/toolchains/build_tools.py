@@ -61,7 +61,9 @@ TOOLS = (
         gzip -9n </etc/passwd | cksum
         """,
         in_every_image=True,
-        processor_query=r"\b(file|ldd|objdump|od|readelf)( +-\S+)* +(/usr)?/bin/(ba|da)?sh\b",
+        # shims/install.py sets these variables, but a build may clear its environment.
+        processor_query=r"\$[({]?(MAKE_HOST|HOSTTYPE|MACHTYPE)\b"
+        r"|\b(file|ldd|objdump|od|readelf)( +-\S+)* +(/usr)?/bin/(ba|da)?sh\b",
     ),
     Tool("m4", {"m4": "m4"}, "m4 --version; echo 'eval(1 << 31) eval(2 ** 40) __unix__' | m4"),
     Tool(

@@ -24,7 +24,7 @@ from builder.upstream import Cache, PackageIndex
 
 MOUNT = "/.native/python"
 PROGRAM = f"{MOUNT}/bin/python"
-COMMAND = (PROGRAM, "-I")  # for builder's own scripts
+COMMAND = (PROGRAM, "-s", "-Xbuilder")  # for builder's own scripts
 # What is mounted over a tool's script in /env/bin. Any other Python can run it too.
 _SCRIPT = f"#!{PROGRAM} -s\nimport sys\nfrom {{}} import main\nsys.exit(main())\n"
 _ENTRY_POINTS = {"cython": "_builder_cython", "meson": "mesonbuild.mesonmain"}

@@ -17,9 +17,10 @@ import sysconfig
 import time
 import warnings
 
+# With % for $, since a project that is seen to name these variables gets the emulated tools.
 COMMANDS = (
-    "echo 'a: ; @echo $(MAKE_HOST)' >/tmp/Makefile.linux; make -sf /tmp/Makefile.linux",
-    "bash -c 'echo $HOSTTYPE $OSTYPE $MACHTYPE'; echo \"exported: $HOSTTYPE$OSTYPE\"",
+    "echo 'a: ; @echo %(MAKE_HOST)' | tr % $ >/tmp/Makefile.linux; make -sf /tmp/Makefile.linux",
+    "echo 'echo %HOSTTYPE %OSTYPE %MACHTYPE' | tr % $ | bash; env | grep -c TYPE= || true",
     "uname -mr; getconf LONG_BIT; awk 'BEGIN { printf \"%x\", -1 }'",
     "perl -e 'print length pack q(l!p), 0, 0'",
     "gcc -v; gcc -print-search-dirs; g++ -print-file-name=libstdc++.so; gcc -dumpmachine",

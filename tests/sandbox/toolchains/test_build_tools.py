@@ -57,6 +57,8 @@ def test_a_cmake_that_is_asked_about_the_processor_is_emulated_alone(builder):
         ("cmake_language(CALL cmake_host_system_information RESULT n QUERY HAS_SSE2)", ["CMake"]),
         ("case `file -L /bin/sh` in", ["shell"]),
         ("readelf -A /usr/bin/bash | grep VFP", ["shell"]),
+        ("ifneq (,$(findstring arm,$(MAKE_HOST)))", ["shell"]),
+        ("env -i bash -c 'echo ${HOSTTYPE}'", ["shell"]),
         ("# This file needs /bin/sh", []),
     ],
 )

@@ -56,7 +56,8 @@ def test_every_answer_is_that_of_a_build_with_no_native_tool(make_builder, targe
     fast = make_builder("fast", targets=[target]).build(package)["asker"]
     slow = make_builder("slow", targets=[target]).build(package, "--no-accel")["asker"]
     log = Path(fast["log"]).read_text()
-    assert "native compilers, driver, linker, Python, shell," in log and "attempt 2" not in log
+    assert "native compilers, driver, linker, Python, shell," in log
+    assert "attempt 2" not in log and "starting again" not in log
 
     answers = answers_of(fast)
     assert answers == answers_of(slow)
@@ -67,5 +68,5 @@ def test_every_answer_is_that_of_a_build_with_no_native_tool(make_builder, targe
         assert len(seen["constants"]) > 2000
     assert answers["hook"]["commands"][:2] == [
         "arm-unknown-linux-gnueabihf\n",
-        "arm linux-gnueabihf arm-unknown-linux-gnueabihf\nexported: \n",
+        "arm linux-gnueabihf arm-unknown-linux-gnueabihf\n0\n",
     ]
