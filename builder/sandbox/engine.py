@@ -206,6 +206,8 @@ class Engine:
             "Env": [f"{key}={value}" for key, value in sorted(environment.items())],
             "User": "0:0" if run.save_as else "65534:65534",
             "Hostname": "builder",
+            # This halves the time to start. It also leaves /etc/hosts empty, which dpkg may mind.
+            "NetworkDisabled": not run.save_as,
             "WorkingDir": "/tmp",
             "Labels": {
                 "builder.home": self._process.home,

@@ -22,6 +22,7 @@ from builder.upstream import Cache
 
 MAX_MESSAGES = 4 << 20
 _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
+_HOSTS = "127.0.0.1 localhost\n::1 localhost\n"
 M = TypeVar("M", bound=Message)
 
 
@@ -127,11 +128,12 @@ class Scripts:
         """Copy images/ to the cache, since the installed one may be unreadable to other users."""
 
         def make(root: Path) -> None:
+            files.write(root / "hosts", _HOSTS)
             for name, text in script_files().items():
                 files.write(root / "images" / name, text)
                 (root / "images" / name).chmod(0o755)
 
-        return self._cache.tree(f"scripts-{key_of(script_files())}", make)
+        return self._cache.tree(f"scripts-{key_of(script_files(), _HOSTS)}", make)
 
     def run(self, script: Script, log: Sink, limits: Limits) -> Reply:
         """Run a script in a new container."""
@@ -140,11 +142,13 @@ class Scripts:
         own = ["/env/bin/python"] if "/env" in script.mounts else [target.python, "-S"]
         with self._process.scratch() as scratch:
             files.write(args := scratch / "args.json", json.dumps(script.args))
+            folder = self._folder()
+            mounts = {"/scripts": folder, "/etc/hosts": folder / "hosts", "/in/args.json": args}
             run = Run(
                 script.image,
                 target.architecture,
                 [*(script.interpreter or own), "-B", "/scripts/images/start.py", script.name],
-                {"/scripts": self._folder(), "/in/args.json": args, **script.mounts},
+                {**mounts, **script.mounts},
                 {**_ENVIRONMENT, **(target.image_environment or {}), **script.environment},
                 limits,
                 role=script.name.rpartition(".")[2],

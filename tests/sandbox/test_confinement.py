@@ -52,10 +52,12 @@ def test_hostile_sdists_end_with_their_cause_and_harm_nothing(builder):
 def test_a_build_has_no_privilege_and_cannot_write_what_others_use(builder, index):
     index.add(wheel("tool"))
     code = """
-        import glob, tool
+        import glob, socket, tool
         status = open("/proc/self/status").read()
         assert os.getuid() and "CapBnd:\\t0000000000000000" in status and "NoNewPrivs:\\t1" in status
         assert os.listdir("/sys/class/net") == ["lo"]
+        server = socket.create_server(("localhost", 0))
+        socket.create_connection(server.getsockname())
         assert os.uname().machine == "armv7l" and sys.maxsize == 2**31 - 1
         assert not any("hunter2" in value for value in os.environ.values())
         mounts = [line.split() for line in open("/proc/self/mounts")]

@@ -5,6 +5,7 @@ from builder.pipeline.build_services import BuildServices
 from builder.sandbox.engine import Run
 from builder.sandbox.environments import Interpreter
 from builder.sandbox.toolchains import utilities
+from builder.sandbox.toolchains.packages import Selection
 from tests.support.running import image_of, on_board
 from tests.support.targets import EVERY_TARGET, TRIXIE
 
@@ -28,12 +29,16 @@ def test_native_helpers_leave_bytecode_and_nothing_else(real, target):
     )
 
 
-@pytest.mark.parametrize(("package", "helper", "tries"), [("hello", "tar", 1), ("figlet", "no", 2)])
+@pytest.mark.parametrize(("package", "tar", "tries"), [("hello", "tar", 1), ("figlet", "rm", 2)])
 def test_a_layer_that_fails_with_native_helpers_is_made_without(
-    real, monkeypatch, package, helper, tries
+    real, monkeypatch, package, tar, tries
 ):
-    real.image("trixie")  # so that only this test's own layer is made with that helper
-    monkeypatch.setattr(utilities, "DPKG_HELPERS", helper)
+    real.image("trixie")  # so that only this test's own layer is made with that program as tar
+
+    def select(mount, packages, files):
+        return Selection(mount, packages, {f"usr/bin/{tar}": "helpers/tar"})
+
+    monkeypatch.setattr(utilities, "Selection", select)
     said = []
     with BuildServices(real.settings) as services:
         target = services.targets.get("trixie")

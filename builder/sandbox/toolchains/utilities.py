@@ -20,7 +20,7 @@ from builder.sandbox.toolchains.packages import (
 )
 
 # dpkg itself stays emulated, because it must believe in the target's architecture.
-DPKG_HELPERS = "dpkg-deb|dpkg-split|rm|tar"
+_DPKG_HELPERS = "dpkg-deb|dpkg-split|rm|tar"
 MOUNT = "/tmp/native"  # elsewhere, the mount point would stay in an image
 log = logging.getLogger("builder")
 
@@ -36,7 +36,7 @@ class Utilities:
             return None
         python = f"python{release.python_short}"
         wanted = ["coreutils", "dpkg", "tar", f"{python}-minimal"]
-        files = {rf"(?:usr/)?bin/({DPKG_HELPERS})": r"helpers/\1", f"usr/bin/{python}": python}
+        files = {rf"(?:usr/)?bin/({_DPKG_HELPERS})": r"helpers/\1", f"usr/bin/{python}": python}
         try:
             arch = host.debian_arch(target.architecture)
             return self._packages.fetch(target, arch, Selection(MOUNT, wanted, files))

@@ -10,7 +10,6 @@ from builder.model import Job
 from builder.pipeline.assembly import Pipeline, Workspace
 from builder.pipeline.build_services import BuildServices
 from builder.pipeline.job import run_job
-from builder.sandbox.machine import Machine
 from builder.upstream.apt import Archive, DebGone
 from builder.upstream.contents_index import ContentsIndex
 from tests.support.packages import c_sdist, extension, sdist, wheel
@@ -111,7 +110,7 @@ def test_a_moved_header_and_a_missing_libatomic(builder):
 @pytest.mark.extended
 def test_running_out_of_memory_halves_the_jobs(builder, index, monkeypatch):
     index.add(sdist("greedy", code="if int(os.environ['BUILD_JOBS']) > 2: raise MemoryError"))
-    monkeypatch.setattr(Machine, "core_share", lambda self, weight: 4)  # as on a larger machine
+    monkeypatch.setattr("builder.pipeline.build.compile.cores", lambda: 4)  # as on a larger machine
     outcome = run(builder, "greedy")
     assert [attempt.verdict.cause for attempt in outcome.attempts] == ["out-of-memory", None]
     assert outcome.lock.recipe.jobs == 2

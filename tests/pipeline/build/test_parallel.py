@@ -7,14 +7,18 @@ from tests.support.packages import cython_sdist, extension, setuptools_sdist
 pytestmark = pytest.mark.slow
 
 
-def test_cython_gives_the_same_wheel_with_one_job_and_reports_its_errors(make_builder):
+def test_cython_gives_the_same_wheel_with_one_job(make_builder):
     package = cython_sdist("cy", "def f(): return 1", "def g(): return [n for n in 'abc']")
     together, alone = make_builder("together"), make_builder("alone", recipes=["cy.toml"])
     (alone.home / "cy.toml").write_text("jobs = 1")
-    results = together.build(package, cython_sdist("bad", "x = 1", "def ("), "-j1", status=1)
-    assert results["cy"]["sha256"] == alone.build(package)["cy"]["sha256"]
-    assert (results["cy"]["tested"], results["bad"]["status"]) == ("import", "failed")
-    assert "CompileError: bad1.pyx" in together("logs", "bad").stdout
+    result = together.build(package)["cy"]
+    assert (result["tested"], result["sha256"]) == ("import", alone.build(package)["cy"]["sha256"])
+
+
+@pytest.mark.extended
+def test_an_error_of_cythons_is_reported_with_or_without_native_tools(real):
+    real.build(cython_sdist("bad", "x = 1", "def ("), status=1)
+    assert "CompileError: bad1.pyx" in real("logs", "bad").stdout
 
 
 def test_an_extension_that_needs_another_is_still_built_after_it(builder):

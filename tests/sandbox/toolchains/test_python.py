@@ -40,12 +40,20 @@ CODE = """
     seen["cythonize"] = translate()
     Options.docstrings = False
     seen["with a setting"] = translate()
+    try:
+        cythonize("bad.pyx", language_level=3)
+    except Exception as error:
+        seen["error"] = type(error).__name__
     Nodes.Node.is_patched = True
     import _builder_cython
     seen["can go native when patched"] = _builder_cython.is_as_imported()
     files["seen"] = json.dumps(seen)
 """
-FILES = {"a.pyx": 'def f():\n    """The secret"""\n', "own/sitecustomize.py": ""}
+FILES = {
+    "a.pyx": 'def f():\n    """The secret"""\n',
+    "bad.pyx": "def (",
+    "own/sitecustomize.py": "",
+}
 
 
 def test_the_known_tools_are_native_and_take_the_projects_settings_but_not_its_code(real):
@@ -58,6 +66,7 @@ def test_the_known_tools_are_native_and_take_the_projects_settings_but_not_its_c
         "with a module of the project's": False,
         "cythonize": [True, True],
         "with a setting": [True, False],
+        "error": "CompileError",
         "can go native when patched": False,
     }
 

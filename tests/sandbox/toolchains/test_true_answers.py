@@ -16,7 +16,7 @@ FILES = {
     "questions.py": Path(__file__).with_name("questions.py").read_text(),
     "seen/__init__.py": "",
     "pyproject.toml": """[build-system]
-        requires = ["setuptools", "meson"]
+        requires = ["setuptools", "wheel", "meson"]
         build-backend = "backend"
         backend-path = ["."]
         """,
