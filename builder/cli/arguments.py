@@ -43,7 +43,7 @@ def _target(command: Command) -> None:
 
 
 def _no_accel(command: Command) -> None:
-    command.switch_setting("--no-accel", "accel", False, "emulate every tool")
+    command.switch_setting("--no-accel", "accel", False, "emulate the compilers and build tools")
 
 
 def _building(command: Command) -> None:

@@ -23,7 +23,7 @@ has_limit() {
 is_in_pipeline() {
     previous=
     for argument; do
-        case $previous:$argument in -o:-) ;; *:- | *:-E) return 0 ;; esac
+        case $previous:$argument in -o:-) ;; *:- | *:/dev/stdin | *:-E) return 0 ;; esac
         previous=$argument
     done
     return 1

@@ -104,7 +104,7 @@ def test_compilers_beyond_the_share_wait_until_one_ends_or_the_share_grows(tmp_p
             one.communicate()
 
 
-@pytest.mark.parametrize("arguments", ["-quiet - -o a.s", "-E a.c"])
+@pytest.mark.parametrize("arguments", ["-quiet - -o a.s", "/dev/stdin", "-E a.c"])
 def test_a_compiler_in_a_pipeline_does_not_wait(tmp_path, arguments):
     files.write(tmp_path / "share", "1\n")
     files.write(tmp_path / "1", f"{os.getpid()}\n")
