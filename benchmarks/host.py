@@ -101,6 +101,8 @@ def host_seconds(record, folder):
 
     try:
         timed(PREPARE)
+        for command in record.lock.recipe.before_build:
+            timed(f"cd /src/*; {command}")
         return timed(BUILD)
     finally:
         container.remove(force=True)
