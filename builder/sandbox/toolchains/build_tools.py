@@ -62,7 +62,8 @@ TOOLS = (
         """,
         in_every_image=True,
         # shims/install.py sets these variables, but a build may clear its environment.
-        processor_query=r"\$[({]?(MAKE_HOST|HOSTTYPE|MACHTYPE)\b"
+        # Every makefile of automake's has `test -n '$(MAKE_HOST)'`, only to recognise GNU make.
+        processor_query=r"(?<!test -n ')\$[({]?(MAKE_HOST|HOSTTYPE|MACHTYPE)\b"
         r"|\b(file|ldd|objdump|od|readelf)( +-\S+)* +(/usr)?/bin/(ba|da)?sh\b",
     ),
     Tool("m4", {"m4": "m4"}, "m4 --version; echo 'eval(1 << 31) eval(2 ** 40) __unix__' | m4"),

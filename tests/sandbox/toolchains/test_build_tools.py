@@ -58,6 +58,7 @@ def test_a_cmake_that_is_asked_about_the_processor_is_emulated_alone(builder):
         ("case `file -L /bin/sh` in", ["shell"]),
         ("readelf -A /usr/bin/bash | grep VFP", ["shell"]),
         ("ifneq (,$(findstring arm,$(MAKE_HOST)))", ["shell"]),
+        ("  elif test -n '$(MAKE_HOST)'; then", []),
         ("env -i bash -c 'echo ${HOSTTYPE}'", ["shell"]),
         ("# This file needs /bin/sh", []),
     ],
