@@ -79,6 +79,11 @@ class Foresight:
             for library in libraries:
                 if not (recipe.does_without(module) or recipe.does_without(library.name)):
                     yield development_package(library, self.contents)
+                    # Some builds find a library through the program of its name.
+                    if library.name in self.text.sought_programs:
+                        yield from [one for one, _ in self.contents.find("program", library.name)][
+                            :1
+                        ]
 
     def _linked_statically(self, recipe: Recipe) -> Iterator[str]:
         """The libraries that it names and has no copy of, if upstream's modules hold their code."""
@@ -93,10 +98,11 @@ class Foresight:
             ("header", one) for one in text.included_headers if not _STANDARD_HEADER.match(one)
         ]
         named += [("library", one) for one in text.linked_libraries]
-        words = {_library_word(name) for _, name in named} - own
-        held = self.reference.symbol_prefixes(word for word in words if len(word) > 2)
+        named = [(kind, name) for kind, name in named if _library_word(name) not in own]
+        words = {word for _, name in named for word in _symbol_starts(name) if len(word) > 2}
+        held = self.reference.symbol_prefixes(words)
         for kind, name in named:
-            if (word := _library_word(name)) in held and not recipe.does_without(word):
+            if held & _symbol_starts(name) and not recipe.does_without(_library_word(name)):
                 for package, _ in self.contents.find(kind, name)[:1]:
                     # A header's name may be anyone's.
                     names = self.contents.link_names(package) if package.endswith("-dev") else ()
@@ -138,6 +144,12 @@ class Foresight:
 def _library_word(name: str) -> str:
     """Guess how the symbols of a library start: xml2 and libxml/tree.h both give xml."""
     return re.sub(r"^lib|(lib)?([^a-z].*)?$", "", name.lower())
+
+
+def _symbol_starts(name: str) -> set[str]:
+    """Add the guess that a header's own name gives: sd_bus, for systemd/sd-bus.h."""
+    stem = posixpath.basename(name).removesuffix(".h").lower()
+    return {_library_word(name), *([stem.replace("-", "_")] if "-" in stem else [])}
 
 
 def _below(table: Any, *keys: str) -> Any:

@@ -35,6 +35,14 @@ class SdistText:
         return sorted({name.decode() for name in re.findall(rb"""["'](\w[\w.+-]*)["']""", lists)})
 
     @functools.cached_property
+    def sought_programs(self) -> set[str]:
+        """The programs that its scripts look for on PATH."""
+        found = re.findall(
+            rb"""\b(?:which|find_executable)\(\s*["']([\w.+-]+)["']""", self._scripts
+        )
+        return set(map(bytes.decode, found))
+
+    @functools.cached_property
     def _scripts(self) -> bytes:
         text = bytearray()
         for path, data in self.sdist.read(lambda path: bool(_BUILD_SCRIPT.search(path))):

@@ -48,6 +48,8 @@ def foreseen(debian, known, **keys):
         ("pyyaml==6.0.2", (), {"libyaml-dev"}),  # linked statically
         ("pyyaml==5.4.1", (), {"libyaml-dev"}),  # which has wheels for Python 2 too
         ("cffi==1.17.1", (), {"libffi-dev"}),
+        ("sdbus==0.14.0", (), {"libsystemd-dev"}),  # whose symbols go by a header's name
+        ("pyproj==3.5.0", (), {"libproj-dev", "proj-bin"}),
         ("ujson==5.10.0", (), set()),
         ("tomli==2.0.1", (), set()),
     ],
