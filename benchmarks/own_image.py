@@ -21,6 +21,7 @@ from tests.support.registry import Registry
 from tests.support.running import CACHE, Builder, on_board, record_of, remove_images
 
 PYTHON, SUITE = "3.11", "trixie"
+REGISTRY_PORT = 25311
 KEPT = CACHE.with_name("builder-own-image")
 LIBRARIES = "libbz2-1.0,libffi8,liblzma5,libssl3t64,zlib1g"
 # builder compiles CPython too, as a package whose one file is all of /usr/local.
@@ -42,6 +43,11 @@ files["root.tgz"] = open("root.tgz", "rb").read()
 PROJECT = "pyyaml==6.0.3"  # unpacked and committed, it stands for a user's own
 USE = "import yaml; print(yaml.load('a: [1]', yaml.CLoader), yaml._yaml.get_version_string())"
 CYTHON_PROJECT = "zeroconf==0.154.0"
+KINDS = {  # C with a library, Cython and Rust
+    "cffi==2.0.0": "import cffi; print(cffi.FFI().sizeof('void *'))",
+    "msgpack==1.1.0": "from msgpack import _cmsgpack as m; print(m.unpackb(m.Packer().pack([1])))",
+    "bcrypt==4.2.1": "import bcrypt; print(bcrypt.checkpw(b'a', bcrypt.hashpw(b'a', bcrypt.gensalt(4))))",
+}
 LARGE = {
     "pillow": "from PIL import Image; Image.new('RGB', (8, 8)).save('/tmp/a.jpg');"
     "print(Image.open('/tmp/a.jpg').format)",
@@ -71,6 +77,20 @@ def image_root():
         f"deb {mirror.rstrip('/')}-security {SUITE}-security main",
     )
     return (KEPT / "partial.tar").rename(root)
+
+
+@contextlib.contextmanager
+def official_image():
+    """Serve the image, and yield the `python_image` setting for it.
+
+    The port is part of the target's name, so a fixed one lets a run go on from the last.
+    """
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(Registry(Path(folder), REGISTRY_PORT)) as registry,
+    ):
+        registry.push(f"python:{PYTHON}-slim-{SUITE}", image_root().read_bytes())
+        yield f"{registry.host}/python:{{python}}-slim-{{suite}}"
 
 
 def tools():
@@ -109,10 +129,10 @@ def install_and_run(result, house, code):
     print(Path(result["wheel"]).name, "prints", said.splitlines()[-1], flush=True)
 
 
-def check_project(registry, scratch):
+def check_project(image, scratch):
     flags, folder = ("--python", PYTHON), make_project(scratch)
     builder = Builder(scratch / "first", targets=[SUITE])
-    builder.configure(python_image=f"{registry.host}/python:{{python}}-slim-{{suite}}")
+    builder.configure(python_image=image)
     house = builder.home / "wheels"
     wanted = (folder, "-r", folder / "uv.lock", "--with-deps", "--self-contained", "-w", house)
     try:
@@ -125,10 +145,20 @@ def check_project(registry, scratch):
         remove_images(f"python-{PYTHON}-slim-{SUITE}-*")
 
 
-def compare_speed(registry):
+def check_kinds(image, scratch):
+    builder = Builder(scratch / "kinds", targets=[SUITE], python_image=image)
+    for spec, code in KINDS.items():
+        name, house = spec.partition("==")[0], scratch / spec
+        flags = ("--python", PYTHON, "--with-deps", "--self-contained", "-w", house)
+        result = builder.build(spec, *flags)[name]
+        install_and_run(result, house, code)
+        print(builder.json("verify", result["wheel"])[0]["detail"], flush=True)
+
+
+def compare_speed(image):
     """Cython must be as fast for an image's own Python as for Debian's."""
     builder, seconds = Builder(KEPT / "speed", targets=[SUITE]), []
-    builder.configure(python_image=f"{registry.host}/python:{{python}}-slim-{{suite}}")
+    builder.configure(python_image=image)
     try:
         for title, flags in (("plain", ()), ("own image", ("--python", PYTHON))):
             _, took, profile = builder_seconds(builder, CYTHON_PROJECT, *flags)
@@ -153,17 +183,16 @@ def check_large(name, scratch):
 
 
 def main():
-    for case in sys.argv[1:] or ("project", "speed", *LARGE):
+    for case in sys.argv[1:] or ("project", "kinds", "speed", *LARGE):
         with tempfile.TemporaryDirectory() as folder:
             if case in LARGE:
                 check_large(case, Path(folder))
                 continue
-            with contextlib.closing(Registry(Path(folder))) as registry:
-                registry.push(f"python:{PYTHON}-slim-{SUITE}", image_root().read_bytes())
+            with official_image() as image:
                 if case == "speed":
-                    compare_speed(registry)
+                    compare_speed(image)
                 else:
-                    check_project(registry, Path(folder))
+                    {"project": check_project, "kinds": check_kinds}[case](image, Path(folder))
 
 
 if __name__ == "__main__":

@@ -45,8 +45,8 @@ def exported(image, script, mounts=None):
 
 
 class Registry:
-    def __init__(self, folder):
-        port, settings = free_port(), folder / "registry.yml"
+    def __init__(self, folder, port=None):
+        port, settings = port or free_port(), folder / "registry.yml"
         self.host = f"127.0.0.1:{port}"
         storage = {"filesystem": {"rootdirectory": str(folder / "registry")}}
         values = {"version": 0.1, "storage": storage, "http": {"addr": self.host}}
