@@ -1,5 +1,5 @@
 name: builder
-description: Build a wheelhouse for 32-bit ARM (armv7l) that installs offline
+description: Build a wheelhouse for ARM boards that installs offline
 
 inputs:
   projects:
@@ -9,7 +9,7 @@ inputs:
     description: Requirements or lock files, one on each line
     default: ""
   target:
-    description: The Debian release; trixie if it is empty
+    description: Targets, such as trixie and trixie-arm64, one on each line; trixie if it is empty
     default: ""
   python:
     description: The Python version, such as "3.12"; the release's own if it is empty

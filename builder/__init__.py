@@ -1,3 +1,3 @@
-"""Reproducible armv7l wheels from sdists."""
+"""Reproducible ARM wheels from sdists."""
 
 __version__ = "0.2.0"

@@ -15,7 +15,7 @@ from builder import files
 from builder.errors import UsageError
 from builder.files import read_toml
 from builder.model import Architecture, Limits, shipped_targets
-from builder.model.architecture import TARGET_DATA, architecture_named
+from builder.model.architecture import DEFAULT_ARCHITECTURE, architecture_of_platform
 from builder.model.base import Strict
 from builder.model.fields import Bytes, Seconds, TargetName
 
@@ -48,6 +48,10 @@ def _image_pattern(text: str) -> str:
     return text.strip()
 
 
+def _platform(text: str) -> str:
+    return architecture_of_platform(text).docker_platform
+
+
 def _login(text: str) -> str:
     if not re.fullmatch(r"[!-9;-~]+:[!-~]+", text.strip()):
         raise ValueError("write it like user:password, in ASCII and without spaces")
@@ -66,6 +70,12 @@ def _absolute(path: Path, info: Any) -> Path:
     return Path(os.path.abspath(base / os.path.expanduser(path)))
 
 
+def _existing_file(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
 def _home(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / fallback).absolute() / "builder"
 
@@ -80,6 +90,7 @@ ImageReference = Annotated[str, AfterValidator(_image_reference)]
 Location = Annotated[Path, AfterValidator(_absolute)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
+_Component = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 
 
 class Watch(Strict):
@@ -119,10 +130,20 @@ class Serve(Strict):
 class OwnTarget(Strict):
     image: ImageReference
     python: str = "/usr/local/bin/python3"
+    platform: Annotated[str, AfterValidator(_platform)] = DEFAULT_ARCHITECTURE.docker_platform
 
     @property
     def architecture(self) -> Architecture:
-        return architecture_named(TARGET_DATA["defaults"]["architecture"])
+        return architecture_of_platform(self.platform)
+
+
+class AptRepository(Strict):
+    url: Url
+    keyring: Annotated[Location, AfterValidator(_existing_file)]
+    targets: Words = ()
+    suite: Annotated[str, Field(pattern=r"^\w[\w.+/-]*\w$")] | None = None
+    components: Annotated[tuple[_Component, ...], BeforeValidator(_as_list)] = ("main",)
+    public: bool = False
 
 
 class Settings(Strict):
@@ -151,6 +172,7 @@ class Settings(Strict):
     debian_security_mirror: Url | None = None
     debian_archive: Url | None = None
     debian_snapshot: Url | None = None
+    apt_repositories: tuple[AptRepository, ...] = Field(default=(), max_length=20)
     debian_keyring: Location = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
     crates_url: Url | None = None
     source_hosts: Words = ()
@@ -177,7 +199,7 @@ class Settings(Strict):
 
 
 _SECTIONS = {kind.__name__.lower(): kind for kind in (Limits, Watch, Private, Storage, Serve)}
-_TABLES = ("target", "debian_mirrors")  # their keys are the user's, so they have no variables
+_TABLES = ("target", "debian_mirrors", "apt_repositories")  # these have no variables
 # Directories that the index has beside those of the targets.
 _RESERVED = {
     "builds",
@@ -218,7 +240,8 @@ def load(
     if taken := settings.target.keys() & {*_RESERVED, *shipped_targets()}:
         raise UsageError(f"The target name {min(taken)!r} is taken.", "Choose another.")
     chosen = tuple(dict.fromkeys(name.strip().lower() for name in settings.targets))
-    for name in chosen:
+    added_to = (name.lower() for one in settings.apt_repositories for name in one.targets)
+    for name in (*chosen, *added_to):
         if name not in settings.target_names:
             raise UsageError(
                 f"There is no target {name!r}.", f"Choose from {', '.join(settings.target_names)}."
@@ -246,6 +269,8 @@ def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
     for section in _SECTIONS:
         if isinstance(plain.get(section), dict):
             plain[section] = _plain_keys(plain[section])
+    if isinstance(tables := plain.get("apt_repositories"), list):
+        plain["apt_repositories"] = [_plain_keys(t) if isinstance(t, dict) else t for t in tables]
     return plain
 
 

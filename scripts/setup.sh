@@ -43,11 +43,18 @@ install_builder() {
     fi
 }
 
-emulator_ready() {
-    case $(uname -m) in arm*) return 0 ;; aarch64) lscpu | grep -q 'op-mode.*32-bit' && return 0 ;; esac
-    grep -qs '^enabled' /proc/sys/fs/binfmt_misc/qemu-arm &&
-        grep -qs '^flags:.*F' /proc/sys/fs/binfmt_misc/qemu-arm
+emulator_ready() { # for a processor, as QEMU names it
+    case $1:$(uname -m) in
+    arm:arm* | aarch64:aarch64) return 0 ;;
+    arm:aarch64) lscpu | grep -q 'op-mode.*32-bit' && return 0 ;;
+    esac
+    grep -qs '^enabled' "/proc/sys/fs/binfmt_misc/qemu-$1" &&
+        grep -qs '^flags:.*F' "/proc/sys/fs/binfmt_misc/qemu-$1"
 }
+emulators=() # those that are yet to be registered
+for processor in $(sed -n 's/^qemu = "\(.*\)"/\1/p' images/targets.toml); do
+    emulator_ready "$processor" || emulators+=("qemu-$processor")
+done
 
 if [ -z "$(find_python)" ]; then
     needs+=("python3-venv (>= 3.11) | python3.11-venv")
@@ -57,7 +64,7 @@ if ! have dockerd && ! docker version >/dev/null 2>&1 && [ -z "${DOCKER_HOST:-}"
     needs+=(docker.io apparmor)
     optional+=(docker-cli)
 fi
-if ! emulator_ready && ! grep -qs 'F$' {/usr/lib,/usr/share/qemu}/binfmt.d/qemu-arm.conf; then
+if [ -n "${emulators[*]}" ] && ! grep -qs 'F$' {/usr/lib,/usr/share/qemu}/binfmt.d/"${emulators[0]}".conf; then
     # Containers need a static QEMU, which the plain package is from 9.1.
     needs+=("qemu-user-binfmt (>= 1:9.1) | qemu-user-static")
 fi
@@ -65,7 +72,7 @@ if [ "$(id -u)" != 0 ] && ! have sg; then
     # with-docker.sh needs it, and it has moved from one of these to the other.
     optional+=(login util-linux-extra)
 fi
-emulator_ready || want mount
+[ -z "${emulators[*]}" ] || want mount
 want pgrep procps
 # It names Debian's mirror, for a system whose own apt uses none.
 [ -e /usr/share/python-apt/templates/Debian.info ] || needs+=(python-apt-common)
@@ -76,10 +83,16 @@ want git
 if [ "${2:-}" = --benchmarks ]; then
     want mmdebstrap
     want perf linux-perf
+    want qemu-system-aarch64 qemu-system-arm
+    want depmod kmod
+    want mke2fs e2fsprogs
+    want cpio
 fi
 if [ "$tests" = --tests ]; then
     want make
     want openssl
+    want gpg
+    want gpg-agent
     want nginx nginx-light
     want rabbitmq-server
     want docker-registry
@@ -98,11 +111,13 @@ if [ ${#optional[@]} -gt 0 ]; then
     # Unlike a name, a pattern that matches no package is no error.
     steps+=("$apt install$(printf " '?exact-name(%s) !?virtual'" "${optional[@]}")")
 fi
-if ! emulator_ready; then
+if [ -n "${emulators[*]}" ]; then
     steps+=("[ -e /proc/sys/fs/binfmt_misc/register ] || mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc")
-    steps+=("[ ! -e /proc/sys/fs/binfmt_misc/qemu-arm ] || echo -1 >/proc/sys/fs/binfmt_misc/qemu-arm")
-    steps+=("grep -hs '^:' /usr/lib/binfmt.d/qemu-arm.conf /usr/share/qemu/binfmt.d/qemu-arm.conf | head -n 1 >/proc/sys/fs/binfmt_misc/register")
 fi
+for name in "${emulators[@]}"; do
+    steps+=("[ ! -e /proc/sys/fs/binfmt_misc/$name ] || echo -1 >/proc/sys/fs/binfmt_misc/$name")
+    steps+=("grep -hs '^:' /usr/lib/binfmt.d/$name.conf /usr/share/qemu/binfmt.d/$name.conf | head -n 1 >/proc/sys/fs/binfmt_misc/register")
+done
 
 engine_state() { # ok, denied or down
     local socket=${DOCKER_HOST:-unix:///var/run/docker.sock}

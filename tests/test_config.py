@@ -57,6 +57,7 @@ def test_the_shipped_file_shows_every_setting_and_changes_none(tmp_path):
     for name in config.names():
         section, _, key = name.rpartition(".")
         assert key in (shown[section] if section else shown), name
+    (tmp_path / "archive.asc").touch()
     assert load(tmp_path, uncommented).limits == load(tmp_path, "").limits
 
 

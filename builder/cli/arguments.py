@@ -35,9 +35,10 @@ def _json(command: Command) -> None:
 
 
 def _target(command: Command) -> None:
-    text = "bullseye, bookworm, trixie or one of your own; may be repeated"
+    text = "bullseye, bookworm[-arm64], trixie[-arm64] or one of your own; may be repeated"
     command.list_setting("-t --target", "targets", "T", text)
     command.repeated("--image", "REF", "take this Debian image as a target; may be repeated")
+    command.repeated("--platform", "P", "of the --image: linux/arm/v7 (default) or linux/arm64")
     text = "this Python: the target's own, or else the official image of it"
     command.repeated("--python", "X.Y", text)
 
@@ -114,7 +115,7 @@ def parser() -> argparse.ArgumentParser:
     common.add_argument("--config", type=Path, metavar="FILE", help="default: ./config.toml")
     top = argparse.ArgumentParser(
         prog="builder",
-        description="Build reproducible armv7l wheels from sdists, and publish them in an index.",
+        description="Build reproducible ARM wheels from sdists, and publish them in an index.",
         epilog="Try: builder build flexgen==0.1.2",
         parents=[common],
     )

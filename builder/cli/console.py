@@ -62,8 +62,10 @@ def settings(arguments: argparse.Namespace) -> config.Settings:
     if flags.get("targets"):
         flags["targets"] = ",".join(flags["targets"])
     loaded = config.load(getattr(arguments, "config", None), flags)
-    images, pythons = getattr(arguments, "image", ()), getattr(arguments, "python", ())
-    return with_image_targets(loaded, images, pythons, named=bool(flags.get("targets")))
+    images, pythons, platforms = (
+        getattr(arguments, f, ()) for f in ("image", "python", "platform")
+    )
+    return with_image_targets(loaded, images, pythons, platforms, named=bool(flags.get("targets")))
 
 
 def named_targets(arguments: argparse.Namespace, loaded: config.Settings) -> Sequence[str] | None:

@@ -8,21 +8,31 @@ from builder.config import OwnTarget, Settings, validated
 from builder.errors import UsageError
 from builder.keys import key_of
 from builder.model import shipped_targets
+from builder.model.architecture import DEFAULT_ARCHITECTURE
 
 
 def with_image_targets(
-    settings: Settings, images: Sequence[str], pythons: Sequence[str], *, named: bool
+    settings: Settings,
+    images: Sequence[str],
+    pythons: Sequence[str],
+    platforms: Sequence[str] = (),
+    *,
+    named: bool,
 ) -> Settings:
     """Add the flags' targets. `named` says that `--target` was given too."""
     own, chosen = dict(settings.target), []
 
-    def add(image: str, python: str) -> None:
-        target = validated(OwnTarget, {"image": image, "python": python}, "--image", Path.cwd())
-        name = target_name(target.image)
-        if own.setdefault(name, target).image != target.image:
+    def add(image: str, python: str, platform: str) -> None:
+        values = {"image": image, "python": python, "platform": platform}
+        target = validated(OwnTarget, values, "--image", Path.cwd())
+        name = target_name(target.image) + target.architecture.target_suffix
+        known = own.setdefault(name, target)
+        if (known.image, known.platform) != (target.image, target.platform):
             raise UsageError(f"The target {name} is another image than {image}.", "Rename it.")
         chosen.append(name)
 
+    if platforms and not images:
+        raise UsageError("--platform goes with --image.", "Or give --target, as trixie-arm64.")
     for python in map(_python_version, pythons):
         for name in settings.targets:
             release = shipped_targets().get(name)
@@ -34,11 +44,13 @@ def with_image_targets(
             if release.python_short == python:
                 chosen.append(name)
             else:
-                add(settings.python_image.format(python=python, suite=name), f"python{python}")
+                image = settings.python_image.format(python=python, suite=release.suite)
+                add(image, f"python{python}", release.architecture.docker_platform)
     if not pythons and (named or not images):
         chosen += settings.targets
     for image in images:
-        add(image, "python3")
+        for platform in ",".join(platforms or [DEFAULT_ARCHITECTURE.docker_platform]).split(","):
+            add(image, "python3", platform)
     return settings.replace(target=own, targets=tuple(dict.fromkeys(chosen)))
 
 

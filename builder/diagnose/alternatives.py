@@ -68,7 +68,8 @@ def _by_python(own: Sequence[File], later: Sequence[File], target: Target) -> It
     pythons = set(filter(None, map(_python_of, own)))
     if not pythons or target.python_digits in pythons:
         return
-    if others := [one.name for one in shipped_targets().values() if one.python_digits in pythons]:
+    kin = (one for one in shipped_targets().values() if one.architecture == target.architecture)
+    if others := [one.name for one in kin if one.python_digits in pythons]:
         yield f"Upstream built this release for the Python of `--target {others[-1]}`."
     fitting = (file for file in later if _python_of(file) == target.python_digits)
     if first := min(fitting, key=lambda file: file.version, default=None):

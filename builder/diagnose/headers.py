@@ -1,14 +1,14 @@
 """Reads the headers of the Debian packages that a build has."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from builder.model import Deb, Lock
 from builder.sandbox import debs
 
-_HEADER = re.compile(r"(?:\./)?usr/include/(?:[\w]+-linux-[\w]+/)?(.+\.h)")
+_HEADER = re.compile(r"(?:\./)?usr/include/(?:[\w]+-linux-[\w]+/)?(.+\.h(?:h|pp|xx)?)")
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.S)
 
 
@@ -22,7 +22,8 @@ class Headers:
         declaration = re.compile(rb"^[A-Za-z_][\w *()]*?[ *]%s *\([^;{]*\)[^;{]*;" % name, re.M)
         packages = [deb for deb in lock.debs if deb.name == "libc6-dev"] + _added(lock)
         for deb in packages:
-            found = [path for path, text in self._of(deb) if declaration.search(text)]
+            for_c = (one for one in self._of(deb) if one[0].endswith(".h"))
+            found = [path for path, text in for_c if declaration.search(text)]
             if public := [path for path in found if not path.startswith("bits/")]:
                 return min(public, key=lambda path: (path.count("/"), len(path), path))
         return None
@@ -34,6 +35,19 @@ class Headers:
             deb for deb in _added(lock) if any(times.search(text) for _, text in self._of(deb))
         )
         return [deb.name for deb in added]
+
+    def passing_shared_pointers(self, names: Set[str], lock: Lock) -> Iterator[str]:
+        """Name the added packages whose interface has one of these names and std::shared_ptr."""
+        pointers = re.compile(rb"(?<!boost::)\b(shared|weak)_ptr *<")
+        choices = "|".join(map(re.escape, sorted(names)))
+        declared = re.compile(rf"\b({choices})\b".encode())
+        for deb in _added(lock):
+            has_pointers = has_name = False
+            for _, text in self._of(deb):
+                has_pointers = has_pointers or bool(pointers.search(text))
+                has_name = has_name or bool(declared.search(text))
+            if has_pointers and has_name:
+                yield deb.name
 
     def _of(self, deb: Deb) -> Iterator[tuple[str, bytes]]:
         with debs.payload(self.fetch(deb)) as archive:

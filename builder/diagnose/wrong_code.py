@@ -26,14 +26,18 @@ _TWO_TYPES = re.compile(
     r"pointer type|a function with incompatible return type) (.{1,400})"
     r"|note: expected ([^*\n]{1,200}\*.{0,200}) but argument is of type ([^*\n]{1,200}\*.{0,200})"
 )
-_WIDE = re.compile(r"\blong long\b|\bdouble\b")
+# NULL, which is a `void *`, loses nothing.
+_POINTER_AS_INT = re.compile(
+    r"(?:(?:assignment to|initialization of) .(?:unsigned )?int. from|returning) .(?!void \*)"
+    r"[^*\n]{1,200}\*.(?: from a function with return type .(?:unsigned )?int.)? makes integer"
+)
+_WIDE = {32: r"\blong long\b|\bdouble\b", 64: r"\blong(?: long)?\b|\bdouble\b"}  # by word size
 
 
 def refuse_wrong_code(wheel: Path, lock: Lock, sdist: Sdist, headers: Headers) -> None:
     """Raise Refusal if what the build compiled would get the time wrong."""
     target = lock.target
-    has_old_time = target.suite in target.architecture.suites_with_32_bit_time
-    if has_old_time or lock.recipe.does_without(TIME_64):
+    if not target.has_widened_time or lock.recipe.does_without(TIME_64):
         return
     given = {posixpath.basename(path) for path in sdist.paths}
     for path, symbols in binaries_in(wheel):
@@ -69,14 +73,19 @@ def _has_old_rust_time(lock: Lock) -> bool:
 
 
 def refuse_mixed_pointers(log: Iterable[str], lock: Lock) -> None:
-    """Raise Refusal if a repair has let a pointer to 32 bits pass for one to 64."""
-    if "-Wno-error=incompatible-pointer-types" not in lock.recipe.cflags:
-        return
-    for match in (match for block in log for match in _TWO_TYPES.finditer(block)):
-        wanted, given = filter(None, match.groups())
-        if len(_WIDE.findall(wanted)) != len(_WIDE.findall(given)):
-            raise Refusal(
-                Cause.COMPILE_ERROR,
-                f"Its C mixes pointers to types of different sizes on 32-bit ARM: {match[0][:300]}",
-                "Use a newer release, or patch it with a recipe.",
-            )
+    """Raise Refusal if a repair has let 32 bits pass for 64."""
+    flags, bits = lock.recipe.cflags, lock.target.architecture.elf_class
+    mixes_types = "-Wno-error=incompatible-pointer-types" in flags
+    cuts_pointers = "-Wno-error=int-conversion" in flags and bits == 64
+    for block in log if mixes_types or cuts_pointers else ():
+        for match in _TWO_TYPES.finditer(block) if mixes_types else ():
+            wanted, given = (re.findall(_WIDE[bits], one) for one in match.groups() if one)
+            if len(wanted) != len(given):
+                raise _refusal(f"mixes pointers to types of different sizes: {match[0][:300]}")
+        if cuts_pointers and (cut := _POINTER_AS_INT.search(block)):
+            raise _refusal(f"keeps a pointer in 32 bits: {cut[0][:300]}")
+
+
+def _refusal(problem: str) -> Refusal:
+    remedy = "Use a newer release, or patch it with a recipe."
+    return Refusal(Cause.COMPILE_ERROR, f"On this target, its C {problem}", remedy)

@@ -51,9 +51,11 @@ def _emulator(settings: Settings, architecture: Architecture) -> str:
         return "none, as this host is ARM; the next check tries that"
     if not host.emulator(architecture.binfmt_magic):
         raise MachineError(
-            f"No QEMU for {architecture.machine} is registered.", remedies.for_emulator()
+            f"No QEMU for {architecture.machine} is registered.",
+            remedies.for_emulator(architecture.qemu),
         )
-    return f"QEMU {host.qemu_version(architecture) or 'of unknown version'}"
+    version = host.qemu_version(architecture) or "of unknown version"
+    return f"QEMU {version} for {architecture.machine}"
 
 
 def _container(settings: Settings, architecture: Architecture) -> str:
@@ -76,7 +78,8 @@ def _container(settings: Settings, architecture: Architecture) -> str:
     if status:
         said = one_line(output.decode(errors="replace"))
         raise MachineError(
-            f"An {architecture.machine} container failed: {said}", remedies.for_emulator()
+            f"An {architecture.machine} container failed: {said}",
+            remedies.for_emulator(architecture.qemu),
         )
     if output.split() != [b"%d" % place.stat().st_ino for place in places]:
         raise MachineError(
@@ -95,7 +98,7 @@ def _native(settings: Settings, architecture: Architecture) -> str:
     tools = []
     if host.debian_arch(architecture) and settings.strip:
         tools.append("C, C++ and Fortran compilers")
-    if host.narrow_debian_arch(architecture):
+    if host.debian_arch_as_wide(architecture):
         tools.append("linker")
     if host.debian_arch(architecture):
         tools += ["Cython", "meson", "pip", *(tool.name for tool in TOOLS)]
@@ -120,11 +123,14 @@ def _mirror(settings: Settings) -> str:
     shipped = shipped_targets()
     chosen = [shipped[name] for name in settings.targets if name in shipped]
     with _trial(settings) as services:
-        archives = [services.debian.archive(one) for one in chosen or [*shipped.values()][-1:]]
+        archives = [
+            services.debian.archive(one)
+            for one in chosen or [shipped[name] for name in Settings().targets]
+        ]
         for archive in archives:
             archive.update()
         return "; ".join(
-            f"{one.suite} from {redact(one.mirror)}, signed, "
+            f"{one.suite} for {one.arch} from {redact(one.mirror)}, signed, "
             + ("with" if one.security_mirror else "but it has no")
             + " security updates"
             for one in archives

@@ -40,6 +40,8 @@ class Reuse:
         if plain and job.is_self_contained:
             bundled = self.store.wheels.self_contained(job.release, plain.untagged_sha256)
             return None if bundled and self._is_outdated(bundled) else bundled
+        if plain and "manylinux" in plain.filename and not is_new and self._is_outdated(plain):
+            return None
         return plain if plain and (is_new or self._follows_recipe(plain, job.own)) else None
 
     def needs_test(self, job: Job, wheel: Wheel) -> bool:

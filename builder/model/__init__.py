@@ -13,5 +13,5 @@ from builder.model.lock import Layer, Layers, Lock, LockedDownload, LockedWheel
 from builder.model.recipe import Limits, Recipe
 from builder.model.record import Record
 from builder.model.result import Result
-from builder.model.target import Target, shipped_targets
+from builder.model.target import Target, shipped_target, shipped_targets
 from builder.model.verdict import Verdict

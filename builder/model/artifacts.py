@@ -19,12 +19,13 @@ class Artifact(Model):
 
 
 class Deb(Model):
-    """A Debian package. `path` is relative to the root of a mirror."""
+    """A Debian package. `path` is relative to the root of a mirror, or of its `repository`."""
 
     name: DebName
     version: str
     path: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+~%:/-]*$")]
     sha256: Sha256
+    repository: str | None = Field(default=None, exclude_if=lambda address: address is None)
 
 
 class Crate(Model):

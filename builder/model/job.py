@@ -110,7 +110,7 @@ class Job(Model):
     @property
     def is_self_contained(self) -> bool:
         if isinstance(self.work, Retest):
-            return self.work.record.lock.bundling is not None
+            return self.work.record.lock.bundled_from is not None
         return isinstance(self.work, MakeSelfContained)
 
     @property

@@ -73,6 +73,7 @@ class Bundling(Model):
     plain_sha256: Sha256  # of the wheel that the rest of the lock gives
     wheels: tuple[LockedWheel, ...]  # auditwheel, patchelf and what they need
     layers: Layers | None = None  # where the libraries come from, if not from the build's own
+    is_required: bool = False  # the plain wheel would be wrong, so this one takes its place
 
 
 class Lock(Model):
@@ -98,6 +99,12 @@ class Lock(Model):
     @property
     def all_wheels(self) -> tuple[LockedWheel, ...]:
         return self.wheels + (self.bundling.wheels if self.bundling else ())
+
+    @property
+    def bundled_from(self) -> str | None:
+        """The hash of the plain wheel, if this is the lock of a second one beside that."""
+        bundling = self.bundling
+        return bundling.plain_sha256 if bundling and not bundling.is_required else None
 
     @property
     def debs(self) -> list[Deb]:

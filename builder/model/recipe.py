@@ -14,6 +14,7 @@ from builder.model.fields import Bytes, DebName, Name, RequirementText, Seconds
 FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
 PROGRAM_PATH = r"^/(opt|usr/local)(/[A-Za-z0-9][A-Za-z0-9_.+-]{0,50}){1,6}$"
 ProgramPath = Annotated[str, Field(pattern=PROGRAM_PATH)]
+STATIC_CXX = "-static-libstdc++"  # in `ldflags`, although it is GCC's flag and not the linker's
 MAX_SOURCES = 200
 _FLAGS = ("cflags", "cxxflags", "ldflags")
 

@@ -121,7 +121,7 @@ class Record(Model):
     @property
     def digests(self) -> set[str]:
         """The hashes of all that someone who verifies or rebuilds the wheel may ask for."""
-        plain = {self.lock.bundling.plain_sha256} if self.lock.bundling else set()
+        plain = {self.lock.bundled_from} if self.lock.bundled_from else set()
         return self.lock.digests | plain | {self.untagged_sha256}
 
     def before_publishing(self) -> Self:

@@ -11,7 +11,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from builder.keys import key_of
-from builder.model.architecture import ARCHITECTURES, TARGET_DATA, Architecture, architecture_named
+from builder.model.architecture import (
+    ARCHITECTURES,
+    DEFAULT_ARCHITECTURE,
+    TARGET_DATA,
+    Architecture,
+    architecture_named,
+)
 from builder.model.artifacts import Artifact
 from builder.model.base import Model
 from builder.model.fields import TargetName
@@ -28,7 +34,7 @@ class Target(Model):
 
     name: TargetName
     suite: Annotated[str, Field(pattern=r"^[a-z]+$")]
-    architecture: NamedArchitecture = ARCHITECTURES["armv7l"]  # for a lock that does not say
+    architecture: NamedArchitecture = DEFAULT_ARCHITECTURE  # for a lock that does not say
     python: str = "/usr/bin/python3"
     python_version: Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")]
     soabi: Annotated[str, Field(pattern=r"^cpython-3\d+t?-[\w-]+$")] | None = (
@@ -54,6 +60,17 @@ class Target(Model):
         added = ("architecture", "image_digest", "image_environment", "soabi")
         unset = {name for name in added if getattr(self, name) == Target.model_fields[name].default}
         return key_of(self.model_dump(mode="json", exclude=unset))
+
+    @property
+    def release(self) -> "Target | None":
+        """The shipped target of the same Debian release and processor, if there is one."""
+        return shipped_target(self.suite, self.architecture)
+
+    @property
+    def has_widened_time(self) -> bool:
+        """Whether time_t has 64 bits here, while the processor's own ABI gives it 32."""
+        narrow = self.architecture.suites_with_32_bit_time
+        return bool(narrow) and self.suite not in narrow
 
     @property
     def on_other_kernels(self) -> list["Target"]:
@@ -140,13 +157,21 @@ class Target(Model):
 
 @functools.cache
 def shipped_targets() -> dict[str, Target]:
-    """The targets of images/targets.toml, oldest first."""
-    return {
-        name: Target.model_validate(
-            {"name": name, "suite": name} | TARGET_DATA["defaults"] | values
+    """The targets of images/targets.toml: by processor, and then oldest first."""
+    targets = (
+        Target.model_validate(
+            {"name": suite + one.target_suffix, "suite": suite, "architecture": one.machine}
+            | TARGET_DATA["defaults"]
+            | TARGET_DATA["suites"][suite]
         )
-        for name, values in TARGET_DATA["targets"].items()
-    }
+        for one in ARCHITECTURES.values()
+        for suite in one.suites
+    )
+    return {target.name: target for target in targets}
+
+
+def shipped_target(suite: str, architecture: Architecture) -> Target | None:
+    return shipped_targets().get(suite + architecture.target_suffix)
 
 
 @functools.cache

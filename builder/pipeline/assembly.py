@@ -213,8 +213,9 @@ class SharedParts:
         upstreams = source.project.release(job.version) if source.project else ()
         reference, contents = Reference(upstreams, target, inputs.index), s.debian.contents(target)
         check = Completeness(reference, text, contents, s.debian.archive(target))
+        headers = Headers(inputs.deb)
         output = WheelOutput(
-            sdist, self.normaliser, Headers(inputs.deb), check, tester, s.cache, log
+            sdist, self.normaliser, headers, check, self.bundler, tester, s.index, s.cache, log
         )
         builder = self.builder(job, source, output, built)
         with log.phase("look up"):

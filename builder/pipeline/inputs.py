@@ -54,7 +54,7 @@ class Inputs:
             archive = self.debian.archive(self.target)
             return self._get(deb.sha256, title, lambda: archive.download(deb))
         except MissingDeb:
-            if self._has_snapshot:
+            if self._has_snapshot and not deb.repository:
                 try:
                     return self.debian.from_snapshot(deb)
                 except UpstreamError as error:

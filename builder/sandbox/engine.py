@@ -252,7 +252,7 @@ class Engine:
         status = int(api.wait(name)["StatusCode"])
         if status and b"/bin/sh: exec format error" in head.lower():
             detail = f"This machine cannot run {run.architecture.machine} programs."
-            raise DockerError(detail, remedies.for_emulator())
+            raise DockerError(detail, remedies.for_emulator(run.architecture.qemu))
         if status and api.inspect_container(name)["State"].get("OOMKilled"):
             return Exit(status, Cause.OUT_OF_MEMORY)
         return Exit(status)

@@ -44,8 +44,10 @@ def debian_arch(target: Architecture) -> str | None:
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 
 
-def narrow_debian_arch(target: Architecture) -> str | None:
+def debian_arch_as_wide(target: Architecture) -> str | None:
     """Name an architecture that this host may run, with the same word size as the target."""
+    if target.elf_class == 64:
+        return debian_arch(target)
     kernel_has_it = Path("/proc/sys/abi/vsyscall32").exists()
     return "i386" if debian_arch(target) == "amd64" and kernel_has_it else None
 

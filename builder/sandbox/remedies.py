@@ -29,7 +29,7 @@ def for_engine() -> str:
     return f"Run `sudo apt-get install docker.io`, then {_JOIN_GROUP}."
 
 
-def for_emulator(processor: str = "arm") -> str:
+def for_emulator(processor: str) -> str:
     """Say how to get a QEMU that containers can use. `processor` is as QEMU names it."""
     # Containers need a static QEMU, which the plain package is from 9.1.
     install = "sudo apt-get satisfy 'qemu-user-binfmt (>= 1:9.1) | qemu-user-static'"

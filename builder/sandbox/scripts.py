@@ -117,7 +117,7 @@ class Receiver:
 @functools.cache
 def script_files() -> dict[str, str]:
     """Read the scripts, by their paths below images/."""
-    paths = sorted([*IMAGES.rglob("*.py"), *IMAGES.rglob("*.sh")])
+    paths = sorted(path for kind in ("cpuinfo", "py", "sh") for path in IMAGES.rglob(f"*.{kind}"))
     return {str(path.relative_to(IMAGES)): path.read_text() for path in paths}
 
 

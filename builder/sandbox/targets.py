@@ -12,7 +12,7 @@ from debian.deb822 import Deb822
 from builder.config import OwnTarget
 from builder.errors import DockerError, MachineError, UsageError
 from builder.keys import key_of
-from builder.model import Layer, Target, shipped_targets
+from builder.model import Layer, Target, shipped_target, shipped_targets
 from builder.sandbox.base_images import DPKG_STATUS, BaseImage, BaseImages, BasesOf, architecture_in
 from builder.sandbox.replies import ImagePython
 from builder.sandbox.scripts import Script, Scripts, script_files
@@ -121,7 +121,7 @@ class Targets:
         wanted, bases = own.architecture, self._bases(own.architecture)
         text = self._system_file(bases, image_id, _OS_RELEASE)
         stated = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.M))
-        release = shipped_targets().get(stated.get("VERSION_CODENAME", ""))
+        release = shipped_target(stated.get("VERSION_CODENAME", ""), wanted)
         architecture = architecture_in(self._system_file(bases, image_id, DPKG_STATUS))
         if release is None or stated.get("ID") != "debian":
             problem = f"it is {stated.get('PRETTY_NAME') or 'no known system'}"
@@ -133,7 +133,7 @@ class Targets:
             return release
         raise UsageError(
             f"Cannot build for the image {own.image}: {problem}.",
-            f"Use a {wanted.docker_platform} image of Debian {', '.join(shipped_targets())}, "
+            f"Use a {wanted.docker_platform} image of Debian {', '.join(wanted.suites)}, "
             "such as python:3.12-slim.",
         )
 

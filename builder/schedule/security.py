@@ -28,5 +28,6 @@ def requeue_outdated(store: Store, targets: Targets, debian: Debian, target: str
                 seen = ""  # another job holds its place, so look again at the next poll
                 continue
             log.info("Debian has updated %s in %s", ", ".join(replaced), wheel.filename)
-            store.queue.add(store.builds.that_made(wheel).details().job.as_self_contained())
+            job = store.builds.that_made(wheel).details().job
+            store.queue.add(job.as_self_contained() if wheel.bundled_from else job.afresh())
     store.state.set(key, seen)

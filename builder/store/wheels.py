@@ -145,7 +145,7 @@ class Wheels:
             verified_at=published if record.built_twice else 0,
             tested=record.tested,
             incomplete=record.is_incomplete,
-            bundled_from=record.lock.bundling and record.lock.bundling.plain_sha256,
+            bundled_from=record.lock.bundled_from,
         )
         return self._where("id = ?", wheel_id)[0]
 
@@ -198,13 +198,13 @@ class Wheels:
         return _preferred(w for w in self.of_release(release) if w.bundled_from == plain_sha256)
 
     def current_self_contained(self, target: str) -> list[Wheel]:
-        """List the self-contained wheel of each plain one that a job would reuse, oldest first."""
+        """List the self-contained wheels that a job would reuse, oldest first."""
         return [
             one
-            for one in self._where("target = ? AND bundled_from NOT NULL ORDER BY id", target)
+            for one in self._where("target = ? AND filename LIKE '%manylinux%' ORDER BY id", target)
             if one.yanked is None
             and (plain := self.best(one.release, one.sdist_sha256))
-            and self.self_contained(one.release, plain.untagged_sha256) == one
+            and one in (plain, self.self_contained(one.release, plain.untagged_sha256))
         ]
 
     def choose(self, wheel: Wheel) -> None:

@@ -8,9 +8,9 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from builder import files
 from builder.config import Settings
@@ -19,6 +19,7 @@ from builder.keys import key_of
 from builder.model import Cause, Deb, Target
 from builder.text import one_line, redact
 from builder.upstream import mirrors
+from builder.upstream.apt_repositories import repositories_of
 from builder.upstream.cache import Cache
 from builder.upstream.http import Http
 
@@ -30,6 +31,7 @@ _NO_KEY = (
     "Debian, unpack it with `dpkg -x`, and set debian_keyring to its debian-archive-keyring.gpg."
 )
 _SECURITY_POOL = "pool/updates/"
+_NO_REPOSITORY = "Check its `url`, `keyring` and `suite` under [[apt_repositories]]."
 _NO_SECURITY = "Check the network, or set debian_security_mirror."
 _NO_SUITE = "Check debian_mirror. For a release that Debian has archived, set debian_archive."
 
@@ -53,7 +55,7 @@ def _key_of_file(path: Path, modified: float) -> str:
 
 
 class Archive:
-    """One release for one architecture: its main suite, and its security suite."""
+    """One release for one architecture: its main and security suites, and added repositories."""
 
     def __init__(
         self, settings: Settings, http: Http, cache: Cache, target: Target, arch: str
@@ -63,8 +65,10 @@ class Archive:
         self.suite, self.arch, self._target_arch = target.suite, arch, target.architecture.debian
         self._chosen = settings.debian_mirrors.get(self.suite) or settings.debian_mirror
         places = (self._chosen, settings.debian_security_mirror)
-        mirror = key_of([redact(place or "") for place in places])[:8]
-        self._root = cache.root / "debian" / f"{self.suite}-{arch}-{mirror}"
+        self.added = repositories_of(target, settings) if arch == self._target_arch else []
+        mirror = key_of([redact(place or "") for place in places] + [a.key for a in self.added])
+        self.name = f"{self.suite}-{arch}-{mirror[:8]}"
+        self._root = cache.root / "debian" / self.name
 
     def lists_key(self) -> str | None:
         """Name the main suite's saved lists, without fetching any. It changes when they do."""
@@ -131,18 +135,21 @@ class Archive:
 
     @property
     def state(self) -> str:
-        """Name the lists of both suites. Locks change only when this does."""
+        """Name the lists of every suite. Locks change only when this does."""
         return key_of(self.release, [path.read_text() for path in self._signed_lists().values()])
 
     def _signed_lists(self) -> dict[str, Path]:
         """Map the address of each suite's signed Release file to apt's copy of it."""
         suites = {self.suite: self.mirror, f"{self.suite}-security": self.security_mirror}
-        return {
-            f"{mirror}dists/{suite}/{path.name.rpartition('_')[2]}": path
+        added = {one.suite_url: one.signed_list(self._root / "lists") for one in self.added}
+        debians = [
+            (f"{mirror}dists/{suite}/", path)
             for suite, mirror in suites.items()
             for path in (self._root / "lists").glob(f"*_dists_{suite}_*Release")
-            if mirror
-        }
+            if mirror and path not in added.values()
+        ]
+        found = [*debians, *added.items()]
+        return {url + path.name.rpartition("_")[2]: path for url, path in found if path}
 
     def is_current(self) -> bool:
         """Ask the mirrors, briefly, whether the saved lists are theirs. Raises UpstreamError."""
@@ -158,7 +165,7 @@ class Archive:
     def update(self, *, only_if_missing: bool = False) -> bool:
         """Fetch the package lists. Returns whether they changed."""
         stamp = self._root / "Release"
-        with self._cache.lock(self._root.name):
+        with self._cache.lock(self.name):
             before = self.state if stamp.exists() else None
             if before and only_if_missing:
                 return False
@@ -166,6 +173,10 @@ class Archive:
             if result.returncode and self._follow_to_archive():
                 result = self._fetch_lists()
             fetched = list(self._signed_lists().values())
+            for one in self.added if result.returncode else ():
+                if one.address.rstrip("/") in redact(result.stderr):
+                    detail = f"Cannot read {one.address}: {one_line(redact(result.stderr))}"
+                    raise UpstreamError(detail, _NO_REPOSITORY)
             if result.returncode or not fetched:
                 raise UpstreamError(
                     f"Cannot read Debian {self.suite} from {redact(self.mirror)}: "
@@ -187,6 +198,7 @@ class Archive:
                 for suite, mirror in suites.items()
                 if mirror
             )
+            + "".join(one.source_line(self._root) for one in self.added)
         )
         return self._apt(*_UPDATE)
 
@@ -196,7 +208,7 @@ class Archive:
         key = key_of(self.arch, self.state, wanted, installed)
         saved = self._cache.recall(key)
         if saved is None:
-            with self._cache.lock(self._root.name):
+            with self._cache.lock(self.name):
                 files.write(self._root / "status", installed)
                 options = ("-q", "--yes", "--print-uris", "--allow-downgrades", "--no-remove")
                 result = self._apt("install", *options, "--", *wanted)
@@ -230,7 +242,7 @@ class Archive:
         key = key_of("versions", self.arch, self.state, wanted)
         shown = self._cache.recall(key) if wanted else b""
         if shown is None:
-            with self._cache.lock(self._root.name):
+            with self._cache.lock(self.name):
                 files.write(self._root / "status", "")
                 result = self._apt("show", "--no-all-versions", "--", *wanted, tool="apt-cache")
             shown = result.stdout.encode()
@@ -240,12 +252,21 @@ class Archive:
 
     def dependants(self, package: str) -> int:
         """Count the packages that mention this one; the usual choice among rivals has the most."""
-        with self._cache.lock(self._root.name):
+        with self._cache.lock(self.name):
             return len(self._apt("rdepends", "--", package, tool="apt-cache").stdout.splitlines())
+
+    def is_private(self, deb: Deb) -> bool:
+        """Whether a package is from an added repository that is not said to be public."""
+        return any(one.address == deb.repository and not one.entry.public for one in self.added)
 
     def download(self, deb: Deb) -> Path:
         mirror = self.mirror
-        if deb.path.startswith(_SECURITY_POOL):
+        if deb.repository:  # a stranger's record must not choose where we connect
+            known = {one.address: one.entry.url for one in self.added}
+            if deb.repository not in known:
+                raise DebGone(f"{one_line(deb.repository)} is not among the apt_repositories.")
+            mirror = known[deb.repository]
+        elif deb.path.startswith(_SECURITY_POOL):
             mirror = self.security_mirror or self._find_security_mirror() or mirror
         try:
             return self._http.download(mirror + deb.path, {"sha256": deb.sha256})
@@ -254,7 +275,22 @@ class Archive:
                 return self.download(deb)
             raise DebGone(error.message, "Run `builder images update`.") from None
 
-    def contents_file(self, arch: str) -> Path | None:
+    def contents_files(self) -> Iterator[Path]:
+        """Fetch the indexes that say which package has each file, as far as there are any."""
+        for arch in (self.arch, "all"):
+            if path := self._debians_contents(arch):
+                yield path
+            for one in self.added:
+                for folder in ("", *(f"{name}/" for name in one.entry.components)):
+                    with contextlib.suppress(NotFound):
+                        yield self._http.download(f"{one.suite_url}{folder}Contents-{arch}.gz", {})
+
+    @property
+    def contents_key(self) -> str:
+        """Name what `contents_files` gives. Security updates add no files that matter."""
+        return self.state if self.added else self.release
+
+    def _debians_contents(self, arch: str) -> Path | None:
         """Fetch a Contents index, if the release has one.
 
         After a point release, or through a caching mirror, the one that our lists name may be
@@ -277,9 +313,12 @@ class Archive:
     def _row(self, line: str) -> dict[str, str]:
         url, filename, _, digest = line.split()
         name, version, _ = unquote(filename).split("_")
-        path = url.strip("'")
-        path, sha256 = unquote(path[path.rindex("/pool/") + 1 :]), digest.removeprefix("SHA256:")
-        return {"name": name, "version": version, "path": path, "sha256": sha256}
+        url, row = url.strip("'"), {"name": name, "version": version}
+        row["sha256"] = digest.removeprefix("SHA256:")
+        for one in self.added:
+            if (path := one.path_of(url)) and not url.startswith(f"{self.mirror}pool/"):
+                return row | {"path": path, "repository": one.address}
+        return row | {"path": unquote(url[url.rindex("/pool/") + 1 :])}
 
     def _apt(self, *arguments: str, tool: str = "apt-get") -> subprocess.CompletedProcess[str]:
         keyring = self._settings.debian_keyring
@@ -294,8 +333,11 @@ class Archive:
         (root / "status").touch()
         # This lets apt step a package of an image back, where no suite has the -dev package of its
         # version. It must name the suites, since `release *` would match the installed version too.
-        pin = f"Package: *\nPin: release n={self.suite}*\nPin-Priority: 1001\n"
-        files.write(root / "preferences", pin)
+        # An added repository ranks the same, so the highest version wins, as it does on a board.
+        origins = (f'origin "{urlsplit(one.address).hostname}"' for one in self.added)
+        pins = (f"release n={self.suite}*", *origins)
+        text = "\n".join(f"Package: *\nPin: {pin}\nPin-Priority: 1001\n" for pin in pins)
+        files.write(root / "preferences", text)
         options: dict[str, object] = {
             "Dir::Etc": root,
             "Dir::Etc::parts": root / "none",

@@ -136,7 +136,7 @@ class ContentsIndex:
         )
 
     def _query(self, column: str, value: str, test: str = "=") -> list[tuple[str, str]]:
-        key = key_of(self._archive.arch, self._archive.release, _WANTED.pattern.decode())
+        key = key_of(self._archive.arch, self._archive.contents_key, _WANTED.pattern.decode())
         path = self._cache.tree(f"contents-{key}", self._make) / "contents.db"
         uri = f"{path.as_uri()}?immutable=1"
         with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
@@ -147,9 +147,8 @@ class ContentsIndex:
     def _make(self, root: Path) -> None:
         with contextlib.closing(sqlite3.connect(root / "contents.db")) as database, database:
             database.execute("CREATE TABLE files (name, path, package)")
-            for arch in (self._archive.arch, "all"):
-                if path := self._archive.contents_file(arch):
-                    database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
+            for path in self._archive.contents_files():
+                database.executemany("INSERT INTO files VALUES (?, ?, ?)", _rows(path))
             database.execute("CREATE INDEX by_name ON files (name)")
             database.execute("CREATE INDEX by_package ON files (package)")
 

@@ -25,7 +25,7 @@ class Debian:
 
     def __init__(self, settings: Settings, http: Http, cache: Cache) -> None:
         self._settings, self._http, self._cache = settings, http, cache
-        self._refreshed: dict[tuple[str, str], tuple[float, str | None]] = {}
+        self._refreshed: dict[str, tuple[float, str | None]] = {}
         self._guard = threading.Lock()
 
     def archive(self, target: Target, arch: str | None = None) -> Archive:
@@ -48,7 +48,7 @@ class Debian:
         """Follow a target's updates. If the saved lists have to do, say why."""
         archive = self.archive(target)
         with self._guard:
-            asked, problem = self._refreshed.get((archive.suite, archive.arch), (-math.inf, None))
+            asked, problem = self._refreshed.get(archive.name, (-math.inf, None))
             if time.monotonic() - asked > REFRESH_INTERVAL:
                 problem = None
                 try:
@@ -56,7 +56,7 @@ class Debian:
                         self.update(target)
                 except UpstreamError as error:
                     problem = f"Cannot look for updates of Debian {archive.suite}. {error.message}"
-                self._refreshed[archive.suite, archive.arch] = time.monotonic(), problem
+                self._refreshed[archive.name] = time.monotonic(), problem
             return problem
 
     def lacks_security_updates(self, target: Target) -> str | None:

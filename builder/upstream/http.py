@@ -82,7 +82,7 @@ class Http:
             proxy=self._settings.proxy,
             timeout=self._settings.upstream_timeout,
             follow_redirects=True,
-            headers={"User-Agent": f"builder/{__version__} (armv7l wheel builder)"},
+            headers={"User-Agent": f"builder/{__version__} (ARM wheel builder)"},
         )
 
     def public(self, url: str) -> str:

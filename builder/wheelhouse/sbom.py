@@ -155,9 +155,8 @@ def _component(place: str, name: str, version: str | None, sha256: str | None) -
 
 def _debian_purl(deb: Deb) -> PackageURL:
     arch = {"arch": deb.path.removesuffix(".deb").rpartition("_")[2]}
-    return PackageURL(
-        type="deb", namespace="debian", name=deb.name, version=deb.version, qualifiers=arch
-    )
+    qualifiers = arch | ({"repository_url": deb.repository} if deb.repository else {})
+    return PackageURL("deb", "debian", deb.name, deb.version, qualifiers)
 
 
 def _read(archive: zipfile.ZipFile, member: str) -> str:

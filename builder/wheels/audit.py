@@ -21,6 +21,7 @@ from packaging.version import Version
 
 from builder.errors import Refusal
 from builder.model import Architecture, Cause, Target
+from builder.model.architecture import ARCHITECTURES
 from builder.text import size
 from builder.wheels import elf
 from builder.wheels.contents import LIBRARY_NAME, TAGGED_NAME, WheelContents, installed_path
@@ -30,6 +31,7 @@ MAX_FILES = 100_000
 MAX_UNPACKED = 2 << 30
 MAX_RATIO, RATIO_FROM = 100, 64 << 20
 MAX_TEXT = 16 << 20
+_USUAL_PAGE = 4096
 # Imports that only declare a namespace package or read its version do not count.
 _IMPORT = re.compile(
     rb"^[ \t]*(?:from|import)[ \t]+(?!__future__|pkgutil|pkg_resources|importlib)", re.M
@@ -37,11 +39,10 @@ _IMPORT = re.compile(
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _STRONG_HASHES = ("sha256=", "sha384=", "sha512=")
 # Short names must stand alone: libSDL2 is not for BSD, nor libmatrix64 for x64.
-_OTHER_PLATFORM = re.compile(
-    r"x86[_-]64|amd64|aarch64|arm64|linux_?(32|64)|s390|riscv"
+_OTHER_PLATFORM = (
+    r"x86[_-]64|amd64|linux_?(32|64)|s390|riscv"
     r"|(?<![a-z])(x86|x64|i[3-6]86|armel|armv[568]\w*|(ppc|powerpc|mips)(64)?(le|el)?"
-    r"|android|(free|open|net)?bsd|solaris|musl(linux)?)(?![a-z])",
-    re.I,
+    r"|android|(free|open|net)?bsd|solaris|musl(linux)?)(?![a-z])"
 )
 
 
@@ -227,12 +228,16 @@ def _check_record(wheel: zipfile.ZipFile, contents: WheelContents, record: str) 
 def _check_elves(contents: WheelContents, architecture: Architecture) -> list[str]:
     """Refuse a library for another machine, unless its path says so or there is one for ours."""
     ours = {posixpath.basename(path).partition(".")[0] for path in contents.binaries}
+    others = (one.path_words for one in ARCHITECTURES.values() if one != architecture)
+    elsewhere = re.compile("|".join([_OTHER_PLATFORM, *others]), re.I)
     problems = []
     for path, one in contents.elves.items():
+        if one.shared and _USUAL_PAGE <= one.alignment < architecture.page_size:
+            problems.append(f"{path} would not load on pages of {size(architecture.page_size)}")
         if not one.foreign:
             continue
         tagged = TAGGED_NAME.search(path)
-        labelled = _OTHER_PLATFORM.search(path.partition("/")[2].partition(".cpython-")[0])
+        labelled = elsewhere.search(path.partition("/")[2].partition(".cpython-")[0])
         spare = posixpath.basename(path).partition(".")[0] in ours
         spare = spare and bool(tagged and tagged[1] != "abi3" and architecture.triplet not in path)
         if LIBRARY_NAME.search(path) and installed_path(path) and not (labelled or spare):

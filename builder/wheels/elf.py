@@ -1,6 +1,7 @@
 """The facts about an ELF file that the audit and `verify` need."""
 
 import hashlib
+import itertools
 import re
 from dataclasses import dataclass, field
 from typing import IO
@@ -21,6 +22,7 @@ class Elf:
     strings: bytes = b""
     sections: dict[str, str] = field(default_factory=dict)
     opened: tuple[str, ...] = ()  # the libraries that it names, if it calls dlopen
+    alignment: int = 0  # the largest pages on which it loads
 
     @property
     def has_debug(self) -> bool:
@@ -48,7 +50,7 @@ def _read(file: IO[bytes], size: int, architecture: Architecture) -> Elf:
     wanted = (architecture.elf_machine, architecture.elf_class, True)
     if (elf["e_machine"], elf.elfclass, elf.little_endian) != wanted:
         return Elf(f"{elf.elfclass}-bit {elf.get_machine_arch()}")
-    if elf["e_type"] != "ET_REL" and not elf["e_flags"] & architecture.elf_hard_float:
+    if elf["e_type"] != "ET_REL" and architecture.elf_flags & ~elf["e_flags"]:
         return Elf(f"soft-float {elf.get_machine_arch()}")
     sections, needed, soname, strings = {}, [], None, b""
     named: set[bytes] = set()
@@ -77,4 +79,7 @@ def _read(file: IO[bytes], size: int, architecture: Architecture) -> Elf:
                 soname = getattr(tag, "soname", soname)
     hooks = b"".join(s + b"\0" for s in strings.split(b"\0") if b"PyInit_" in s or b"PyModExp" in s)
     opened = tuple(sorted(map(bytes.decode, named))) if b"\0dlopen\0" in strings else ()
-    return Elf(None, elf["e_type"] == "ET_DYN", tuple(needed), soname, hooks, sections, opened)
+    loaded = itertools.islice(elf.iter_segments("PT_LOAD"), MAX_SECTIONS)
+    alignment = min((segment["p_align"] for segment in loaded), default=0)
+    is_shared = elf["e_type"] == "ET_DYN"
+    return Elf(None, is_shared, tuple(needed), soname, hooks, sections, opened, alignment)

@@ -9,6 +9,15 @@ native=$NATIVE
 
 case $tool in
 ld)
+    if [ -n "$STATIC_CXX" ]; then
+        for argument; do
+            shift
+            [ "$argument" != -lstdc++ ] || argument=-l:libstdc++.a
+            set -- "$@" "$argument"
+        done
+        # Hidden, since the process may have the system's copy too.
+        set -- "$@" --exclude-libs=libstdc++.a
+    fi
     # GCC names its plug-in first, and the native linker needs a native one.
     if [ -n "$NATIVE_LD" ] && [ "$1" = -plugin ]; then
         shift 2

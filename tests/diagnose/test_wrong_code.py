@@ -9,7 +9,7 @@ from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_wrong_code
 from builder.errors import Refusal
 from builder.model import Crate, Recipe
 from tests.support.published import lock_of
-from tests.support.targets import TRIXIE
+from tests.support.targets import TRIXIE, TRIXIE_ARM64
 
 LAX = lock_of("a").replace(recipe=Recipe(cflags=("-Wno-error=incompatible-pointer-types",)))
 
@@ -29,6 +29,21 @@ def test_a_repair_may_not_pass_32_bits_for_64(line):
 def test_pointers_to_types_of_one_size_may_be_mixed():
     line = "note: expected 'PyObject *' {aka 'struct _object *'} but argument is of type 'Own *'"
     assert refuse_mixed_pointers([line], LAX) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "is_wrong"),
+    [
+        ("note: expected 'long int *' but argument is of type 'int *'", True),
+        ("note: expected 'long int *' but argument is of type 'long long int *'", False),
+        ("warning: assignment to 'int' from 'struct a *' makes integer from pointer", True),
+        ("warning: returning 'void *' from a function with return type 'int' makes integer", False),
+    ],
+)
+def test_sizes_are_those_of_the_target(line, is_wrong):
+    recipe = LAX.recipe.merge(Recipe(cflags=("-Wno-error=int-conversion",)))
+    with pytest.raises(Refusal) if is_wrong else contextlib.nullcontext():
+        assert not refuse_mixed_pointers([line], LAX.replace(target=TRIXIE_ARM64, recipe=recipe))
 
 
 @pytest.mark.slow

@@ -29,9 +29,9 @@ def registry(tmp_path):
         yield served
 
 
-def targets(images=(), pythons=(), named=None, **flags):
+def targets(images=(), pythons=(), named=None, platforms=(), **flags):
     settings = config.load(None, {"targets": named, **flags}, {})
-    settings = with_image_targets(settings, images, pythons, named=bool(named))
+    settings = with_image_targets(settings, images, pythons, platforms, named=bool(named))
     return {
         name: settings.target[name].image if name in settings.target else None
         for name in settings.targets
@@ -45,6 +45,15 @@ def test_the_flags_name_targets(tmp_path, monkeypatch):
         "bookworm": None,
         "python-3.11-slim-trixie": "python:3.11-slim-trixie",
     }
+    assert targets(pythons=["3.12"], named="trixie,trixie-arm64") == {
+        "python-3.12-slim-trixie": "python:3.12-slim-trixie",
+        "python-3.12-slim-trixie-arm64": "python:3.12-slim-trixie",
+    }
+    both = targets(["base:1"], platforms=["linux/arm/v7,linux/arm64/v8"])
+    assert list(both) == ["base-1", "base-1-arm64"]
+    for bad in ({"platforms": ["linux/arm64"]}, {"images": ["a"], "platforms": ["linux/amd64"]}):
+        with pytest.raises(UsageError, match="platform"):
+            targets(**bad)
     assert targets(["base"]) == {"base-latest": "base"}
     assert list(targets(["base:1"], named="bookworm")) == ["bookworm", "base-1"]
     ours = targets(pythons=["3.12"], python_image="mirror.example.org/py:{python}-{suite}")

@@ -27,7 +27,7 @@ def test_the_remedy_for_no_engine_is_the_next_step_on_this_host(bare_host, monke
 
 
 def test_an_emulator_is_registered_by_hand_where_there_is_no_systemd(bare_host):
-    assert "mount -t binfmt_misc" in remedies.for_emulator()
+    assert "mount -t binfmt_misc" in remedies.for_emulator("arm")
     assert "qemu-x86_64.conf" in remedies.for_emulator("x86_64")
     remedies.SYSTEMD.mkdir()
-    assert "restart systemd-binfmt" in remedies.for_emulator()
+    assert "restart systemd-binfmt" in remedies.for_emulator("arm")

@@ -111,15 +111,15 @@ def extension(name, body="return PyLong_FromLong(42);", head=""):
     """
 
 
-def c_sdist(name, source, flags=(), code="", before="", optional=False, files=None):
+def c_sdist(name, source, flags=(), code="", before="", optional=False, files=None, compiler="gcc"):
     """Compiles one C file, with no setuptools to wait for."""
     steps = f"""
         import sysconfig
         {before}
-        command = ["gcc", "-shared", "-fPIC", "-O2", "-g", "-I" + sysconfig.get_path("include")]
+        command = [{compiler!r}, "-shared", "-fPIC", "-O2", "-g", "-I" + sysconfig.get_path("include")]
         if subprocess.run([*command, "m.c", "-o", "m.so", *{list(flags)!r}], check={not optional}).returncode == 0:
             files = {{"{name}.so": open("m.so", "rb").read()}}
-            tag = "py3-none-linux_armv7l"
+            tag = "py3-none-linux_" + os.uname().machine
     """
     code = textwrap.dedent(steps) + textwrap.dedent(code)
     return sdist(name, code=code, files={"m.c": source, **(files or {})})
@@ -140,6 +140,13 @@ def elf_header(machine=40, flags=0x5000400):
     """A shared object with nothing in it. The defaults are ARM, hard-float."""
     header = struct.pack("<HHIIIIIHHHHHH", 3, machine, 1, 0, 0, 0, flags, 52, 32, 0, 40, 0, 0)
     return b"\x7fELF\x01\x01\x01" + bytes(9) + header
+
+
+def elf_for_arm64(alignment=65536):
+    """A shared object with one empty segment."""
+    header = struct.pack("<HHIQQQIHHHHHH", 3, 183, 1, 0, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+    segment = struct.pack("<IIQQQQQQ", 1, 4, 0, 0, 0, 0, 0, alignment)
+    return b"\x7fELF\x02\x01\x01" + bytes(9) + header + segment
 
 
 def fortran_sdist(name):

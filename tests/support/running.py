@@ -195,7 +195,10 @@ def on_board(image, script, mounts=None, network="none", commit=None):
         ["sh", "-ec", script],
         volumes=volumes,
         network_mode=network,
-        environment={"QEMU_CPU": "cortex-a7", "G_SLICE": "always-malloc"},
+        environment={
+            "QEMU_CPU": "cortex-a53" if "aarch64" in image else "cortex-a7",
+            "G_SLICE": "always-malloc",
+        },
     )
     try:
         container.start()

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import zipfile
 
@@ -9,14 +10,14 @@ from builder.errors import Refusal
 from builder.model.target import shipped_targets
 from builder.wheels import tagging
 from builder.wheels.audit import audit
-from tests.support.packages import elf_header, wheel
+from tests.support.packages import elf_for_arm64, elf_header, wheel
 
 X86 = elf_header(machine=3)
 
 
-def check(tmp_path, package, may_be_empty=False):
+def check(tmp_path, package, may_be_empty=False, target="bookworm"):
     (tmp_path / "w").write_bytes(package[1])
-    target = shipped_targets()["bookworm"]
+    target = shipped_targets()[target]
     return audit(tmp_path / "w", package[0], "a", "1.0", target, may_be_empty=may_be_empty)
 
 
@@ -56,6 +57,24 @@ def test_labelled_foreign_binaries_and_metapackages_pass_with_a_warning(tmp_path
     assert list(contents.binaries) == ["a/x.so"]
     assert "a/x86/libx.so" in contents.warnings[0]
     assert check(tmp_path, wheel("a", files={}, requires=["b"]), may_be_empty=True).warnings
+
+
+@pytest.mark.parametrize(
+    ("target", "path", "data", "said"),
+    [
+        ("trixie-arm64", "a/x.so", elf_for_arm64(16384), None),
+        ("trixie-arm64", "a/x.so", elf_for_arm64(4096), "would not load on pages of 16 KiB"),
+        ("trixie-arm64", "a/x.so", elf_header(), "is 32-bit ARM, not 64-bit ARM"),
+        ("trixie-arm64", "a/arm64/x.so", elf_header(), "not 64-bit ARM"),
+        ("trixie-arm64", "a/linux-armv7l/x.so", elf_header(), None),
+        ("trixie", "a/linux-aarch64/x.so", elf_for_arm64(), None),
+        ("trixie", "a/alarm/x.so", elf_for_arm64(), "not 32-bit ARM"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_processor_has_its_own_rules(tmp_path, target, path, data, said):
+    with pytest.raises(Refusal, match=said) if said else contextlib.nullcontext():
+        assert path in check(tmp_path, wheel("a", files={path: data}), target=target).elves
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)

@@ -10,6 +10,7 @@ from typing import Protocol
 from builder import files
 from builder.diagnose.completeness import Completeness
 from builder.diagnose.headers import Headers
+from builder.diagnose.lock_policy import LINK_RUNTIME, refuse_mixed_policies, sharing_of
 from builder.diagnose.next_attempt import after_attempt
 from builder.diagnose.repairs import Evidence, Repairer
 from builder.diagnose.scan import blocks, scan_log
@@ -18,8 +19,10 @@ from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model import Acceleration, Cause, Lock, Needs, Recipe, Verdict
 from builder.model.checkpoint import Attempt, Checkpoint, Lessons
+from builder.model.recipe import STATIC_CXX
+from builder.pipeline.build.bundle import Bundler
 from builder.pipeline.build.compile import Compilation, Compiler
-from builder.pipeline.build.normalise import Normaliser
+from builder.pipeline.build.normalise import Normaliser, NormalWheel
 from builder.pipeline.inputs import MissingDeb
 from builder.pipeline.log import BuildLog
 from builder.pipeline.plan.planner import Planner
@@ -28,7 +31,7 @@ from builder.pipeline.test.import_results import WheelFailed
 from builder.pipeline.test.tester import WheelTester
 from builder.resolve.sdist import Sdist
 from builder.sandbox.script_args import Product
-from builder.upstream import Cache
+from builder.upstream import Cache, PackageIndex
 
 MAX_RESTARTS = 12  # of one attempt; only a backend that keeps asking for more comes near that
 Taken = tuple[Attempt, Evidence]
@@ -64,7 +67,9 @@ class WheelOutput:
     normaliser: Normaliser
     headers: Headers
     completeness: Completeness
+    bundler: Bundler
     tester: WheelTester
+    upstream: PackageIndex
     cache: Cache
     log: BuildLog
     product: Product = "wheel"
@@ -80,6 +85,16 @@ class WheelOutput:
             evidence = Evidence(scan.findings, clues=scan.clues, repairs=tuple(shortfall.repairs))
             return Attempt(verdict=verdict, lock=lock), evidence
 
+        with self.log.phase("audit"):
+            sharing = sharing_of(wheel.path, lock, self.headers)
+        if sharing.with_runtime and STATIC_CXX not in lock.recipe.ldflags:
+            detail = f"{sharing.with_runtime[0]} shares pointers with Debian's libstdc++."
+            remedy = f"For Raspberry Pi OS, add {STATIC_CXX} to `ldflags` in a recipe."
+            verdict = Verdict.of(Refusal(Cause.UNSUPPORTED_PLATFORM, detail, remedy))
+            return Attempt(verdict=verdict, lock=lock), Evidence(repairs=(LINK_RUNTIME,))
+        if sharing.with_packages:
+            wheel = self._with_its_libraries(wheel, sharing.with_packages[0])
+
         self.cache.add(wheel.path)
         test_start, warnings = self.log.position, (*shortfall.warnings, *wheel.record.warnings)
         try:
@@ -91,7 +106,17 @@ class WheelOutput:
             attempt = Attempt(verdict=Verdict.of(refusal), lock=lock, failed_wheel=failed)
             dropped = scan.dropped_extension(has_compiled=bool(wheel.contents.binaries))
             return attempt, Evidence(linking + dropped)
-        return Attempt(lock=lock, record=record), Evidence()
+        return Attempt(lock=record.lock, record=record), Evidence()
+
+    def _with_its_libraries(self, plain: NormalWheel, package: str) -> NormalWheel:
+        wheel = self.bundler.in_place_of(plain, self.upstream)
+        refuse_mixed_policies(wheel.path)
+        notes = [f"It carries its libraries, since it shares C++ pointers with {package}."]
+        notes += (
+            f"{path} needs Debian's libstdc++, and will not work on 32-bit Raspberry Pi OS."
+            for path in sharing_of(wheel.path, plain.record.lock, self.headers).with_runtime
+        )
+        return wheel.replace(warnings=(*wheel.record.warnings, *notes))
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,16 @@ class Bundler:
         bundling = Bundling(plain_sha256=plain.untagged_sha256, wheels=tools, layers=own)
         return plain.lock.replace(bundling=bundling)
 
+    def in_place_of(self, plain: NormalWheel, upstream: PackageIndex) -> NormalWheel:
+        """Bundle a wheel that would be wrong without its libraries. Raises Refusal."""
+        lock = self.plan(plain.record, upstream)
+        assert lock.bundling
+        lock = lock.replace(bundling=lock.bundling.replace(is_required=True))
+        wheel: NormalWheel | Lessons = Lessons()
+        while isinstance(wheel, Lessons):
+            wheel = self.bundle(lock, BuiltWheel(plain.record, plain.path), wheel)
+        return wheel
+
     def keep(self, wheel: NormalWheel) -> Record:
         """Put a new wheel in the cache, and return its record."""
         self.cache.add(wheel.path)

@@ -69,27 +69,33 @@ class Planner:
         # The target's own Rust has a layer to itself, which every project that needs it shares.
         own_rust = target.rust_packages if rust and not cross_rust else ()
         package_sets = filter(None, [target.build_packages, own_rust, [*apt, *required.libraries]])
-        environment = ENVIRONMENT | {"SOURCE_DATE_EPOCH": str(contents.epoch)}
+        environment = ENVIRONMENT | target.architecture.environment
+        environment["SOURCE_DATE_EPOCH"] = str(contents.epoch)
         if rust:
             environment |= environment_for(target, apt)
         # Asked first, so that whatever needs no login is fetched without one.
         logins = in_parallel(self.inputs.sources.needs_login, recipe.sources)
+        layers = Layers.of(self.targets.layers(target, *package_sets))
+        archive = self.inputs.debian.archive(target)
+        is_private = any(logins) or any(
+            archive.is_private(deb) for one in layers.all for deb in one
+        )
         lock = Lock(
             procedure=CURRENT_PROCEDURE,
             target=target,
             sdist=source.artifact,
             epoch=contents.epoch,
             as_of=required.as_of,
-            layers=Layers.of(self.targets.layers(target, *package_sets)),
+            layers=layers,
             wheels=required.wheels,
             sources=tuple(in_parallel(self._locked_source, recipe.sources)),
             cross_rust=cross_rust,
-            recipe=recipe.replace(apt=tuple(apt), rust=rust, private=recipe.private or any(logins)),
+            recipe=recipe.replace(apt=tuple(apt), rust=rust, private=recipe.private or is_private),
             environment=environment | recipe.environment,
             strip=self.strip,
         )
         if lock.is_private:
-            self.log.mark_private("a source that needs a login")
+            self.log.mark_private("a source that needs a login, or a private apt repository")
         return self.crates.add_to(lock, contents) if rust else lock
 
     def _locked_source(self, source: Download) -> LockedDownload:

@@ -54,9 +54,10 @@ def check(data: Table, path: Path) -> None:
 
 
 def _every_system() -> list[Target]:
-    """List each Python that an image may have, under each kernel."""
-    newest = [*shipped_targets().values()][-1]
-    pythons = (newest.replace(python_version=f"3.{minor}.99") for minor in range(9, 20))
+    """List each Python that an image may have, on each processor and under each kernel."""
+    newest = {one.architecture: one for one in shipped_targets().values()}.values()
+    versions = [f"3.{minor}.99" for minor in range(9, 20)]
+    pythons = (one.replace(python_version=version) for one in newest for version in versions)
     return [system for one in pythons for system in (one, *one.on_other_kernels)]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from builder.model import Acceleration, Lock
 from builder.model.procedure import PROCEDURES
+from builder.model.recipe import STATIC_CXX
 from builder.sandbox import host
 from builder.sandbox.toolchains.native_tool import ImageOf, NativeTool, Probes, Unavailable
 from builder.sandbox.toolchains.packages import (
@@ -17,7 +18,7 @@ from builder.sandbox.toolchains.packages import (
 def shim_settings(lock: Lock) -> dict[str, str]:
     """The variables for gcc.sh: the flags that it adds, whether or not it runs natively."""
     procedure, recipe = PROCEDURES[lock.procedure], lock.recipe
-    compiler, linker = list(procedure.compiler_flags), list[str]()
+    compiler, linker = list(procedure.compiler_flags), list(lock.target.architecture.linker_flags)
     if lock.strip:
         compiler += procedure.stripped_compiler_flags
         linker += procedure.stripped_linker_flags
@@ -26,7 +27,8 @@ def shim_settings(lock: Lock) -> dict[str, str]:
         "C_FLAGS": " ".join([*compiler, *recipe.cflags]),
         "CXX_FLAGS": " ".join([*compiler, *recipe.cxxflags]),
         "LTO_FLAGS": " ".join(compiler),
-        "LD_FLAGS": " ".join([*linker, *recipe.ldflags]),
+        "LD_FLAGS": " ".join([*linker, *(one for one in recipe.ldflags if one != STATIC_CXX)]),
+        "STATIC_CXX": "1" if STATIC_CXX in recipe.ldflags else "",
     }
 
 
@@ -84,16 +86,17 @@ class Fortran(_BehindShim):
 
 
 class Linker(_BehindShim):
-    """The 32-bit cross linker. The 64-bit one lays its output out differently."""
+    """The cross linker of the target's word size. Another lays its output out differently."""
 
     name, rung = "linker", Acceleration.FULL
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
         target, triplet, mount = lock.target, lock.target.architecture.triplet, "/.native/linker"
+        arch, binutils = host.debian_arch_as_wide(target.architecture), f"binutils-{triplet}"
         # Debian moved the plug-in with GCC 14.
-        gcc = f"gcc-{target.gcc}" + ("-i686-linux-gnu" if target.gcc >= 14 else "")
+        processor = "i686" if arch == "i386" else "x86-64"
+        gcc = f"gcc-{target.gcc}" + (f"-{processor}-linux-gnu" if target.gcc >= 14 else "")
         files = {rf"usr/bin/{triplet}-ld\.bfd": "ld.bfd", r".*/(liblto_plugin\.so.*)": r"\1"}
-        arch, binutils = host.narrow_debian_arch(target.architecture), f"binutils-{triplet}"
         programs = self.packages.fetch(target, arch, Selection(mount, [binutils], files, [gcc]))
         programs.require_same(lock, "binutils", binutils)
         shim = {"NATIVE_LD": f"{mount}/ld.bfd -plugin {mount}/liblto_plugin.so"}

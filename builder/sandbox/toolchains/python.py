@@ -14,7 +14,7 @@ from packaging.tags import Tag
 
 from builder import files
 from builder.keys import key_of
-from builder.model import Acceleration, Artifact, Lock, Target, shipped_targets
+from builder.model import Acceleration, Artifact, Lock, Target
 from builder.sandbox import host
 from builder.sandbox.environments import Environments, Interpreter, load_hooks, site_packages
 from builder.sandbox.scripts import Script, Scripts
@@ -41,7 +41,7 @@ class Python:
     name, rung = "Python", Acceleration.FULL
 
     def prepare(self, lock: Lock, image_of: ImageOf) -> NativeTool:
-        target, release = lock.target, shipped_targets().get(lock.target.suite)
+        target, release = lock.target, lock.target.release
         if release is None:
             raise Unavailable(f"builder does not know the Python of {target.suite}")
         python = f"python{release.python_short}"

@@ -43,8 +43,7 @@ def environment_for(target: Target, apt: Sequence[str]) -> dict[str, str]:
     glibc alone serves either width, and some crates compile only with the default of 32 bits.
     """
     has_libraries = any(package.endswith("-dev") for package in apt)
-    needed = has_libraries and target.suite not in target.architecture.suites_with_32_bit_time
-    return time_variables(64) if needed else {}
+    return time_variables(64) if has_libraries and target.has_widened_time else {}
 
 
 def resolve_cross_rust(debian: Debian, target: Target) -> tuple[Deb, ...]:

@@ -8,7 +8,7 @@ import dataclasses
 import logging
 
 from builder.errors import Interrupted, MachineError, Refusal
-from builder.model import Lock, Target, shipped_targets
+from builder.model import Lock, Target
 from builder.sandbox import host
 from builder.sandbox.scripts import Reply, Script, Scripts
 from builder.sandbox.toolchains.packages import (
@@ -34,7 +34,7 @@ class Utilities:
 
     def for_target(self, target: Target) -> HostPrograms | None:
         """Fetch dpkg, its helpers, and the release's Python. None where they cannot be used."""
-        release, arch = shipped_targets().get(target.suite), host.debian_arch(target.architecture)
+        release, arch = target.release, host.debian_arch(target.architecture)
         if not (self._enabled and release and arch):
             return None
         try:
