@@ -79,6 +79,10 @@ def ask_metadata(args: wire.BuildArgs) -> None:
 
 
 def ask_sdist(args: wire.BuildArgs) -> None:
+    # An unpacked sdist has this file. Other backends may read the version there; maturin would
+    # pack it, and then refuse to add its own.
+    if args["backend"] == "maturin" and os.path.isfile("PKG-INFO"):
+        os.unlink("PKG-INFO")
     name = load_backend(args).build_sdist(f"{ROOT}/out", args["config_settings"] or None)
     os.rename(f"{ROOT}/out/{name}", f"{ROOT}/made.tar.gz")
 
