@@ -40,10 +40,14 @@ class MetadataAsker:
 
     def ask(self, file: File, job: Job) -> Metadata | None:
         """Ask an sdist's backend for its metadata. None if it fails, or needs a build for that."""
+        data = self.text(file, job)
+        return None if data is None else metadata.parse(data)
+
+    def text(self, file: File, job: Job) -> bytes | None:
         recipe, _ = self.recipes.for_job(job)
         key = key_of(file.hashes, self.targets.get(job.target).key, recipe.key)
         if data := self.cache.recall(key) if file.hashes else None:
-            return metadata.parse(data)
+            return data
         if job.release in self.failures:
             return None
         pipeline = self.coordinator.pipeline
@@ -58,7 +62,7 @@ class MetadataAsker:
                 return None
             with workspace.output.open("rb") as stream:
                 self.cache.remember(key, data := stream.read(metadata.MAX_METADATA))
-        return metadata.parse(data)
+        return data
 
 
 def plan_steps(
@@ -66,6 +70,11 @@ def plan_steps(
 ) -> list[PlannedStep]:
     build.resolve(lambda file: asker.ask(file, build.job_for(file)))
     wanted, steps = build.wanted, []
+    unknown = {
+        one.file.name: "Its own requirements will be known once it is built."
+        for one in build.resolution.dependencies
+        if wanted.with_deps and not one.known
+    }
 
     def add(
         action: Action, name: str, version: object, detail: str | None, chain: Sequence[str] = ()
@@ -91,13 +100,13 @@ def plan_steps(
             add(Action.REUSE, job.name, job.version, None)
         else:
             obstacle = asker.failures.get(job.release) or _obstacle(job, pipeline)
-            add(Action.IMPOSSIBLE if obstacle else Action.BUILD, job.name, job.version, obstacle)
+            detail = obstacle or unknown.get(job.name)
+            add(Action.IMPOSSIBLE if obstacle else Action.BUILD, job.name, job.version, detail)
     for one in build.dependencies:
         action = one.action
         if action == Action.REUSE and not request.reusable(build.job_for(one.file)):
             action = Action.BUILD
-        unknown = wanted.with_deps and not one.known
-        detail = "Its own requirements will be known once it is built." if unknown else None
+        detail = unknown.get(one.file.name)
         if failure := asker.failures.get(build.job_for(one.file).release):
             action, detail = Action.IMPOSSIBLE, failure
         add(action, one.file.name, one.file.version, detail, one.chain)

@@ -58,13 +58,18 @@ def wheel_metadata(path: Path) -> bytes:
 
 def of_file(file: File, index: PackageIndex) -> Metadata:
     """Fetch what a file of an index states. Raises Refusal if the file is unreadable."""
+    return parse(text_of(file, index), from_sdist=file.is_sdist)
+
+
+def text_of(file: File, index: PackageIndex) -> bytes:
+    """Fetch a wheel's METADATA, or an sdist's PKG-INFO."""
     key = key_of(file.hashes or file.url, "metadata")
     if (saved := index.cache.recall(key)) is not None:
-        return parse(saved, from_sdist=file.is_sdist)
+        return saved
     if file.is_sdist:
         data = sdist.inspect(index.download(file), _MAX_SDIST).pkg_info
     else:
         data = index.core_metadata(file) or wheel_metadata(index.download(file))
     if file.hashes:
         index.cache.remember(key, data)
-    return parse(data, from_sdist=file.is_sdist)
+    return data
