@@ -1,7 +1,7 @@
 BIN := .venv/bin
 RUN := scripts/with-docker.sh $(BIN)/python -m
 
-.PHONY: quickstart test test-all test-fast setup lint compatibility corpus popular reproducibility accel resolution applications projects boards own-image locks hosts bench bench-build bench-host bench-scale bench-first-run
+.PHONY: quickstart test test-all test-fast setup lint compatibility corpus popular reproducibility accel resolution applications projects boards on-demand own-image locks hosts bench bench-build bench-host bench-scale bench-first-run
 
 quickstart:
 	scripts/quickstart.sh
@@ -30,6 +30,9 @@ lint:
 # Each takes options through ARGS, as in `make corpus ARGS=--all`.
 compatibility corpus popular reproducibility accel resolution applications projects boards locks hosts: setup
 	$(RUN) benchmarks.$@ $(ARGS)
+
+on-demand: setup
+	$(RUN) benchmarks.on_demand $(ARGS)
 
 own-image: setup
 	$(RUN) benchmarks.own_image $(ARGS)

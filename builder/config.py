@@ -1,12 +1,13 @@
 """Settings: flags, then environment, then the config file, then defaults."""
 
 import difflib
+import ipaddress
 import os
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
@@ -18,6 +19,8 @@ from builder.model import Architecture, Limits, shipped_targets
 from builder.model.architecture import DEFAULT_ARCHITECTURE, architecture_of_platform
 from builder.model.base import Strict
 from builder.model.fields import Bytes, Seconds, TargetName
+
+LOGGED_IN = "login"  # in `on_demand.clients`: whoever reads /private/ with the login
 
 
 def _whole_url(url: str) -> str:
@@ -58,6 +61,15 @@ def _login(text: str) -> str:
     return text.strip()
 
 
+def _client(text: str) -> str:
+    if text.strip().lower() == LOGGED_IN:
+        return LOGGED_IN
+    try:
+        return str(ipaddress.ip_network(text.strip(), strict=False))
+    except ValueError:
+        raise ValueError(f'write a network like 192.168.0.0/16, or "{LOGGED_IN}"') from None
+
+
 def _as_list(value: object) -> object:
     """Split text at commas, except those inside `a>=1,<2` and `a[x,y]`."""
     if not isinstance(value, str):
@@ -90,6 +102,7 @@ ImageReference = Annotated[str, AfterValidator(_image_reference)]
 Location = Annotated[Path, AfterValidator(_absolute)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
+_Client = Annotated[str, AfterValidator(_client)]
 _Component = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 
 
@@ -125,6 +138,15 @@ class Serve(Strict):
     login: Annotated[str, AfterValidator(_login)] | None = None
     trusted_network: bool = False
     private_inputs: bool = True
+
+
+class OnDemand(Strict):
+    enabled: bool = False
+    clients: Annotated[tuple[_Client, ...], BeforeValidator(_as_list)] = ()
+    projects: Words = ("*",)
+    daily_limit: int = Field(default=200, ge=0)
+    keep_current: Seconds = 30 * 86400
+    self_contained: bool = True
 
 
 class OwnTarget(Strict):
@@ -185,11 +207,22 @@ class Settings(Strict):
     private: Private = Field(default_factory=Private)
     storage: Storage = Field(default_factory=Storage)
     serve: Serve = Field(default_factory=Serve)
+    on_demand: OnDemand = Field(default_factory=OnDemand)
     target: dict[TargetName, OwnTarget] = Field(default_factory=dict)
 
     @property
     def target_names(self) -> list[str]:
         return list(dict.fromkeys([*shipped_targets(), *self.target]))
+
+    @property
+    def served_targets(self) -> tuple[str, ...]:
+        """The targets to build for. On demand that is each one, unless some have been chosen."""
+        is_open = self.on_demand.enabled and "targets" not in self.model_fields_set
+        return tuple(self.target_names) if is_open else self.targets
+
+    def with_targets(self, names: Iterable[str]) -> Self:
+        chosen = tuple(dict.fromkeys(names))
+        return self if chosen == self.targets else self.replace(targets=chosen)
 
     @property
     def architectures(self) -> list[Architecture]:
@@ -198,7 +231,14 @@ class Settings(Strict):
         return list(dict.fromkeys(known[name].architecture for name in self.targets))
 
 
-_SECTIONS = {kind.__name__.lower(): kind for kind in (Limits, Watch, Private, Storage, Serve)}
+_SECTIONS: dict[str, type[Strict]] = {
+    "limits": Limits,
+    "watch": Watch,
+    "private": Private,
+    "storage": Storage,
+    "serve": Serve,
+    "on_demand": OnDemand,
+}
 _TABLES = ("target", "debian_mirrors", "apt_repositories")  # these have no variables
 # Directories that the index has beside those of the targets.
 _RESERVED = {
@@ -207,6 +247,7 @@ _RESERVED = {
     "logs",
     "private",
     "project",
+    "simple",
     "static",
     "health",
     "metrics",
@@ -246,7 +287,7 @@ def load(
             raise UsageError(
                 f"There is no target {name!r}.", f"Choose from {', '.join(settings.target_names)}."
             )
-    return settings.replace(targets=chosen)
+    return settings.with_targets(chosen)
 
 
 def _read(path: Path) -> dict[str, Any]:

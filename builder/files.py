@@ -144,6 +144,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def delete_below(path: Path, root: Path) -> None:
+    """Delete a file, and the folders that this leaves empty: their names may be private too."""
+    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        for folder in path.relative_to(root).parents[:-1]:
+            (root / folder).rmdir()
+
+
 def is_disk_full(path: Path) -> bool:
     """Whether the disk of an existing path has no room for even a few pages."""
     return shutil.disk_usage(path).free < 128 << 10

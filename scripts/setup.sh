@@ -87,6 +87,7 @@ if [ "${2:-}" = --benchmarks ]; then
     want depmod kmod
     want mke2fs e2fsprogs
     want cpio
+    docker compose version >/dev/null 2>&1 || want docker-compose
 fi
 if [ "$tests" = --tests ]; then
     want make

@@ -145,9 +145,14 @@ def parser() -> argparse.ArgumentParser:
 
     one = command("run", "watch upstream, build, and with --port serve", _watching, _serving)
     one.setting("--interval", "watch.interval", "SECONDS", "between polls")
+    text = "also build what installers ask for, while they wait"
+    one.switch_setting("--on-demand", "on_demand.enabled", True, text)
     one = command("sweep", "one pass of `run`, for cron", _watching, _address, _json)
     one.setting("--budget", "watch.sweep_budget", "TIME", "such as 2h")
     command("serve", "serve the index", _serving)
+    one = command("export", "write the public index as a static site")
+    one.add("folder", type=Path, metavar="DIR")
+    one.switch("--inputs", "with the kept inputs, so that others can verify from it")
     one = command("worker", "build for a coordinator on another machine", _building)
     one.add("--coordinator", required=True, metavar="URL", help="where `builder run` serves")
     one.add("--name", help="default: this host's name and the process id")

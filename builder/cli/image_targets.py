@@ -51,7 +51,7 @@ def with_image_targets(
     for image in images:
         for platform in ",".join(platforms or [DEFAULT_ARCHITECTURE.docker_platform]).split(","):
             add(image, "python3", platform)
-    return settings.replace(target=own, targets=tuple(dict.fromkeys(chosen)))
+    return settings.replace(target=own).with_targets(chosen)
 
 
 def target_name(image: str) -> str:

@@ -10,9 +10,10 @@ from builder.schedule import daemon
 
 def main(arguments: argparse.Namespace) -> int:
     settings, stop = watching_settings(arguments), console.stop_on_signal()
+    serve, on_demand = settings.serve.port is not None, settings.on_demand.enabled
     with (
         open_services(settings) as services,
-        open_executor(services, serve=settings.serve.port is not None) as executor,
+        open_executor(services, serve=serve, on_demand=on_demand) as executor,
     ):
         daemon.run(services, executor, stop)
     return 0

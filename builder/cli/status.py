@@ -54,6 +54,13 @@ def main(arguments: argparse.Namespace) -> int:
         "Incomplete wheels; `builder explain` says what each lacks": [
             (wheel.filename, wheel.target) for wheel in incomplete
         ],
+        "Downloads": [(one.count, one.name, one.target) for one in overview.boards.downloads],
+        "Asked for, with no wheel": [
+            (one.count, one.name, one.target) for one in overview.boards.lacking
+        ],
+        "Requests by system": [
+            (one.count, one.name, one.target or "fits no target") for one in overview.boards.systems
+        ],
         "Failures by cause": [
             (group.count, f"{group.status}/{group.cause}", ", ".join(group.releases[:3]))
             for group in failures

@@ -2,17 +2,22 @@
 
 import argparse
 import contextlib
+import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from builder.cli import console
 from builder.config import Settings
 from builder.errors import UsageError
+from builder.index.html_pages import ON_DEMAND
+from builder.index.on_demand import OnDemand
+from builder.index.usage_counter import UsageCounter
 from builder.jobs.executor import Executor
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
 from builder.schedule.watchlist import Watchlist
+from builder.schedule.wiring import open_on_demand
 from builder.store import Store
 from builder.upstream import PackageIndex
 
@@ -25,8 +30,9 @@ def watching_settings(arguments: argparse.Namespace) -> Settings:
     settings = console.settings(arguments)
     private = bool(settings.private.folder or settings.private.index_url)
     # With workers, a coordinator has a use even if it only hands out requested builds.
+    has_other_work = bool(settings.broker_url) or settings.on_demand.enabled
     watchlist = Watchlist(settings.watch, settings.same_as_upstream)
-    watchlist.require_something(has_private=private or bool(settings.broker_url))
+    watchlist.require_something(has_private=private or has_other_work)
     for origin in watchlist.passed_over:
         log.info("%s is a folder or a git revision, which only `builder build` builds", origin)
     if settings.broker_url and not settings.token:
@@ -38,31 +44,40 @@ def watching_settings(arguments: argparse.Namespace) -> Settings:
 
 
 def serving_index(
-    services: Services, routes: Sequence[Any] = ()
+    services: Services, routes: Sequence[Any] = (), demand: OnDemand | None = None
 ) -> contextlib.AbstractContextManager[None]:
     """Bring the index up to date and serve it, with any further routes."""
-    settings = services.settings
-    services.site.set_address(settings.public_url)
-    services.site.refresh()
-    services.site.refresh_overview()
-    return serving(settings, services.store, services.index, routes)
+    settings, site = services.settings, services.site
+    site.set_address(settings.public_url)
+    services.store.state.set(ON_DEMAND, demand is not None)
+    site.refresh()
+    site.refresh_overview()
+    show_usage = functools.partial(site.refresh_overview, batched=True)
+    return serving(settings, services.store, services.index, routes, demand, show_usage)
 
 
 @contextlib.contextmanager
 def serving(
-    settings: Settings, store: Store, index: PackageIndex, routes: Sequence[Any] = ()
+    settings: Settings,
+    store: Store,
+    index: PackageIndex,
+    routes: Sequence[Any] = (),
+    demand: OnDemand | None = None,
+    show_usage: Callable[[], None] = lambda: None,
 ) -> Iterator[None]:
     """Serve the index, and say at which addresses."""
     from builder.index import listener, server
 
-    wanted, app = settings.serve, server.application(settings, store, index, routes)
+    wanted, usage = settings.serve, UsageCounter(store)
+    app = server.application(settings, store, index, routes, usage, demand)
     port = DEFAULT_PORT if wanted.port is None else wanted.port
-    with listener.serving(app, wanted.host, port) as address:
+    with usage.saving(show_usage), listener.serving(app, wanted.host, port) as address:
         log.info("serving %s", address)
         root = settings.public_url or address
         every, public = store.wheels.count_by_target(), store.wheels.count_by_target(public=True)
-        for target in every or settings.targets:
-            log.info("for pip: %s%s/simple/", root, target)
+        log.info("for pip: %ssimple/%s", root, ", which builds on demand" if demand else "")
+        for target in () if demand else every or settings.targets:
+            log.info("for %s alone: %s%s/simple/", target, root, target)
         if wanted.login and not wanted.trusted_network:
             log.info("with the login, private wheels too: %sprivate/", root)
         elif every != public and not wanted.trusted_network:
@@ -71,7 +86,9 @@ def serving(
 
 
 @contextlib.contextmanager
-def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
+def open_executor(
+    services: Services, *, serve: bool, on_demand: bool = False
+) -> Iterator[Executor]:
     """Yield the local or the remote executor. The latter needs the server, asked for or not."""
     settings, store, coordinator = services.settings, services.store, services.coordinator
     check_images(settings, services.targets, store, services.observer)
@@ -88,6 +105,7 @@ def open_executor(services: Services, *, serve: bool) -> Iterator[Executor]:
         executor = services.new_executor()
         store.queue.recover(services.process.alive, remote_ok=False)
     with contextlib.ExitStack() as stack:
-        if serve or routes:
-            stack.enter_context(serving_index(services, routes))
+        if serve or routes or on_demand:
+            demand = open_on_demand(services) if on_demand else None
+            stack.enter_context(serving_index(services, routes, demand))
         yield executor

@@ -13,7 +13,9 @@ from starlette.types import Scope
 from builder import files
 from builder.errors import DamagedData
 from builder.index.tree import Tree
+from builder.index.usage_counter import UsageCounter
 from builder.store import Store
+from builder.store.usage import Event, Use
 
 _TEXT = "text/plain; charset=utf-8"
 _TYPES = {
@@ -33,8 +35,8 @@ def _digest(path: Path, *identity: int) -> str:
 class Downloads(StaticFiles):
     """Starlette refuses any path or link that leads outside the directory."""
 
-    def __init__(self, tree: Tree, store: Store) -> None:
-        self._tree, self._store, self._root = tree, store, tree.root
+    def __init__(self, tree: Tree, store: Store, usage: UsageCounter) -> None:
+        self._tree, self._store, self._usage, self._root = tree, store, usage, tree.root
         super().__init__(directory=self._root, html=True, check_dir=False)
 
     async def get_response(self, path: str, scope: Scope) -> Response:
@@ -58,6 +60,8 @@ class Downloads(StaticFiles):
                 for wheel in self._tree.offered(name, target):
                     for stored, digest in wheel.files.items():
                         if stored.name == filename:
+                            if stored == wheel.path:
+                                self._usage.count(Event(Use.DOWNLOAD, name, target, wheel.private))
                             return _sound_copy(digest, stored, self._root / path)
             case ["inputs", _, digest]:
                 if self._tree.offers_input(digest):

@@ -6,10 +6,10 @@ import contextlib
 import functools
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from packaging.version import Version
@@ -17,9 +17,9 @@ from packaging.version import Version
 from builder.config import Settings
 from builder.errors import DamagedData
 from builder.index.pip_command import pip_command
-from builder.model import Status, now, shipped_targets
+from builder.model import Status, Tested, now, shipped_targets
 from builder.model.record import RECORD_SUFFIX
-from builder.store import Build, Store, Wheel, reports
+from builder.store import Build, QueuedJob, Store, Wheel, reports
 from builder.text import printable, size
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 HERE = Path(__file__).parent
 ADDRESS = "index.address"  # in `state`: the last `public_url`
+ON_DEMAND = "index.on_demand"  # in `state`: whether the last server built on demand
 LOG_SHOWN = 200_000  # bytes, from the end
 FEED_LENGTH = 50
 CHART_DAYS, CHART_CAUSES = 14, 5
@@ -64,13 +65,24 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+class Offer(NamedTuple):
+    """How a release that has no wheel here is to be had."""
+
+    kind: Literal["upstream", "not built", "ask", "queued"]
+    path: str = ""  # to post to, for a build
+
+
 class Pages:
-    def __init__(self, store: Store, settings: Settings, *, public: bool) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, *, public: bool, is_export: bool = False
+    ) -> None:
+        """The pages of an export say nothing of the machine that builds."""
         self._store, self._settings, self._public = store, settings, public
+        self._is_export = is_export
 
     def _address(self) -> str:
         """The tree's address. Where none is stored, site.js fills in the one that it is read at."""
-        stored = self._store.state.get(ADDRESS)
+        stored = None if self._is_export else self._store.state.get(ADDRESS)
         return f"{stored}{'' if self._public else 'private/'}" if stored else "http://INDEX/"
 
     def _pip_command(self, wheel: Wheel) -> str:
@@ -100,11 +112,31 @@ class Pages:
             "./",
             address=self._address(),
             public=self._public,
+            is_export=self._is_export,
+            is_on_demand=self._store.state.get(ON_DEMAND) and not self._is_export,
             named={*shipped_targets(), *used, *own},
             targets=list(used or own),
             chart=self._chart(),
             **dict(reports.overview(self._store, public=self._public)),
         )
+
+    def queue(self) -> str:
+        """Render the part of the home page that site.js keeps fresh."""
+        store, public = self._store, self._public
+        counts, jobs = store.queue.counts(public=public), reports.next_jobs(store, public=public)
+        return self._render("queue.html", "./", queue=counts, jobs=jobs)
+
+    def running(self, queued: QueuedJob, log: str) -> str:
+        return self._render(
+            "running.html", "../../../", job=queued.job, state=queued.state, log=log
+        )
+
+    def all_projects(self) -> str:
+        names = self._store.builds.project_names(public=self._public)
+        return self._render("projects.html", "../", names=names)
+
+    def no_project(self, name: str) -> str:
+        return self._render("no_project.html", "../../", name=name)
 
     def feed(self) -> str:
         builds = self._store.builds.for_feed(FEED_LENGTH, public=self._public)
@@ -137,9 +169,17 @@ class Pages:
         shown = {k: v for k, v in colours.items() if any(k in counts for counts in days.values())}
         return {"days": days, "colours": shown, "peak": max(c.total() for c in days.values())}
 
-    def project(self, name: str, wheels: Sequence[Wheel], builds: Sequence[Build]) -> str:
-        columns = sorted({build.target for build in builds}, key=_target_order)
-        versions = sorted({build.version for build in builds}, key=Version, reverse=True)
+    def project(
+        self,
+        name: str,
+        wheels: Sequence[Wheel],
+        builds: Sequence[Build],
+        offers: Mapping[tuple[str, str], Offer] | None = None,
+    ) -> str:
+        """Render a project's page. `offers` are for upstream's releases, by version and target."""
+        known = {*(offers or ()), *((build.version, build.target) for build in builds)}
+        columns = sorted({target for _, target in known}, key=_target_order)
+        versions = sorted({version for version, _ in known}, key=Version, reverse=True)
         cells = {(b.version, b.target): {"build": b, "wheels": []} for b in builds}
         newest: dict[str, Wheel] = {}
         for wheel in sorted(wheels, key=lambda wheel: (Version(wheel.version), wheel.last_wanted)):
@@ -155,8 +195,16 @@ class Pages:
             columns=columns,
             versions=versions,
             cells=cells,
+            offers=offers or {},
+            warnings={wheel.id: self._warnings(wheel) for wheel in wheels},
             newest=[(newest[t], self._pip_command(newest[t])) for t in columns if t in newest],
         )
+
+    def _warnings(self, wheel: Wheel) -> Sequence[str]:
+        """Only these wheels' records are read, since a project may have hundreds."""
+        is_doubtful = wheel.incomplete or wheel.tested in (Tested.PARTIAL, Tested.FAILED)
+        record = self._store.records.any_copy(wheel) if is_doubtful else None
+        return record.all_warnings if record else ()
 
     def build(self, build: Build) -> str:
         log, cut = None, False

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import resource
 import socket
 import threading
 import time
@@ -15,7 +16,8 @@ from builder.errors import MachineError
 
 REQUEST_SECONDS = 10  # for a client to send a whole request head
 MAX_UNFINISHED = 512  # such connections at a time; the oldest gives way to a new one
-BACKLOG = 128
+BACKLOG = 512
+OPEN_FILES = 8192  # the usual 1,024 would leave builds none while clients wait
 
 
 class ImpatientProtocol(H11Protocol):
@@ -58,6 +60,8 @@ class ImpatientProtocol(H11Protocol):
 @contextlib.contextmanager
 def serving(app: Any, host: str, port: int) -> Iterator[str]:
     """Serve from a thread, and yield the address."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, OPEN_FILES)), most))
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)

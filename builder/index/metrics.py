@@ -9,8 +9,10 @@ from prometheus_client.registry import Collector
 
 from builder.model import shipped_targets
 from builder.store import Store, reports
+from builder.store.usage import DAYS
 
 MEDIA_TYPE = CONTENT_TYPE_LATEST
+MOST_NAMED = 100
 
 
 class _FromStore(Collector):
@@ -41,7 +43,20 @@ class _FromStore(Collector):
         for worker in workers:
             jobs.add_metric([worker.name], len(worker.jobs))
         yield from (wheels, builds, releases, queue, jobs)
+        boards = store.usage.summary(public=self.public, most=MOST_NAMED)
+        for name, text, label, counts in (
+            ("downloads", "Downloads of our wheels", "project", boards.downloads),
+            ("lacking", "Requests for a project with no wheel", "project", boards.lacking),
+            ("requests", "Installers' requests for pages", "system", boards.systems),
+        ):
+            family = GaugeMetricFamily(
+                f"builder_recent_{name}", f"{text}, in {DAYS} days", labels=[label, "target"]
+            )
+            for one in counts:
+                family.add_metric([one.name, one.target], one.count)
+            yield family
         for name, text, value in (
+            ("on_demand_releases", "Asked for in the last day", store.demand.admitted_today()),
             ("workers", "Remote workers heard from lately", len(workers)),
             ("paused", "Whether building is paused", bool(state.get("paused"))),
             ("last_poll_timestamp_seconds", "The last good poll", state.get("last_poll", 0)),

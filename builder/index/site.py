@@ -12,7 +12,7 @@ from builder.index.tree import Content, StoredFile, Tree
 from builder.store import Page, Store
 from builder.text import redact
 
-LAYOUT = 4  # raise it when a template changes, to have every page written again
+LAYOUT = 5  # raise it when a template changes, to have every page written again
 _SMALL = (Page.INPUT, Page.PROJECT, Page.BUILD)  # these do not grow with the whole index
 
 
@@ -88,7 +88,7 @@ class Site:
         for name, content in contents:
             path, public = tree.root / name, self.public.root / name
             if content is None:
-                _delete(path, tree.root)
+                files.delete_below(path, tree.root)
             elif isinstance(content, StoredFile):
                 linked = path.exists() and content.path.exists() and path.samefile(content.path)
                 if not linked and content.is_sound:  # `builder check` reports one that is not
@@ -120,11 +120,3 @@ class Site:
 
 def _holds(path: Path, text: str) -> bool:
     return path.is_file() and not path.is_symlink() and path.read_bytes() == text.encode()
-
-
-def _delete(path: Path, root: Path) -> None:
-    """Delete a file, and the folders that this leaves empty: their names may be private too."""
-    path.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        for folder in path.relative_to(root).parents[:-1]:
-            (root / folder).rmdir()

@@ -41,10 +41,12 @@ def place_of(wheel: Wheel, stored: Path) -> str:
 
 
 class Tree:
-    def __init__(self, store: Store, settings: Settings, *, public: bool) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, *, public: bool, is_export: bool = False
+    ) -> None:
         self._store, self._settings, self.public = store, settings, public
         self.root = store.root / ("index" if public else "private")
-        self.pages = Pages(store, settings, public=public)
+        self.pages = Pages(store, settings, public=public, is_export=is_export)
 
     def offers_input(self, digest: str) -> bool:
         inputs = self._store.inputs
@@ -116,6 +118,7 @@ class Tree:
             yield f"{target}/simple/index.json", simple.root_json(names) if is_shown else None
             yield f"{target}/simple/index.html", simple.root_html(names) if is_shown else None
         yield "projects.json", json.dumps(self._store.builds.project_names(public=public))
+        yield "project/index.html", self.pages.all_projects()
         yield "feed.xml", self.pages.feed()
         yield "format.json", json.dumps({"format": FORMAT})
         yield from self.pages.assets()

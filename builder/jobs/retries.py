@@ -90,7 +90,7 @@ class Retries:
     def requeue_changed(self) -> None:
         """Queue the failures whose recipe, limit or other settings have changed."""
         for failure in self.store.builds.failures():
-            if failure.release.target not in self.settings.targets:
+            if failure.release.target not in self.settings.served_targets:
                 continue
             changed = self.settings_key(failure.release, failure.cause) != failure.settings_key
             if changed and (build := self.store.builds.get(failure.id)):

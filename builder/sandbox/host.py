@@ -32,6 +32,11 @@ def runs(architecture: Architecture) -> bool:
     return is_kin and emulator(architecture.binfmt_magic) is None
 
 
+def can_run(architecture: Architecture) -> bool:
+    """Whether containers can run that code, emulated if need be."""
+    return runs(architecture) or emulator(architecture.binfmt_magic) is not None
+
+
 def runs_x86_64() -> bool:
     """Whether containers can run x86-64 programs, emulated if need be."""
     return platform.machine() == "x86_64" or emulator(_X86_64_MAGIC) is not None

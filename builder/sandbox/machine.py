@@ -36,8 +36,7 @@ class Machine:
             self._engine.version()
         except DockerError:
             return "Docker is not answering"
-        needed = (one for one in self._settings.architectures if not host.runs(one))
-        is_ready = all(host.emulator(one.binfmt_magic) for one in needed)
+        is_ready = all(map(host.can_run, self._settings.architectures))
         return None if is_ready else "QEMU is not registered"
 
     @contextlib.contextmanager

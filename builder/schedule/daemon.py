@@ -16,7 +16,7 @@ log = logging.getLogger("builder")
 def run(services: Services, executor: Executor, stop: threading.Event) -> None:
     """Watch and build until `stop` is set."""
     parts = Unattended(services, executor)
-    log.info("watching for %s", ", ".join(services.settings.targets))
+    log.info("watching for %s", ", ".join(services.settings.served_targets))
     threading.Thread(target=_watch, args=[services, parts, stop], daemon=True).start()
     with parts.loop as loop:
         loop.keep_busy(until=stop.is_set)

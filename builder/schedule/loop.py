@@ -52,7 +52,7 @@ class BuildLoop:
                     self.coordinator.recover()
                     recovered = time.monotonic()
                 if not paused:
-                    self.executor.fill(self.coordinator.settings.targets)
+                    self.executor.fill(self.coordinator.settings.served_targets)
                 self.site.refresh_overview(batched=True)
             except (MachineError, OSError) as error:
                 log.warning("%s", error)

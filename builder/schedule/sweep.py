@@ -43,7 +43,7 @@ def only_sweep(settings: Settings) -> contextlib.AbstractContextManager[bool]:
 
 
 def sweep(services: Services, executor: Executor, stop: threading.Event) -> SweepReport:
-    store, machine, targets = services.store, services.machine, services.settings.targets
+    store, machine, targets = services.store, services.machine, services.settings.served_targets
     parts, report = Unattended(services, executor), SweepReport()
     last_old_build, started = store.builds.last_id(), time.time()
 

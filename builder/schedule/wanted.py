@@ -6,11 +6,11 @@ from packaging.requirements import Requirement
 
 from builder.config import Settings, Watch
 from builder.jobs.reuse import stored_wheel
-from builder.model import Cause, Indexes, Job, Status, Target, WheelTests
+from builder.model import Indexes, Job, Target, WheelTests
 from builder.pipeline.plan.source import job_for
 from builder.resolve import releases
 from builder.resolve.lines import Line
-from builder.store import Build, Store
+from builder.store import Store
 from builder.upstream import File, PackageIndex, Project
 
 
@@ -68,7 +68,8 @@ def enqueue(
         is_settled = (queued and queued.durable) or store.tombstones.bars(job)
         if is_settled or _has_wheel(job, store, index):
             return
-        if _worth_trying(job, store.builds.latest(job.release)):
+        last = store.builds.latest(job.release)
+        if last is None or not last.would_repeat(job):
             store.queue.add(job, uploaded=file.uploaded.timestamp() if file.uploaded else None)
 
 
@@ -85,17 +86,6 @@ def _has_wheel(job: Job, store: Store, index: PackageIndex) -> bool:
         wheel.private_sdist == job.has_private_sdist or len(store.wheels.sdists_of(wheel)) > 1
         for wheel in store.wheels.of_release(job.release)
     )
-
-
-def _worth_trying(job: Job, last: Build | None) -> bool:
-    """Whether to build an sdist that has no wheel, given how its release last ended."""
-    if last is None or last.cause in (None, Cause.NO_SDIST, Cause.QUARANTINED):
-        return True
-    if last.status == Status.ERROR and last.cause != Cause.WORKER_LOST:
-        return True
-    if last.status == Status.SKIPPED and not job.skip_upstream_wheel:
-        return True
-    return not job.has_same_sdist(last.details().job)
 
 
 def _mark(file: File) -> str:

@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from packaging.version import InvalidVersion
+from packaging.version import InvalidVersion, Version
 
 from builder.config import Settings
 from builder.errors import Interrupted, MachineError, UsageError
+from builder.index.on_demand import sdists_without_wheels
 from builder.jobs.coordinator import Coordinator
 from builder.jobs.private_folder import PrivateFolder
+from builder.model import Indexes
+from builder.resolve import releases
 from builder.resolve.dependency import Dependency
 from builder.resolve.lines import Line
 from builder.resolve.named_indexes import indexes_for
@@ -24,6 +27,7 @@ from builder.schedule.yanks import mirror_yanks
 from builder.store.watch_state import Pending
 from builder.threads import in_parallel
 from builder.upstream import Debian, File, PackageIndex, Project
+from builder.upstream.package_index import matches
 
 PENDING_PER_POLL = 5000
 PATIENCE = 86400  # seconds to wait for a stale page to catch up
@@ -81,6 +85,8 @@ class Watcher:
             names += self.changes.from_list(self.watchlist)
         with report.noting_problems():
             self.changes.from_feed(self.watchlist)
+        if self.settings.on_demand.enabled:
+            names += self.store.demand.current_names(self.settings.on_demand.keep_current)
         # Projects that were built on request have yanks to mirror too.
         names += watch.longest_unchecked(UNWATCHED_PER_POLL, UNWATCHED_INTERVAL)
         pending = {one.name: one for one in watch.pending(PENDING_PER_POLL)}
@@ -94,7 +100,7 @@ class Watcher:
 
         in_parallel(look_at, dict.fromkeys([*names, *pending]))
         self.retries.requeue_if_upstream_has_it()
-        for target in self.settings.targets:
+        for target in self.settings.served_targets:
             with report.noting_problems():
                 requeue_outdated(self.store, self.targets, self.debian, target)
         self.coordinator.site.refresh()
@@ -131,6 +137,8 @@ class Watcher:
             if baseline is None:
                 baseline = self._first_baseline(project, pending, starts)
             self._enqueue(project, starts, baseline)
+        if self.settings.on_demand.enabled and not project.private:
+            self._keep_current(project)
         self.store.watch.saw(name, project.serial, baseline)
         self.coordinator.wake()
         return True
@@ -179,6 +187,25 @@ class Watcher:
                 prereleases = self.watchlist.prereleases.of(project.name)
                 for file in wanted_files(allowed, spec, target, count, baseline, prereleases):
                     job = watched_job(settings, file, target.name, self._watched_index.indexes)
+                    enqueue(job, file, line, settings.watch, self.store, self.index)
+
+    def _keep_current(self, project: Project) -> None:
+        """Queue the latest release of a project that boards ask for, if it has come out since."""
+        settings, line = self.settings, any_release(project.name)
+        if not matches(project.name, settings.on_demand.projects):
+            return
+        for name, newest in self.store.demand.newest_by_target(project.name).items():
+            if name not in settings.served_targets:
+                continue
+            later = [
+                file
+                for file in project.files
+                if file.version > Version(newest) and not file.version.is_prerelease
+                if not self.watchlist.excludes(file.name, str(file.version))
+            ]
+            for release in releases.eligible(later, line.requirement.specifier)[:1]:
+                for file in sdists_without_wheels(release, self.targets.get(name)):
+                    job = watched_job(settings, file, name, Indexes())
                     enqueue(job, file, line, settings.watch, self.store, self.index)
 
     def _is_allowed(self, file: File, limits: Sequence[Dependency]) -> bool:

@@ -54,7 +54,7 @@ class Watchlist:
         if not (self.named or self.globs or self.everything or has_private):
             raise UsageError(
                 "Nothing is watched.",
-                "Give --watch NAME or -r FILE, or set watch.projects in config.toml.",
+                "Give --on-demand, --watch NAME or -r FILE, or set watch.projects in config.toml.",
             )
 
     @property

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from builder import files
 from builder.errors import DamagedData
-from builder.model import Cause, Model, Outcome, Release, Status
+from builder.model import Cause, Job, Model, Outcome, Release, Status
 from builder.model.fields import Name, TargetName, VersionText
 from builder.model.job import PRIVATE_MARK
 from builder.store.database import DATABASE, IS_RELEASE, Database, Private, decoding, visible_rows
@@ -56,6 +56,16 @@ class Build(Model):
     def details(self) -> Outcome:
         with decoding(self.root / DATABASE):
             return Outcome.model_validate_json(zlib.decompress(self.outcome))
+
+    def would_repeat(self, job: Job) -> bool:
+        """Whether a job for an sdist that has no wheel is bound to end as this build did."""
+        if self.cause in (None, Cause.NO_SDIST, Cause.QUARANTINED):
+            return False
+        if self.status == Status.ERROR and self.cause != Cause.WORKER_LOST:
+            return False
+        if self.status == Status.SKIPPED and not job.skip_upstream_wheel:
+            return False
+        return job.has_same_sdist(self.details().job)
 
 
 class Failure(NamedTuple):

@@ -86,6 +86,8 @@ def _delete_rows(store: Store, wheels: Sequence[Wheel], builds: Sequence[Build])
         store.wheels.delete(wheel)
         store.tombstones.add(wheel)
     releases = {wheel.release for wheel in wheels} | {build.release for build in builds}
+    for release in releases:
+        store.usage.forget(release.name)
     for queued in filter(None, map(store.queue.find, releases)):
         if not queued.requester:
             store.queue.finish(queued, retry=False)

@@ -33,6 +33,7 @@ class QueuedJob(Model):
     id: int
     job: Job
     log: str
+    state: str  # ready, delayed, waiting or running
     since: float  # results older than this say nothing about this try
     requester: str | None  # the process that is waiting for it
     private: Private
@@ -81,6 +82,10 @@ class Queue:
 
     def find(self, release: Release) -> QueuedJob | None:
         return self._one(IS_RELEASE, *release)
+
+    def versions(self, name: str, target: str) -> list[str]:
+        query = "SELECT version FROM queue WHERE target = ? AND name = ?"
+        return self._db.column(query, target, name)
 
     def releases(self, ids: Iterable[int]) -> list[Release]:
         query = "SELECT target, name, version FROM queue WHERE id = ?"
@@ -133,6 +138,12 @@ class Queue:
                 row["id"],
             )
             return int(row["id"])
+
+    def put_first(self, queued: QueuedJob) -> None:
+        """Give a job, and all that it waits for, the priority of a requested build."""
+        with self._db.transaction():
+            for job_id in self.below(queued.id):
+                self._db.run("UPDATE queue SET priority = ? WHERE id = ?", REQUESTED, job_id)
 
     def hurry(self, ids: Iterable[int], requester: str) -> None:
         """End the back-off of these jobs, because someone is waiting for them."""

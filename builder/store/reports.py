@@ -9,6 +9,7 @@ from builder.model import Cause, Model, Result, Status, Tested, Verdict
 from builder.store.builds import Build
 from builder.store.database import visible_rows
 from builder.store.store import Store
+from builder.store.usage import Summary
 from builder.store.wheels import Wheel
 from builder.store.workers import WorkerStatus
 
@@ -57,6 +58,7 @@ class Overview(Model):
     jobs: list[JobLine]
     workers: list[WorkerStatus]
     recent: list[BuildLine]
+    boards: Summary
 
 
 class FailureGroup(Model):
@@ -129,6 +131,14 @@ def builds_by_status(store: Store) -> dict[str, int]:
     return store.db.pairs("SELECT status, count(*) FROM builds GROUP BY status")
 
 
+def next_jobs(store: Store, *, public: bool) -> list[JobLine]:
+    return store.db.models(
+        JobLine,
+        f"SELECT name, version, target, state, worker FROM queue WHERE {visible_rows(public)}"
+        " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
+    )
+
+
 def overview(store: Store, *, public: bool = False) -> Overview:
     """Sum up. If `public`, nothing private is named, or counted among the wheels and the queue."""
     totals = dict.fromkeys(Status, 0)
@@ -142,11 +152,8 @@ def overview(store: Store, *, public: bool = False) -> Overview:
         paused=store.state.get("paused"),
         last_poll=store.state.get("last_poll"),
         queue=store.queue.counts(public=public),
-        jobs=store.db.models(
-            JobLine,
-            f"SELECT name, version, target, state, worker FROM queue WHERE {visible_rows(public)}"
-            " ORDER BY state != 'running', priority, uploaded DESC, id LIMIT 20",
-        ),
+        jobs=next_jobs(store, public=public),
+        boards=store.usage.summary(public=public),
         workers=store.workers.present(public=public),
         recent=store.db.models(
             BuildLine,

@@ -142,4 +142,21 @@ MIGRATIONS = [
     CREATE INDEX wheels_incomplete ON wheels (id) WHERE incomplete;
     DELETE FROM state WHERE key = 'complete';
     """,
+    """
+    CREATE TABLE usage (                -- what installers asked for. It has no addresses.
+        day INTEGER NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, target TEXT NOT NULL,
+        private INTEGER NOT NULL, count INTEGER NOT NULL,
+        PRIMARY KEY (day, kind, name, target, private)
+    ) WITHOUT ROWID;
+    CREATE TABLE admissions (           -- the releases that installers have had built lately
+        target TEXT NOT NULL, name TEXT NOT NULL, version TEXT NOT NULL, at REAL NOT NULL,
+        PRIMARY KEY (target, name, version)
+    );
+    CREATE TABLE kept_current (
+        name TEXT NOT NULL, target TEXT NOT NULL,
+        newest TEXT NOT NULL,           -- upstream's latest version when it was asked for
+        asked REAL NOT NULL,
+        PRIMARY KEY (name, target)
+    );
+    """,
 ]

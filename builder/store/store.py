@@ -8,6 +8,7 @@ from builder.errors import DamagedData
 from builder.store.builds import Builds
 from builder.store.database import DATABASE, Database
 from builder.store.decisions import Decisions
+from builder.store.demand import Demand
 from builder.store.kept_inputs import KeptInputs
 from builder.store.privacy import Privacy
 from builder.store.projects import Projects
@@ -16,6 +17,7 @@ from builder.store.records import COMPLETE, Records, has_records
 from builder.store.stale import StalePages
 from builder.store.state import State
 from builder.store.tombstones import Tombstones
+from builder.store.usage import Usage
 from builder.store.watch_state import WatchState
 from builder.store.wheels import Wheels
 from builder.store.workers import Workers
@@ -52,6 +54,8 @@ class Store:
         self.projects = Projects(self.db, self.stale, self.decisions)
         self.tombstones = Tombstones(self.db, self.decisions)
         self.watch = WatchState(self.db)
+        self.usage = Usage(self.db)
+        self.demand = Demand(self.db)
         self.privacy = Privacy(self.db, self.wheels, self.records, self.builds, self.inputs)
         if not (recovering or read_only or self.state.get(COMPLETE)):
             self._take_over()

@@ -27,6 +27,10 @@ class Tombstones:
         found = self._db.models(Removal, query, release.name, release.target)
         return [one for one in found if Version(one.version) == Version(release.version)]
 
+    def versions(self, name: str, target: str) -> list[str]:
+        query = "SELECT version FROM removals WHERE name = ? AND target = ?"
+        return self._db.column(query, name, target)
+
     def bars(self, job: Job) -> bool:
         """Whether only a person may ask for this job. A corrected private sdist is a new thing."""
         removed = self.of_release(job.release)

@@ -176,6 +176,10 @@ class Wheels:
     def newest_of_target(self, target: str) -> Wheel | None:
         return next(iter(self._where("target = ? ORDER BY id DESC LIMIT 1", target)), None)
 
+    def has_target(self, target: str, *, public: bool) -> bool:
+        query = f"SELECT 1 FROM wheels WHERE target = ? AND {visible_rows(public)} LIMIT 1"
+        return self._db.one(query, target) is not None
+
     def offered(self, name: str, target: str, *, public: bool) -> list[Wheel]:
         """List the wheels that can be downloaded."""
         return [one for one in self.of_project(name, target, public=public) if not one.quarantined]

@@ -3,8 +3,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.packages import wheel
-from tests.support.published import fail, publish
+from tests.support.packages import sdist, wheel
+from tests.support.published import claim, fail, publish
+from tests.support.running import no_docker
 
 pytestmark = pytest.mark.slow
 
@@ -12,11 +13,11 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
 
 
 @pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
-def page(request, services, builder):
+def page(request, services, builder, index):
     long_name = "a-project-with-quite-a-long-name-that-must-still-fit-on-a-phone"
     package = wheel("my-lib", metadata=f"Summary: {MARKUP}\x1b[31m\n")
     for target in ("bullseye", "bookworm", "trixie"):
-        publish(services, package, target, apt=("libffi8",))
+        publish(services, package, target, ("libffi8",), sdist("my-lib"))
     services.store.wheels.set_verified(services.store.wheels.of_project("my-lib")[0], True)
     fail(
         services,
@@ -26,7 +27,10 @@ def page(request, services, builder):
         evidence=(MARKUP,),
         log=f"{MARKUP}\x1b[2J" + "x" * 500,
     )
-    url = builder.serve("serve")
+    for version in ("1.0", "2.0"):
+        index.add(sdist("my-lib", version))
+    builder.configure(targets=["bookworm", "trixie"])
+    url = builder.serve("run", "--on-demand", env=no_docker())
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=path)
@@ -50,10 +54,10 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_from_the_home_page_to_a_project_and_a_build(page):
+def test_from_the_home_page_to_a_project_and_a_build(page, services):
     home = page.url
     page.locator("#setup button").first.click()
-    assert page.evaluate("navigator.clipboard.readText()").endswith(f"{home}bookworm/simple/")
+    assert page.evaluate("navigator.clipboard.readText()").endswith(f"{home}simple/")
     expect(page.locator("#chart .legend")).to_contain_text("timeout")
     expect(page.locator("#chart rect")).to_have_count(2)
     assert fits(page)
@@ -66,6 +70,26 @@ def test_from_the_home_page_to_a_project_and_a_build(page):
     expect(page.locator("#install")).to_contain_text(f"{home}trixie/simple/ my-lib==1.0")
     expect(page.locator(".verified")).to_have_count(1)
     assert fits(page)
+
+    page.locator("td[data-target=trixie] button").click()
+    expect(page.locator("#running h2")).to_have_text("In the queue")
+    running = page.url
+    page.goto(home)
+    expect(page.locator("#queue")).to_contain_text("1 ready")
+    (queued,) = services.store.queue.everything()
+    claimed = claim(services, queued.job, f"first {MARKUP}")
+    expect(page.locator("#queue")).to_contain_text("1 running")
+    page.click("#queue a")
+    assert page.url == running
+    (services.store.root / claimed.log).write_text(f"second {MARKUP}")
+    expect(page.locator(".log")).to_have_text(f"second {MARKUP}")
+    assert fits(page)
+
+    page.click("text=All projects")
+    expect(page.locator(".names li")).to_have_count(2)
+    assert fits(page)
+    page.goto(f"{home}project/MY_LIB")
+    expect(page.locator("h1")).to_have_text("my-lib")
 
     page.goto(home)
     page.click("#recent .failed")

@@ -17,7 +17,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from builder import files
-from builder.index.server import HTML, JSON, negotiate
+from builder.index.responses import HTML, JSON, negotiate
 from tests.support import tools
 from tests.support.packages import sdist, wheel
 from tests.support.published import damage, publish

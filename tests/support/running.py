@@ -133,9 +133,9 @@ class Builder:
         self.processes.append(process)
         return process
 
-    def serve(self, *arguments, port=None):
+    def serve(self, *arguments, port=None, env=None):
         port = port or free_port()
-        process = self.start(*arguments, "--port", port)
+        process = self.start(*arguments, "--port", port, env=env)
         eventually(lambda: listening(port) or process.poll() is not None)
         assert process.poll() is None, self.output
         return f"http://127.0.0.1:{port}/"

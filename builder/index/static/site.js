@@ -8,7 +8,8 @@ for (const line of document.querySelectorAll(".line")) {
   const button = line.querySelector("button");
   code.textContent = code.textContent.replaceAll("http://INDEX/", () => home.href);
   const local = ["localhost", "127.0.0.1", "[::1]"].includes(home.hostname);
-  if (home.protocol === "http:" && !local && code.textContent.includes(home.href)) {
+  const isPips = code.textContent.startsWith("pip ") && code.textContent.includes(home.href);
+  if (home.protocol === "http:" && !local && isPips) {
     // Otherwise pip ignores an index on plain HTTP.
     code.textContent += code.textContent.startsWith("pip config")
       ? ` && pip config set global.trusted-host ${home.host}`
@@ -36,12 +37,15 @@ async function showMatches() {
   found.sort((a, b) => a.indexOf(wanted) - b.indexOf(wanted) || a.length - b.length);
   matches.replaceChildren();
   matches.hidden = !wanted;
-  for (const name of found.slice(0, 12)) {
-    const link = matches.appendChild(document.createElement("li")).appendChild(document.createElement("a"));
-    link.href = new URL(`project/${name}/`, home);
-    link.textContent = name;
-  }
-  if (!found.length) matches.appendChild(document.createElement("li")).textContent = "No such project here";
+  for (const name of found.slice(0, 12)) addMatch(name, name);
+  // A server may know more, from upstream.
+  if (!found.length) addMatch(wanted, `Look for ${wanted}`);
+}
+
+function addMatch(name, text) {
+  const link = matches.appendChild(document.createElement("li")).appendChild(document.createElement("a"));
+  link.href = new URL(`project/${encodeURIComponent(name)}/`, home);
+  link.textContent = text;
 }
 
 search.addEventListener("input", showMatches);
@@ -50,3 +54,29 @@ search.form.addEventListener("submit", async (event) => {
   await showMatches();
   if (!matches.hidden) matches.querySelector("a")?.click();
 });
+
+// Fetch a page every two seconds and hand it to `show`. A static server has none, and ends that.
+function follow(address, show) {
+  setTimeout(async () => {
+    const reply = document.hidden ? null : await fetch(address).catch(() => null);
+    if (reply?.status === 404) return;
+    if (reply?.redirected) return location.replace(reply.url);
+    if (reply?.ok) show(new DOMParser().parseFromString(await reply.text(), "text/html"));
+    follow(address, show);
+  }, 2000);
+}
+
+const queue = document.getElementById("queue");
+if (queue) follow(new URL("queue.html", home), (page) => queue.replaceChildren(...page.body.children));
+
+const running = document.getElementById("running");
+if (running) {
+  const log = running.querySelector(".log");
+  log.scrollTop = log.scrollHeight;
+  follow(location.origin + location.pathname, (page) => {
+    const isAtEnd = log.scrollTop + log.clientHeight > log.scrollHeight - 30;
+    running.querySelector("h2").textContent = page.querySelector("#running h2").textContent;
+    log.textContent = page.querySelector(".log").textContent;
+    if (isAtEnd) log.scrollTop = log.scrollHeight;
+  });
+}
