@@ -176,7 +176,8 @@ def _apt(arguments: argparse.Namespace) -> Sequence[str]:
             "--apt adds a Debian package to a wheelhouse.",
             "Give --wheelhouse too. To build with a package, put it under `apt` in a recipe.",
         )
-    return validated(Recipe, {"apt": arguments.apt}, "--apt", Path()).apt
+    names = " ".join(arguments.apt).replace(",", " ").split()
+    return validated(Recipe, {"apt": names}, "--apt", Path()).apt
 
 
 def _show_plan(steps: Sequence[PlannedStep], *, as_json: bool) -> None:

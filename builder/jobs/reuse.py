@@ -40,7 +40,7 @@ class Reuse:
         if plain and job.is_self_contained:
             bundled = self.store.wheels.self_contained(job.release, plain.untagged_sha256)
             return None if bundled and self._is_outdated(bundled) else bundled
-        if plain and "manylinux" in plain.filename and not is_new and self._is_outdated(plain):
+        if plain and plain.may_carry_libraries and not is_new and self._is_outdated(plain):
             return None
         return plain if plain and (is_new or self._follows_recipe(plain, job.own)) else None
 
@@ -51,6 +51,8 @@ class Reuse:
             return job.tests.command is not None
         record = self.store.records.read(wheel)
         run = record.test_run
+        if record.failed_test and tests.command:
+            return True
         if run is None:  # from before requirements were installed for the test
             return tests.command is not None or record.tested == Tested.PARTIAL
         wanted = tests.command, tests.requires, tests.checkout and tests.checkout.sha256

@@ -94,7 +94,7 @@ class Translation:
         self.left_out += (f"{name} in before-test" for name in before.system_packages)
         variables = self._variables("environment", known)
         variables |= self._variables("test-environment", known | variables)
-        lines = [f"export {shlex.join(map('='.join, variables.items()))}"]
+        lines = [f"export {shlex.join(map('='.join, variables.items()))};"]
         lines += [f"(cd {shlex.quote(root)}\n{before.command}\n) || exit"] if before.command else []
         if sources := options.words("test-sources"):
             copy = f"cp -a --parents {shlex.join(sources)} /tmp/work"

@@ -61,13 +61,12 @@ class DistMaker:
                 dist.results.append(self._test(wheel, jobs[name], target))
                 if not dist.results[-1].succeeded:
                     unfit.add(wheel.record.untagged_sha256)
-            for job in jobs.values():
-                for old in list(_superseded(folder, job, target, wheels)):
-                    old.unlink()
         for wheel in (one for one in wheels if one.record.untagged_sha256 not in unfit):
             dist.paths.append(folder.absolute() / wheel.record.untagged_filename)
             with files.replacing(dist.paths[-1]) as copy:
                 copy.writelines(files.chunks(wheel.path))
+            for old in {*_superseded(folder.absolute(), wheel.record)} - {*dist.paths}:
+                old.unlink()
         return dist
 
     def _take(self, result: Result, wheels: list[_Wheel]) -> Result:
@@ -77,13 +76,17 @@ class DistMaker:
         record, path = self.store.records.read(wheel), untagged_file(self.store, wheel)
         if path is None:
             raise DamagedData(wheel.path, "has the wrong hash")
-        if "-linux_" not in record.untagged_filename:
+        if record.failed_test:
+            remedy = "Pass a test command with it, such as --test-command true."
+            refusal = Refusal(Cause.TESTS_FAILED, str(record.failed_test), remedy)
+        elif "-linux_" in record.untagged_filename:
+            detail = (
+                f"{record.filename} is for one platform, but has no code for manylinux to cover."
+            )
+            refusal = Refusal(Cause.WRONG_WHEEL, detail, "Have its backend tag it as pure.")
+        else:
             wheels.append(_Wheel(result, record, path))
             return result
-        detail = (
-            f"{record.filename} is for one platform, but has no code that manylinux could cover."
-        )
-        refusal = Refusal(Cause.WRONG_WHEEL, detail, "Have its backend tag it as pure.")
         return Result.without_build(result.name, result.version, result.target, Verdict.of(refusal))
 
     def _test(self, wheel: _Wheel, job: Job, target: Target) -> Result:
@@ -118,14 +121,14 @@ def _fits(wheel: _Wheel, jobs: dict[str, Job], target: Target) -> bool:
     return job is not None and job.version == record.version and target.installs(tags)
 
 
-def _superseded(folder: Path, job: Job, target: Target, new: Sequence[_Wheel]) -> Iterator[Path]:
-    """List the wheels that an earlier run may have left in place of a job's."""
-    own = (one.record.untagged_filename for one in new if one.record.name == job.name)
-    abis = {(tag.interpreter, tag.abi) for name in own for tag in parse_wheel_filename(name)[3]}
+def _superseded(folder: Path, new: Record) -> Iterator[Path]:
+    """List the wheels that an earlier run may have left in place of a new one."""
+    target = new.lock.target
+    abis = {(tag.interpreter, tag.abi) for tag in parse_wheel_filename(new.untagged_filename)[3]}
     abis |= {(f"cp{target.python_digits}", abi) for abi in (target.abi, "abi3")}
     for path in folder.glob(f"*manylinux*_{target.architecture.machine}.whl"):
         with contextlib.suppress(InvalidWheelFilename):
             name, version, _, tags = parse_wheel_filename(path.name)
             is_replaced = all((tag.interpreter, tag.abi) in abis for tag in tags)
-            if is_replaced and (name, version) == (job.name, Version(job.version)):
+            if is_replaced and (name, version) == (new.name, Version(new.version)):
                 yield path

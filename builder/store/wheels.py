@@ -76,6 +76,10 @@ class Wheel(Model):
         return "-".join(self.filename.split("-")[-3:])
 
     @property
+    def may_carry_libraries(self) -> bool:
+        return "manylinux" in self.tags
+
+    @property
     def last_wanted(self) -> float:
         return self.chosen or self.published
 

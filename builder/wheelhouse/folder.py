@@ -82,6 +82,7 @@ class Wheelhouse:
         """Write these files, and say what has changed. `tested` names them, if they have passed."""
         with self._only_user():
             self._read()  # another fill may have come between
+            self._ours = self._ours or self._recognised()
             for inner in ("", DEBS, TOOLS):
                 for leftover in (self.path / inner).glob(files.PARTIAL):  # of one that was killed
                     leftover.unlink()
@@ -91,6 +92,16 @@ class Wheelhouse:
                 self._remove_obsolete({*copies, *texts})
             self._save()
             return list(_changes(before, self.installs())) if before else []
+
+    def _recognised(self) -> dict[str, str]:
+        """Know our files again by the hashes in our lists, if the manifest was lost in a copy."""
+        lists = (self.path / name for name in (PINS, SBOM))
+        listed = "".join(files.read_text(path) for path in lists if path.is_file())
+        copies = (*self.path.glob("*.whl"), *self.path.glob(f"{DEBS}/*.deb"))
+        ours = [path for path in copies if listed and files.sha256(path) in listed]
+        ours += [one for path in ours if (one := Path(f"{path}{RECORD_SUFFIX}")).is_file()]
+        ours += self.path.glob(f"{TOOLS}/pip-*.whl") if self.has_installer else ()
+        return {str(path.relative_to(self.path)): files.sha256(path) for path in ours}
 
     def _write(self, copies: Mapping[str, tuple[Path, str]], texts: Mapping[str, str]) -> None:
         absent = {

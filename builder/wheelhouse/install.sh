@@ -60,4 +60,4 @@ fi
 cd -- "$venv" && venv=$PWD && cd -- "$here"
 "$venv/bin/python" "$pip/pip" install --no-cache-dir --disable-pip-version-check --force-reinstall \
     @options@
-echo "Installed in $venv."
+if grep '^# Incomplete' requirements.txt >&2; then echo "Installed the rest in $venv."; else echo "Installed in $venv."; fi

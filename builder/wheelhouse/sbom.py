@@ -36,14 +36,18 @@ _BUNDLED = re.compile(r"[^/]+(?:\.libs|/\.libs)/([^/]+)-[0-9a-f]{8}([^/]*\.so[.\
 def sbom(contents: Contents, fetch: FetchDeb) -> str:
     """List each wheel with the libraries inside it, and each Debian package."""
     wheels = {one.name: _wheel(one, fetch) for one in contents.wheels}
-    packages = [_deb(deb, contents) for deb in contents.debs]
+    packages = {deb.name: _deb(deb, contents) for deb in contents.debs}
     hashes = sorted(digest for _, digest in contents.copies().values())
     serial = uuid.uuid5(uuid.NAMESPACE_OID, " ".join(hashes))
-    bom = Bom(components=[*wheels.values(), *packages], serial_number=serial)
+    bom = Bom(components=[*wheels.values(), *packages.values()], serial_number=serial)
     bom.metadata.timestamp = None  # type: ignore[assignment]
     bom.metadata.properties.add(Property(name="builder:note", value=HEADER))
     for name, required in requirements_among(contents.wheels).items():
         bom.register_dependency(wheels[name], [wheels[other] for other in required])
+    for wheel in contents.wheels:
+        bom.register_dependency(
+            wheels[wheel.name], [packages[n] for n in wheel.apt if n in packages]
+        )
     return JsonV1Dot6(bom).output_as_string(indent=1) + "\n"
 
 

@@ -90,6 +90,9 @@ def test_from_a_failed_test_to_a_wheel_to_upload(builder, project):
     assert "trying again" not in builder("verify", result["wheel"]).stderr
 
     assert builder.build(project, "--dist", dist)["app"]["reused"]
+    builder("build", project, "--dist", dist, "--test-command", "false", status=1)
+    assert ours.exists()
+    assert builder.build(project, "--dist", dist)["app"]["tested"] == "tests"  # its own, again
     (own,) = {build.details().job.own.cache_key for build in builder.store.builds.of_project("app")}
     assert list((builder.settings.cache_dir / "compiles" / own).glob("*/*.tar"))
     builder("remove", "app", "--yes")

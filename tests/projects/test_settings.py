@@ -173,7 +173,7 @@ def test_the_test_keys_make_one_command(read, tmp_path):
         f"pip install {one}" for one in ("${HOME}", "-r r.txt", "--target vendor six")
     ]
     assert inner(own.tests.command).splitlines() == [
-        "export CIBUILDWHEEL=1 'CI=1 2'",
+        "export CIBUILDWHEEL=1 'CI=1 2';",
         "(cd /tmp/checkout && cp -a --parents tests /tmp/work) || exit",
         "pytest /tmp/checkout/tests",
     ]

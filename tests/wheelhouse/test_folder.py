@@ -44,6 +44,14 @@ def test_other_line_ends_do_not_make_a_file_the_users(builder, house):
     assert "is not as builder wrote it" not in fill(builder, status=3).stderr
 
 
+def test_a_folder_that_has_lost_its_manifest_is_still_kept_clean(builder, index, house):
+    (house / ".builder-wheelhouse.json").unlink()
+    (house / "mine-1-py3-none-any.whl").write_text("mine")
+    index.add(wheel("a", "2.0"))
+    fill(builder, status=3)
+    assert sorted(path.name[:5] for path in house.glob("*.whl")) == ["a-2.0", "mine-"]
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 

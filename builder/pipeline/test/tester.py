@@ -137,7 +137,7 @@ def command_failure(
     """Explain a test command that did not pass. `tail` holds its last lines."""
     if limit := limit_refusal(ending, limits, "The test command"):
         return Refusal(Cause.TESTS_FAILED, limit.message, limit.remedy)
-    said = f": {tail[-1]}" if tail else "."
+    said = f": {tail[-1]}" if tail and not tail[-1].startswith("builder: ") else "."
     remedy = "Its output is at the end of the log."
     if missing:
         remedy += f" It ran without {', '.join(missing)}, of which there is no wheel."
