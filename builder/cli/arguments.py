@@ -180,7 +180,10 @@ def parser() -> argparse.ArgumentParser:
     one = command("check", "compare the database, the files and the index", _json)
     one.switch("--repair", "restore all that can be restored")
     command("gc", "trim caches, images and logs to their limits")
-    command("doctor", "check what this machine needs")
+    text = "check for this target; may be repeated"
+    command("doctor", "check what this machine needs").list_setting(
+        "-t --target", "targets", "T", text
+    )
     one = command("images", "list, build, update or prune images", _target, _json)
     one.add("action", nargs="?", default="list", choices=("list", "build", "update", "prune"))
     one.add("names", nargs="*", metavar="TARGET")

@@ -38,12 +38,18 @@ class Headers:
 
     def passing_shared_pointers(self, names: Set[str], lock: Lock) -> Iterator[str]:
         """Name the added packages whose interface has one of these names and std::shared_ptr."""
-        pointers = re.compile(rb"(?<!boost::)\b(shared|weak)_ptr *<")
+        pointers = re.compile(
+            rb"\bstd::(shared|weak)_ptr\b|\busing namespace std\b.*\bshared_ptr\b", re.S
+        )
         choices = "|".join(map(re.escape, sorted(names)))
         declared = re.compile(rf"\b({choices})\b".encode())
         for deb in _added(lock):
             has_pointers = has_name = False
-            for _, text in self._of(deb):
+            for path, text in self._of(deb):
+                if path.startswith("boost/"):  # only the library of that name counts
+                    if not path.startswith(tuple(names)):
+                        continue
+                    has_name = True
                 has_pointers = has_pointers or bool(pointers.search(text))
                 has_name = has_name or bool(declared.search(text))
             if has_pointers and has_name:

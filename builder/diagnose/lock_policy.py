@@ -22,7 +22,7 @@ _SHARED_WITH_RUNTIME = re.compile(
     r"_ZNK?St.*(_Lock_policyE|directory_iterator|_Make_ready|St10shared_ptr|tzdb_list)"
 )
 # The first name in a symbol of C++: its namespace, class or function. The standard's is "St".
-_FIRST_NAME = re.compile(r"_Z(?:T[VIS])?N?K?(\d{1,3})(.+)")
+_FIRST_NAME = re.compile(r"_Z(?:T[VIS])?N?K?(5boost)?(\d{1,3})(.+)")
 
 LINK_RUNTIME = Repair(
     description="link libstdc++ statically, for Raspberry Pi OS",
@@ -58,9 +58,12 @@ def shares_with_runtime(symbols: Symbols) -> bool:
 
 
 def first_name(symbol: str) -> str:
-    """Give YAML for the symbol of YAML::Load, and nothing for C or the standard library."""
+    """Give YAML for the symbol of YAML::Load, and nothing for C or the standard library.
+
+    Boost is many libraries in one namespace, so it gives such as boost/regex.
+    """
     match = _FIRST_NAME.match(symbol)
-    name = match[2][: int(match[1])] if match else ""
+    name = ("boost/" if match[1] else "") + match[3][: int(match[2])] if match else ""
     return "" if name.startswith("__") else name
 
 

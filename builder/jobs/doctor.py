@@ -133,6 +133,7 @@ def _mirror(settings: Settings) -> str:
             f"{one.suite} for {one.arch} from {redact(one.mirror)}, signed, "
             + ("with" if one.security_mirror else "but it has no")
             + " security updates"
+            + "".join(f", and {added.address}" for added in one.added)
             for one in archives
         )
 

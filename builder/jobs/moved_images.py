@@ -28,4 +28,5 @@ def check_images(settings: Settings, targets: Targets, store: Store, observer: O
 
 
 def _system(target: Target) -> str:
-    return f"{target.suite} with Python {target.python_name.removeprefix('python')}"
+    python = target.python_name.removeprefix("python")
+    return f"{target.suite} with Python {python} on {target.architecture.machine}"

@@ -19,7 +19,7 @@ from builder.keys import key_of
 from builder.model import Cause, Deb, Target
 from builder.text import one_line, redact
 from builder.upstream import mirrors
-from builder.upstream.apt_repositories import repositories_of
+from builder.upstream.apt_repositories import Repository, repositories_of
 from builder.upstream.cache import Cache
 from builder.upstream.http import Http
 
@@ -173,10 +173,8 @@ class Archive:
             if result.returncode and self._follow_to_archive():
                 result = self._fetch_lists()
             fetched = list(self._signed_lists().values())
-            for one in self.added if result.returncode else ():
-                if one.address.rstrip("/") in redact(result.stderr):
-                    detail = f"Cannot read {one.address}: {one_line(redact(result.stderr))}"
-                    raise UpstreamError(detail, _NO_REPOSITORY)
+            for one in self.added:
+                self._check_added(one, redact(result.stderr) if result.returncode else None)
             if result.returncode or not fetched:
                 raise UpstreamError(
                     f"Cannot read Debian {self.suite} from {redact(self.mirror)}: "
@@ -185,6 +183,18 @@ class Archive:
                 )
             files.write(stamp, fetched[0].read_bytes())
             return self.state != before
+
+    def _check_added(self, repository: Repository, failure: str | None) -> None:
+        """Raise UpstreamError if apt's `failure` is this repository's, or it offers nothing."""
+        address, listed = repository.address, repository.indexes(self._root / "lists")
+        if failure and address.rstrip("/") in failure:
+            raise UpstreamError(f"Cannot read {address}: {one_line(failure)}", _NO_REPOSITORY)
+        for component in repository.entry.components if failure is None else ():
+            if not any(name.startswith(f"{component}/binary-{self.arch}/") for name in listed):
+                raise UpstreamError(
+                    f"{address} has no component {component} for {self.arch}.",
+                    "Correct its `components` or `targets` under [[apt_repositories]].",
+                )
 
     def _fetch_lists(self) -> subprocess.CompletedProcess[str]:
         security = self._find_security_mirror()
@@ -216,8 +226,8 @@ class Archive:
                 raise Refusal(
                     Cause.MISSING_SYSTEM_PACKAGE,
                     f"Debian {self.suite} cannot install the packages asked for: "
-                    + one_line(redact(_reasons(result)), 900),
-                    "Check the `apt` list of the recipe.",
+                    + f"{one_line(redact(_reasons(result)), 900).rstrip('.')}.",
+                    "Check the names, in a recipe's `apt` or after --apt.",
                 )
             rows = [self._row(line) for line in result.stdout.splitlines() if line[:1] == "'"]
             saved = json.dumps(rows).encode()
@@ -281,9 +291,10 @@ class Archive:
             if path := self._debians_contents(arch):
                 yield path
             for one in self.added:
-                for folder in ("", *(f"{name}/" for name in one.entry.components)):
-                    with contextlib.suppress(NotFound):
-                        yield self._http.download(f"{one.suite_url}{folder}Contents-{arch}.gz", {})
+                folders = ("", *(f"{name}/" for name in one.entry.components))
+                listed = one.indexes(self._root / "lists")
+                for name in listed.keys() & {f"{folder}Contents-{arch}.gz" for folder in folders}:
+                    yield self._http.download(one.suite_url + name, {"sha256": listed[name]})
 
     @property
     def contents_key(self) -> str:

@@ -1,6 +1,7 @@
 """The signed apt repositories that a target has beside Debian's own."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -47,6 +48,12 @@ class Repository:
         start = unquote(redact(self.suite_url).partition("://")[2])
         named = {unquote(path.name.replace("_", "/")): path for path in lists.glob("*Release")}
         return named.get(f"{start}InRelease") or named.get(f"{start}Release")
+
+    def indexes(self, lists: Path) -> dict[str, str]:
+        """Map each file that its signed Release lists to its SHA-256."""
+        release = self.signed_list(lists)
+        text = release.read_text(errors="replace") if release else ""
+        return {name: digest for digest, name in re.findall(r"^ (\w{64}) +\d+ (\S+)$", text, re.M)}
 
     def path_of(self, url: str) -> str | None:
         """Give the place of a file in this repository, if that is where it is."""

@@ -232,15 +232,16 @@ def _check_elves(contents: WheelContents, architecture: Architecture) -> list[st
     elsewhere = re.compile("|".join([_OTHER_PLATFORM, *others]), re.I)
     problems = []
     for path, one in contents.elves.items():
-        if one.shared and _USUAL_PAGE <= one.alignment < architecture.page_size:
+        is_library = LIBRARY_NAME.search(path) and installed_path(path)
+        labelled = elsewhere.search(path.partition("/")[2].partition(".cpython-")[0])
+        if is_library and not labelled and _USUAL_PAGE <= one.alignment < architecture.page_size:
             problems.append(f"{path} would not load on pages of {size(architecture.page_size)}")
         if not one.foreign:
             continue
         tagged = TAGGED_NAME.search(path)
-        labelled = elsewhere.search(path.partition("/")[2].partition(".cpython-")[0])
         spare = posixpath.basename(path).partition(".")[0] in ours
         spare = spare and bool(tagged and tagged[1] != "abi3" and architecture.triplet not in path)
-        if LIBRARY_NAME.search(path) and installed_path(path) and not (labelled or spare):
+        if is_library and not (labelled or spare):
             problems.append(f"{path} is {one.foreign}, not {architecture.description}")
         elif len(contents.warnings) < 10:
             contents.warnings.append(f"{path} is {one.foreign} and will not run on the target.")

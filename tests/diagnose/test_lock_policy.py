@@ -40,6 +40,7 @@ FOLDER = "usr/lib/arm-linux-gnueabihf"
         ("_ZN4YAML4LoadEPKc", "YAML", False),
         ("_ZNK3hat4Pins4sizeEv", "hat", False),
         ("_ZTVN3hat4PinsE", "hat", False),
+        ("_ZN5boost6python4evalEv", "boost/python", False),
         ("_Z4openv", "open", False),
         ("_ZTVN10__cxxabiv117__class_type_infoE", "", False),
         ("_ZNSt10filesystem6statusERKNS_7__cxx114pathE", "", False),

@@ -3,10 +3,14 @@ import pytest
 from builder import config
 from builder.errors import UpstreamError, UsageError
 from builder.model import Deb
+from builder.pipeline.build.bundle import Bundler
 from builder.pipeline.build_services import BuildServices
+from builder.pipeline.log import BuildLog
+from builder.store.builds import has_private_mark
 from builder.upstream.apt import DebGone
 from tests.support.apt_repository import AptRepository
 from tests.support.packages import c_sdist, extension
+from tests.support.published import lock_of, record_for
 from tests.support.running import record_of
 from tests.support.targets import TRIXIE, TRIXIE_ARM64
 
@@ -26,6 +30,18 @@ def test_a_repair_finds_an_added_package_which_is_locked_and_private(builder, tm
     assert added == [("debs/libhat-dev_1.0_armhf.deb", repository.root)]
     assert record.lock.recipe.private
     assert "secret" not in record.model_dump_json() + builder.last_log()
+
+
+@pytest.mark.slow
+def test_a_public_wheel_is_not_bundled_in_public_with_a_private_library(real, tmp_path):
+    plain = record_for(lock_of("a")).replace(apt_runtime=("libhat1",))
+    with AptRepository(tmp_path / "apt") as repository, BuildLog(tmp_path / "log") as log:
+        repository.add("libhat1", {"usr/share/hat": ""})
+        real.configure(apt_repositories=repository.setting(targets="trixie"))
+        with BuildServices(real.settings) as s:
+            bundler = Bundler(None, None, None, s.targets, s.debian, s.cache, log, tmp_path)
+            assert bundler.plan(plain, s.index).is_private
+    assert has_private_mark(tmp_path / "log")
 
 
 def test_a_repository_must_be_signed_with_its_own_key(builder, tmp_path):
@@ -51,6 +67,8 @@ def test_a_repository_must_be_signed_with_its_own_key(builder, tmp_path):
         with pytest.raises(UpstreamError, match=f"Cannot read {added.root}") as caught:
             archive(keyring=str(keyring)).update()
         assert "keyring" in caught.value.remedy
+        with pytest.raises(UpstreamError, match="no component mian for armhf"):
+            archive(components="mian").update()
 
 
 def test_a_record_cannot_choose_where_builder_connects(services, index):

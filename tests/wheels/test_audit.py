@@ -64,6 +64,7 @@ def test_labelled_foreign_binaries_and_metapackages_pass_with_a_warning(tmp_path
     [
         ("trixie-arm64", "a/x.so", elf_for_arm64(16384), None),
         ("trixie-arm64", "a/x.so", elf_for_arm64(4096), "would not load on pages of 16 KiB"),
+        ("trixie-arm64", "a/android/x.so", elf_for_arm64(4096), None),
         ("trixie-arm64", "a/x.so", elf_header(), "is 32-bit ARM, not 64-bit ARM"),
         ("trixie-arm64", "a/arm64/x.so", elf_header(), "not 64-bit ARM"),
         ("trixie-arm64", "a/linux-armv7l/x.so", elf_header(), None),

@@ -34,6 +34,7 @@ from builder.sandbox.script_args import Product
 from builder.upstream import Cache, PackageIndex
 
 MAX_RESTARTS = 12  # of one attempt; only a backend that keeps asking for more comes near that
+_NOT_LINKED_HERE = "{} needs Debian's libstdc++, and will not work on 32-bit Raspberry Pi OS."
 Taken = tuple[Attempt, Evidence]
 
 
@@ -94,9 +95,14 @@ class WheelOutput:
             return Attempt(verdict=verdict, lock=lock), Evidence(repairs=(LINK_RUNTIME,))
         if sharing.with_packages:
             wheel = self._with_its_libraries(wheel, sharing.with_packages[0])
+            sharing = sharing_of(wheel.path, lock, self.headers)
+        unsafe = [_NOT_LINKED_HERE.format(path) for path in sharing.with_runtime]
 
         self.cache.add(wheel.path)
-        test_start, warnings = self.log.position, (*shortfall.warnings, *wheel.record.warnings)
+        test_start, warnings = (
+            self.log.position,
+            (*shortfall.warnings, *wheel.record.warnings, *unsafe),
+        )
         try:
             record = self.tester.import_test(wheel.record.replace(warnings=warnings))
         except Refusal as refusal:
@@ -111,12 +117,8 @@ class WheelOutput:
     def _with_its_libraries(self, plain: NormalWheel, package: str) -> NormalWheel:
         wheel = self.bundler.in_place_of(plain, self.upstream)
         refuse_mixed_policies(wheel.path)
-        notes = [f"It carries its libraries, since it shares C++ pointers with {package}."]
-        notes += (
-            f"{path} needs Debian's libstdc++, and will not work on 32-bit Raspberry Pi OS."
-            for path in sharing_of(wheel.path, plain.record.lock, self.headers).with_runtime
-        )
-        return wheel.replace(warnings=(*wheel.record.warnings, *notes))
+        note = f"It carries its libraries, since it shares C++ pointers with {package}."
+        return wheel.replace(warnings=(*wheel.record.warnings, note))
 
 
 @dataclass(frozen=True)

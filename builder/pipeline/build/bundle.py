@@ -70,7 +70,11 @@ class Bundler:
             tools = _tools(plain.lock.target, upstream.following(Indexes()))
         own = None if layers == plain.lock.layers else layers
         bundling = Bundling(plain_sha256=plain.untagged_sha256, wheels=tools, layers=own)
-        return plain.lock.replace(bundling=bundling)
+        lock = plain.lock.replace(bundling=bundling)
+        if any(map(self.debian.archive(lock.target).is_private, lock.bundling_debs)):
+            self.log.mark_private("a private apt repository")
+            lock = lock.replace(recipe=lock.recipe.replace(private=True))
+        return lock
 
     def in_place_of(self, plain: NormalWheel, upstream: PackageIndex) -> NormalWheel:
         """Bundle a wheel that would be wrong without its libraries. Raises Refusal."""
