@@ -11,13 +11,12 @@ services:
     restart: unless-stopped
     stop_grace_period: 1m
     ports:
-      - "${BUILDER_LISTEN:-8000}:8000"
+      # Not IPv6, whose clients Docker would pass on as if they were on a private network.
+      - "${BUILDER_LISTEN:-0.0.0.0:8000}:8000"
     environment:
       BUILDER_DATA_DIR: ${BUILDER_HOME:-/var/lib/builder}/data
       BUILDER_CACHE_DIR: ${BUILDER_HOME:-/var/lib/builder}/cache
-      # Docker publishes a port past the host's firewall, so only private networks may start builds.
-      BUILDER_ON_DEMAND_CLIENTS: ${BUILDER_ON_DEMAND_CLIENTS:-10.0.0.0/8,172.16.0.0/12,192.168.0.0/16}
-    working_dir: ${BUILDER_HOME:-/var/lib/builder} # a config.toml there is read
+    working_dir: ${BUILDER_HOME:-/var/lib/builder} # which has config.toml
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
       # The same path on both sides, since the engine mounts parts of it into each build.

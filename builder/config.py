@@ -70,6 +70,12 @@ def _client(text: str) -> str:
         raise ValueError(f'write a network like 192.168.0.0/16, or "{LOGGED_IN}"') from None
 
 
+def _apt_name(text: str) -> str:
+    if not re.fullmatch(r"\w([\w.+/-]*\w)?", text, re.ASCII):
+        raise ValueError('write one name, like "trixie" or "main"; a flat repository will not do')
+    return text
+
+
 def _as_list(value: object) -> object:
     """Split text at commas, except those inside `a>=1,<2` and `a[x,y]`."""
     if not isinstance(value, str):
@@ -84,7 +90,7 @@ def _absolute(path: Path, info: Any) -> Path:
 
 def _existing_file(path: Path) -> Path:
     if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+        raise ValueError(f"there is no file {path}; download the key first")
     return path
 
 
@@ -103,7 +109,7 @@ Location = Annotated[Path, AfterValidator(_absolute)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
 _Client = Annotated[str, AfterValidator(_client)]
-_Component = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
+_AptName = Annotated[str, AfterValidator(_apt_name)]
 
 
 class Watch(Strict):
@@ -140,7 +146,7 @@ class Serve(Strict):
     private_inputs: bool = True
 
 
-class OnDemand(Strict):
+class DemandRules(Strict):
     enabled: bool = False
     clients: Annotated[tuple[_Client, ...], BeforeValidator(_as_list)] = ()
     projects: Words = ("*",)
@@ -163,8 +169,8 @@ class AptRepository(Strict):
     url: Url
     keyring: Annotated[Location, AfterValidator(_existing_file)]
     targets: Words = ()
-    suite: Annotated[str, Field(pattern=r"^\w[\w.+/-]*\w$")] | None = None
-    components: Annotated[tuple[_Component, ...], BeforeValidator(_as_list)] = ("main",)
+    suite: _AptName | None = None
+    components: Annotated[tuple[_AptName, ...], BeforeValidator(_as_list)] = ("main",)
     public: bool = False
 
 
@@ -207,7 +213,7 @@ class Settings(Strict):
     private: Private = Field(default_factory=Private)
     storage: Storage = Field(default_factory=Storage)
     serve: Serve = Field(default_factory=Serve)
-    on_demand: OnDemand = Field(default_factory=OnDemand)
+    on_demand: DemandRules = Field(default_factory=DemandRules)
     target: dict[TargetName, OwnTarget] = Field(default_factory=dict)
 
     @property
@@ -216,9 +222,9 @@ class Settings(Strict):
 
     @property
     def served_targets(self) -> tuple[str, ...]:
-        """The targets to build for. On demand that is each one, unless some have been chosen."""
+        """The targets to build for. On demand that is each shipped one, unless some are chosen."""
         is_open = self.on_demand.enabled and "targets" not in self.model_fields_set
-        return tuple(self.target_names) if is_open else self.targets
+        return tuple(shipped_targets()) if is_open else self.targets
 
     def with_targets(self, names: Iterable[str]) -> Self:
         chosen = tuple(dict.fromkeys(names))
@@ -237,7 +243,7 @@ _SECTIONS: dict[str, type[Strict]] = {
     "private": Private,
     "storage": Storage,
     "serve": Serve,
-    "on_demand": OnDemand,
+    "on_demand": DemandRules,
 }
 _TABLES = ("target", "debian_mirrors", "apt_repositories")  # these have no variables
 # Directories that the index has beside those of the targets.
@@ -310,7 +316,8 @@ def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
     for section in _SECTIONS:
         if isinstance(plain.get(section), dict):
             plain[section] = _plain_keys(plain[section])
-    if isinstance(tables := plain.get("apt_repositories"), list):
+    if tables := plain.get("apt_repositories"):  # in single brackets, it is one table
+        tables = tables if isinstance(tables, list) else [tables]
         plain["apt_repositories"] = [_plain_keys(t) if isinstance(t, dict) else t for t in tables]
     return plain
 

@@ -9,4 +9,7 @@ if [ -e $table/register ] || mount -t binfmt_misc binfmt_misc $table; then
         [ -e $table/qemu-$processor ] || printf '%s\n' "$line" >$table/register
     done
 fi
+# Docker publishes a port past the host's firewall, so at first only private networks may build.
+[ -e config.toml ] ||
+    printf '[on_demand]\nclients = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"]\n' >config.toml
 exec builder "$@"

@@ -63,7 +63,7 @@ def serving(
     index: PackageIndex,
     routes: Sequence[Any] = (),
     demand: OnDemand | None = None,
-    show_usage: Callable[[], None] = lambda: None,
+    show_usage: Callable[[], bool] = lambda: True,
 ) -> Iterator[None]:
     """Serve the index, and say at which addresses."""
     from builder.index import listener, server
@@ -75,9 +75,9 @@ def serving(
         log.info("serving %s", address)
         root = settings.public_url or address
         every, public = store.wheels.count_by_target(), store.wheels.count_by_target(public=True)
-        log.info("for pip: %ssimple/%s", root, ", which builds on demand" if demand else "")
+        log.info("for every board: %ssimple/%s", root, ", on demand" if demand else "")
         for target in () if demand else every or settings.targets:
-            log.info("for %s alone: %s%s/simple/", target, root, target)
+            log.info("for pip: %s%s/simple/", root, target)
         if wanted.login and not wanted.trusted_network:
             log.info("with the login, private wheels too: %sprivate/", root)
         elif every != public and not wanted.trusted_network:

@@ -124,7 +124,7 @@ class Pages:
         """Render the part of the home page that site.js keeps fresh."""
         store, public = self._store, self._public
         counts, jobs = store.queue.counts(public=public), reports.next_jobs(store, public=public)
-        return self._render("queue.html", "./", queue=counts, jobs=jobs)
+        return self._render("queue.html", "./", queue=counts, jobs=jobs, is_live=True)
 
     def running(self, queued: QueuedJob, log: str) -> str:
         return self._render(

@@ -49,9 +49,8 @@ class Listing:
             if filename not in self._theirs:
                 self._ours.setdefault(filename, promise)
         for sdist, build in gaps.failed:
-            if not (
-                build.private and public
-            ):  # pip prints this address as it falls back to the sdist
+            if not (build.private and public):
+                # pip prints this address as it falls back to the sdist.
                 url = f"{top}{failure_path(build)}/{quote(sdist.filename)}"
                 self._theirs[sdist.filename] |= {"url": url, "core-metadata": False}
 

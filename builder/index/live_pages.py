@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 from builder.index.html_pages import LOG_SHOWN, Offer
 from builder.index.on_demand import sdists_without_wheels
 from builder.index.promises import promise_path
-from builder.index.responses import page
+from builder.index.responses import page, reading_upstream
 from builder.index.served import Served
 from builder.index.simple_api import project_name, upstreams_files
 from builder.model import Release, shipped_targets
@@ -32,12 +32,12 @@ class LivePages:
         return [
             Route("/project/{name}/json", self.project_json),
             Route("/project/{name}/json/", self.project_json),
-            Route("/project/{name}/", self.project),
-            Route("/project/{name}", self.project),
+            Route("/project/{name}/", reading_upstream(self.project)),
+            Route("/project/{name}", reading_upstream(self.project)),
             Route("/queue.html", self.queue),
             Route("/{target}/running/{name}/{version}", self.running),
             Route("/builds/{id:int}/{cause}", self.failure),
-            Route("/builds/{id:int}/{cause}/{filename}", self.sdist),
+            Route("/builds/{id:int}/{cause}/{filename}", reading_upstream(self.sdist)),
         ]
 
     def project_json(self, request: Request) -> Response:
@@ -77,7 +77,8 @@ class LivePages:
                     offers[str(file.version), target.name] = Offer("upstream")
             for file in sdists_without_wheels(files, target):
                 offers[str(file.version), target.name] = Offer("not built")
-            for file in demand.gaps(name, files, target).buildable if demand else ():
+            gaps = demand and demand.gaps(name, files, target, public=self._public)
+            for file in gaps.buildable if gaps else ():
                 offers[str(file.version), target.name] = Offer("ask", promise_path(file, target))
             for version in self._store.queue.versions(name, target.name):
                 if self._visible_job(Release(target.name, name, version)):

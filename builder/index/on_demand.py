@@ -1,6 +1,8 @@
 """Decides which wheels to promise, and turns a request for one into a build."""
 
 import ipaddress
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from packaging.version import Version
 from builder.config import LOGGED_IN, Settings
 from builder.errors import Refusal
 from builder.model import Job, Release, Status, Target, WheelTests
+from builder.pipeline.plan.recipes import Recipes
 from builder.pipeline.plan.source import job_for
 from builder.resolve import metadata, releases
 from builder.resolve.exclusions import Exclusions
@@ -17,6 +20,8 @@ from builder.store import Build, QueuedJob, Store, Wheel
 from builder.store.queue import REQUESTED
 from builder.upstream import File, PackageIndex
 from builder.upstream.package_index import matches
+
+RETRY_SECONDS = 60  # after an error of ours, before a request has the build tried again
 
 
 class NotOffered(Exception):
@@ -33,6 +38,15 @@ class Gaps:
 
     buildable: Sequence[File]
     failed: Sequence[tuple[File, Build]]
+
+
+@dataclass(frozen=True)
+class Order:
+    """A promise that a client has taken up."""
+
+    job: Job
+    sdist: File
+    upstreams: Sequence[File]  # all the project's files
 
 
 def sdists_without_wheels(files: Iterable[File], target: Target) -> list[File]:
@@ -53,6 +67,8 @@ class OnDemand:
     store: Store
     index: PackageIndex
     targets: dict[str, Target]
+    recipes: Recipes
+    stopping: threading.Event
     wake: Callable[[], None]  # tells the executor of a new job
     ask_backend: Callable[[File, Job], bytes | None]  # for metadata, in the sandbox
 
@@ -74,7 +90,7 @@ class OnDemand:
             return False
         return any(client in network for network in self._networks)
 
-    def gaps(self, name: str, files: Sequence[File], target: Target) -> Gaps:
+    def gaps(self, name: str, files: Sequence[File], target: Target, *, public: bool) -> Gaps:
         """Sort upstream's `files` of a project into what can be had, and what has failed."""
         if target.name not in self.targets or not matches(name, self._rules.projects):
             return Gaps((), ())
@@ -86,109 +102,100 @@ class OnDemand:
         ended = {Version(build.version): build for build in builds if build.target == target.name}
         has_room = store.demand.admitted_today() < self._rules.daily_limit
         for file in sdists_without_wheels(files, target):
-            version, last = file.version, ended.get(file.version)
-            release = Release(target.name, name, str(version))
-            if version in removed or self._excluded.excludes(name, release.version):
+            version, last, job = file.version, ended.get(file.version), self._job(file, target.name)
+            if version in removed or not self._allows(job, public):
                 continue
-            if version in built and self._ready(release):
+            if version in built and self._ready(job):
                 continue
-            if version not in queued and last and last.would_repeat(self._job(file, target.name)):
+            if version not in queued and last and last.would_repeat(job):
                 failed.append((file, last))
-            elif has_room or version in queued or store.demand.is_admitted(release):
+            elif has_room or version in queued or store.demand.is_admitted(job.release):
                 buildable.append(file)
         return Gaps(buildable, failed)
 
-    def settle(self, release: Release) -> Wheel | Build | None:
-        """Find a release's wheel or failure, or else see that it is queued and return None.
+    def _allows(self, job: Job, public: bool) -> bool:
+        is_hidden = public and self.recipes.for_job(job)[0].private
+        return not (is_hidden or self._excluded.excludes(job.name, job.version))
 
-        Raises NotOffered or OverLimit.
+    def order(self, release: Release, *, public: bool) -> Order:
+        """Look a promise up. Raises NotOffered, for a private name just as for an unknown one."""
+        target, name, version = release
+        if target not in self.targets or not matches(name, self._rules.projects):
+            raise NotOffered
+        files = public_files(name, self.store, self.index)
+        same = [file for file in files if file.version == Version(version)]
+        for sdist in sdists_without_wheels(same, self.targets[target]):
+            job = self._job(sdist, target)
+            is_open = self._allows(job, public) and not self.store.tombstones.bars(job)
+            if is_open and job.release == release:  # 1.0.0 must not be a second build of 1.0
+                return Order(job, sdist, files)
+        raise NotOffered
+
+    def advance(self, order: Order) -> Wheel | Build | None:
+        """Find an order's wheel or failure, or else see that it is queued and return None.
+
+        Raises OverLimit.
         """
-        queued = self.store.queue.find(release)  # first, since a job leaves as its wheel arrives
-        if wheel := self._ready(release):
-            return wheel
-        if queued:
-            return self._follow(queued)
-        file, files = self._sdist(release)
-        job, plain = self._job(file, release.target), self.store.wheels.best(release)
-        with self.store.transaction():
-            last = self.store.builds.latest(release)
-            if self.store.queue.find(release) or plain != self.store.wheels.best(release):
-                return None  # it has moved on while upstream was read
+        store, job = self.store, order.job
+        with store.transaction():
+            queued, last = store.queue.find(job.release), store.builds.latest(job.release)
+            if wheel := self._ready(job):
+                return wheel
+            if queued:
+                return self._follow(queued, last)
+            plain = store.wheels.best(job.release, job.sdist_sha256)
             if not plain and last and last.would_repeat(job):
                 return last
-            self._admit(release, files)
-            self.store.queue.add(job.as_self_contained() if plain else job, REQUESTED, uploaded=0)
+            self._admit(job)
+            finals = (file.version for file in order.upstreams if not file.version.is_prerelease)
+            store.demand.keep_current(job.name, job.target, str(max(finals, default=0)))
+            store.queue.add(job.as_self_contained() if plain else job, REQUESTED, uploaded=0)
         self.wake()
         return None
 
-    def _follow(self, queued: QueuedJob) -> Build | None:
-        """Put a job ahead of the watch list, unless it is waiting out an error of ours."""
-        if queued.state == "delayed":
-            return self.store.builds.latest(queued.job.release)
-        if queued.priority > REQUESTED:
+    def _follow(self, queued: QueuedJob, last: Build | None) -> Build | None:
+        """Put a job ahead of the watch list. If it has just met an error of ours, return that."""
+        is_delayed = queued.state == "delayed"
+        if is_delayed and last and time.time() - last.finished < RETRY_SECONDS:
+            return last
+        if is_delayed or queued.priority > REQUESTED:
             self.store.queue.put_first(queued)
         return None
 
-    def metadata(self, release: Release) -> bytes | None:
-        """Find a release's metadata with no wheel of ours. None if only building it can tell.
-
-        Raises NotOffered or OverLimit.
-        """
-        file, files = self._sdist(release)
-        wheels = (one for one in files if one.version == file.version and not one.is_sdist)
+    def stated_metadata(self, order: Order) -> bytes | None:
+        """Read a release's metadata from upstream's files, if one of them can be relied on."""
+        sdist = order.sdist
+        wheels = (one for one in order.upstreams if one.version == sdist.version and one.tags)
         # Like every lock tool, take all wheels of a release to need the same.
-        theirs = min(
-            wheels, key=lambda one: ("linux" not in one.filename, one.size or 0), default=None
-        )
+        wheel = min(wheels, key=lambda f: ("linux" not in f.filename, f.size or 0), default=None)
         try:
-            data = metadata.text_of(theirs or file, self.index)
+            data = metadata.text_of(wheel or sdist, self.index)
         except Refusal:
             return None
-        if metadata.parse(data, from_sdist=theirs is None).reliable:
-            return data
-        if self.store.queue.find(release) or self.store.builds.latest(release):
+        return data if metadata.parse(data, from_sdist=wheel is None).reliable else None
+
+    def backends_metadata(self, order: Order) -> bytes | None:
+        """Run a release's backend for metadata. None if a build is to tell. Raises OverLimit."""
+        store, release = self.store, order.job.release
+        if store.queue.find(release) or store.builds.latest(release) or store.state.get("paused"):
             return None
-        self._admit(release, ())  # since its own code is to run
-        return self.ask_backend(file, self._job(file, release.target))
+        self._admit(order.job)  # since its own code is to run
+        return self.ask_backend(order.sdist, order.job)
 
-    def _admit(self, release: Release, files: Sequence[File]) -> None:
-        if not self.store.demand.admit(release, self._rules.daily_limit):
+    def _admit(self, job: Job) -> None:
+        if not self.store.demand.admit(job.release, self._rules.daily_limit):
             raise OverLimit
-        if files:
-            finals = [file.version for file in files if not file.version.is_prerelease]
-            self.store.demand.keep_current(
-                release.name, release.target, str(max(finals, default=0))
-            )
-
-    def _sdist(self, release: Release) -> tuple[File, list[File]]:
-        """Find upstream's sdist of a release, and all its files of that project."""
-        target, name, version = release
-        is_allowed = matches(name, self._rules.projects) and not self._excluded.excludes(
-            name, version
-        )
-        if (
-            target not in self.targets
-            or not is_allowed
-            or self.store.tombstones.of_release(release)
-        ):
-            raise NotOffered
-        files = public_files(name, self.store, self.index)
-        own = (file for file in files if file.version == Version(version))
-        for file in sdists_without_wheels(own, self.targets[target]):
-            if str(file.version) == version:  # 1.0.0 is not a second release beside 1.0
-                return file, files
-        raise NotOffered
 
     def _job(self, file: File, target: str) -> Job:
         watch = self.settings.watch
         tests = WheelTests(with_deps=watch.with_deps, exclude=watch.exclude)
         return job_for(file, target).replace(accel=self.settings.accel, tests=tests)
 
-    def _ready(self, release: Release) -> Wheel | None:
+    def _ready(self, job: Job) -> Wheel | None:
         """Find the wheel to hand out. A board that only runs pip needs one with its libraries."""
-        wheels = self.store.wheels
-        plain, target = wheels.best(release), self.targets.get(release.target)
-        if plain is None or target is None or not self._rules.self_contained:
+        wheels, release, target = self.store.wheels, job.release, self.targets[job.target]
+        plain = wheels.best(release, job.sdist_sha256)
+        if plain is None or not self._rules.self_contained:
             return plain
         lacks_libraries = {*plain.apt_runtime} - {*target.implied_packages}
         if not (lacks_libraries and "-linux_" in plain.tags) or plain.yanked is not None:
@@ -196,7 +203,10 @@ class OnDemand:
         if bundled := wheels.self_contained(release, plain.untagged_sha256):
             return bundled
         last = self.store.builds.latest(release)
-        return plain if last and last.status != Status.BUILT else None
+        has_been_tried = last and (
+            last.status != Status.BUILT or last.details().job.is_self_contained
+        )
+        return plain if has_been_tried else None
 
 
 def public_files(name: str, store: Store, index: PackageIndex) -> list[File]:

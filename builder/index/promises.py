@@ -2,11 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
-from typing import Any
 from urllib.parse import quote
 
-import anyio
 from packaging.utils import parse_wheel_filename
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,8 +13,9 @@ from starlette.routing import BaseRoute, Route
 from builder.index.clients import client_of
 from builder.index.on_demand import NotOffered, OnDemand, OverLimit
 from builder.index.usage_counter import UsageCounter
+from builder.index.waits import Answer, Stopping, Waits
 from builder.model import Release, Target
-from builder.store import Build, Wheel
+from builder.store import Build
 from builder.store.usage import Event, Use
 from builder.upstream import File
 
@@ -25,9 +23,7 @@ MAX_WAITING = 1000
 # pip gives up after 15 s of silence, so a redirect starts its clock again. That works only as often
 # as a client follows redirects; after that, its own time-out decides.
 HOLD_SECONDS, REDIRECTS, PIPS_REDIRECTS = 12, 7, 25
-POLL_SECONDS = 0.5
 _UNCACHED = {"Cache-Control": "no-store"}
-Answer = Wheel | Build | bytes
 
 
 def promised_name(sdist: File, target: Target) -> str:
@@ -44,48 +40,6 @@ def promise_path(sdist: File, target: Target) -> str:
 def failure_path(build: Build) -> str:
     """Installers show only the address that failed, so this one has the cause."""
     return f"builds/{build.id}/{build.cause}"
-
-
-class Waits:
-    """Runs one search for each answer, however many clients wait for it."""
-
-    def __init__(self, demand: OnDemand) -> None:
-        self._demand, self.waiting = demand, 0
-        self._searches: dict[tuple[Release, bool], asyncio.Task[Answer]] = {}
-        # Threads of their own, so that pages never wait for one.
-        self._for_queue = anyio.CapacityLimiter(4)
-        self._for_metadata = anyio.CapacityLimiter(demand.settings.jobs + 1)
-
-    def answer(self, release: Release, *, is_metadata: bool) -> "asyncio.Task[Answer]":
-        key = release, is_metadata
-        if key not in self._searches:
-            search = self._metadata if is_metadata else self._wheel
-            self._searches[key] = task = asyncio.create_task(search(release))
-            task.add_done_callback(lambda _: self._end(key))
-        return self._searches[key]
-
-    def _end(self, key: tuple[Release, bool]) -> None:
-        task = self._searches.pop(key)
-        if not task.cancelled():
-            task.exception()  # its clients may all have gone, and asyncio would complain
-
-    def settle(self, release: Release) -> Awaitable[Wheel | Build | None]:
-        return _in_thread(self._demand.settle, release, self._for_queue)
-
-    async def _wheel(self, release: Release) -> Answer:
-        while (answer := await self.settle(release)) is None:
-            await asyncio.sleep(POLL_SECONDS)
-        return answer
-
-    async def _metadata(self, release: Release) -> Answer:
-        data: bytes | None = await _in_thread(self._demand.metadata, release, self._for_metadata)
-        return data or await self.answer(release, is_metadata=False)
-
-
-def _in_thread(
-    work: Callable[[Release], Any], release: Release, limiter: anyio.CapacityLimiter
-) -> Awaitable[Any]:
-    return anyio.to_thread.run_sync(work, release, abandon_on_cancel=True, limiter=limiter)
 
 
 class Promises:
@@ -124,7 +78,7 @@ class Promises:
         """Queue a build for a person, who then watches it."""
         release = self._release(request)
         try:
-            await self._waits.settle(release)
+            await self._waits.start(release, public=self._public)
         except (NotOffered, OverLimit) as error:
             return self._refusal(release, error)
         return RedirectResponse(f"../../running/{release.name}/{quote(release.version)}", 303)
@@ -136,7 +90,7 @@ class Promises:
         if waits.waiting >= MAX_WAITING:
             return PlainTextResponse("Too many clients are waiting.", 503, {"Retry-After": "30"})
         is_metadata = request.path_params["filename"].endswith(".metadata")
-        search, hops = waits.answer(release, is_metadata=is_metadata), _hops(request)
+        search, hops = waits.answer(release, self._public, is_metadata), _hops(request)
         client = client_of(request.headers.get("User-Agent", ""))
         may_hop = hops < (PIPS_REDIRECTS if client and client.installer == "pip" else REDIRECTS)
         waits.waiting += 1
@@ -148,6 +102,8 @@ class Promises:
             return self._response(search.result(), ".metadata" if is_metadata else "")
         except (NotOffered, OverLimit) as error:
             return self._refusal(release, error)
+        except Stopping:
+            return PlainTextResponse("The index is stopping.", 503, {"Retry-After": "15"})
         finally:
             waits.waiting -= 1
 
@@ -157,7 +113,7 @@ class Promises:
                 answer, headers=_UNCACHED | {"X-Content-Type-Options": "nosniff"}
             )
         if answer.private and self._public:
-            raise HTTPException(404)
+            raise NotOffered
         if isinstance(answer, Build):
             self._usage.count(Event(Use.LACK, answer.name, answer.target, answer.private))
             return RedirectResponse(f"../../../{failure_path(answer)}", 307, _UNCACHED)

@@ -2,12 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Awaitable, Callable
 
+import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
+UPSTREAM_THREADS = 40
 
 
 def negotiate(accept: str) -> str | None:
@@ -36,3 +39,15 @@ def page(request: Request, body: bytes, kind: str, *, by_agent: bool = False) ->
     if etag in request.headers.get("If-None-Match", ""):
         return Response(status_code=304, headers=headers)
     return Response(body, headers=headers, media_type=kind)
+
+
+def reading_upstream(
+    handler: Callable[[Request], Response],
+) -> Callable[[Request], Awaitable[Response]]:
+    """Give a handler threads of its own, so that a slow upstream holds up no download."""
+    limiter = anyio.CapacityLimiter(UPSTREAM_THREADS)
+
+    async def endpoint(request: Request) -> Response:
+        return await anyio.to_thread.run_sync(handler, request, limiter=limiter)
+
+    return endpoint

@@ -16,11 +16,12 @@ from builder.index.checked_files import Downloads
 from builder.index.live_pages import LivePages
 from builder.index.login import RequireLogin
 from builder.index.on_demand import OnDemand
-from builder.index.promises import Promises, Waits
+from builder.index.promises import Promises
 from builder.index.served import Served
 from builder.index.simple_api import SimpleApi
 from builder.index.tree import Tree
 from builder.index.usage_counter import UsageCounter
+from builder.index.waits import Waits
 from builder.store import Store
 from builder.upstream import PackageIndex
 

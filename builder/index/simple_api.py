@@ -15,7 +15,7 @@ from builder.index import simple
 from builder.index.clients import Client, client_of
 from builder.index.listing import Listing, latest_lacks_wheel
 from builder.index.on_demand import public_files
-from builder.index.responses import JSON, negotiate, page
+from builder.index.responses import JSON, negotiate, page, reading_upstream
 from builder.index.served import Served
 from builder.model import Target
 from builder.store.usage import Event, Use
@@ -49,7 +49,7 @@ class SimpleApi:
             for start in ("/simple/", "/{target}/simple/")
             for route in (
                 Route(start, self.root),
-                Route(start + "{name}/", self.project),
+                Route(start + "{name}/", reading_upstream(self.project)),
                 Route(
                     start + "{name}",
                     lambda request: RedirectResponse(f"{project_name(request)}/", 301),
@@ -85,12 +85,10 @@ class SimpleApi:
             listing.add_wheels(self._tree.offered(name, target), folder)
         demand, promises = served.demand, served.promises
         if demand and promises and client and client.only_installs and promises.serves(request):
+            top, public = "../../../" if named else "../../", self._tree.public
             for one in fitting:
-                gaps, top = (
-                    demand.gaps(name, listing.upstreams, one),
-                    "../../../" if named else "../../",
-                )
-                listing.add_promises(gaps, one, top, public=self._tree.public)
+                gaps = demand.gaps(name, listing.upstreams, one, public=public)
+                listing.add_promises(gaps, one, top, public=public)
         if client:
             self._count(client, listing, fitting)
         by_agent = not named or demand is not None

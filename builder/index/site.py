@@ -64,14 +64,14 @@ class Site:
                     self.write(tree, tree.contents(kind, key))
             self._store.stale.mark_fresh(stale)
 
-    def refresh_overview(self, *, batched: bool = False) -> None:
-        """Write the pages that grow with the whole index.
+    def refresh_overview(self, *, batched: bool = False) -> bool:
+        """Write the pages that grow with the whole index, and return whether that was done.
 
         `batched` skips that as often as it takes to spend only a twentieth of the time on it.
         """
         started = time.monotonic()
         if batched and started < self._overview_due:
-            return
+            return False
         with self.lock():
             roots = (self.private.root / name / "simple" for name in self._settings.targets)
             if not all((path / "index.html").exists() for path in roots):
@@ -80,6 +80,7 @@ class Site:
             for tree in self.trees:
                 self.write(tree, [("index.html", tree.pages.home())])
         self._overview_due = time.monotonic() + max(1, 20 * (time.monotonic() - started))
+        return True
 
     def lock(self) -> contextlib.AbstractContextManager[bool]:
         return files.locked(self._store.root / "run" / "index")

@@ -42,17 +42,17 @@ class UsageCounter:
         return True
 
     @contextlib.contextmanager
-    def saving(self, then: Callable[[], None]) -> Iterator[None]:
-        """Save every few seconds and at the end. Each save of something calls `then`."""
+    def saving(self, show: Callable[[], bool]) -> Iterator[None]:
+        """Save every few seconds and at the end. `show` follows, until it returns True."""
         ended = threading.Event()
 
         def follow() -> None:
-            is_last = False
+            is_last, is_shown = False, True
             while not is_last:
                 is_last = ended.wait(SAVE_SECONDS)
                 try:
-                    if self.save():
-                        then()
+                    if self.save() or not is_shown:
+                        is_shown = show()
                 except (BuilderError, OSError) as error:
                     logging.getLogger("builder").warning("Cannot save the counts of use. %s", error)
 

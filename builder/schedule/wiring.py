@@ -49,4 +49,5 @@ def open_on_demand(s: Services) -> OnDemand:
         is_private = s.recipes.for_job(job)[0].private
         return None if has_workers or is_private else asker.text(file, job)
 
-    return OnDemand(settings, s.store, s.index, targets, s.coordinator.wake, ask_backend)
+    stopping, wake = s.engine.stopping, s.coordinator.wake
+    return OnDemand(settings, s.store, s.index, targets, s.recipes, stopping, wake, ask_backend)

@@ -140,10 +140,11 @@ class Queue:
             return int(row["id"])
 
     def put_first(self, queued: QueuedJob) -> None:
-        """Give a job, and all that it waits for, the priority of a requested build."""
+        """Give a job, and all that it waits for, the first priority and no delay."""
         with self._db.transaction():
             for job_id in self.below(queued.id):
-                self._db.run("UPDATE queue SET priority = ? WHERE id = ?", REQUESTED, job_id)
+                query = "UPDATE queue SET priority = ?, not_before = 0 WHERE id = ?"
+                self._db.run(query, REQUESTED, job_id)
 
     def hurry(self, ids: Iterable[int], requester: str) -> None:
         """End the back-off of these jobs, because someone is waiting for them."""

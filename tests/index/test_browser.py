@@ -79,7 +79,7 @@ def test_from_the_home_page_to_a_project_and_a_build(page, services):
     (queued,) = services.store.queue.everything()
     claimed = claim(services, queued.job, f"first {MARKUP}")
     expect(page.locator("#queue")).to_contain_text("1 running")
-    page.click("#queue a")
+    page.click("#queue a[href]")
     assert page.url == running
     (services.store.root / claimed.log).write_text(f"second {MARKUP}")
     expect(page.locator(".log")).to_have_text(f"second {MARKUP}")

@@ -12,7 +12,7 @@ from builder.store.queue import NOTICED, REQUESTED
 from tests.support import tools
 from tests.support.agents import agent
 from tests.support.packages import archive, c_sdist, extension, sdist, wheel
-from tests.support.published import claim, outcome_for, publish
+from tests.support.published import claim, fail, outcome_for, publish
 from tests.support.running import eventually, free_port, on_board
 
 PROMISE = "cp313-cp313-manylinux_2_41_armv7l.whl"
@@ -74,7 +74,7 @@ def test_what_is_promised_and_to_whom(services, builder, index):
     index.add(wheel("a", "2.0"))
     index.add(wheel("a", "1.0", tag="cp313-cp313-manylinux_2_17_x86_64", requires=["b"]))
     index.change("a", "4.0", yanked="broken")
-    publish(services, wheel("a", "3.0"))
+    publish(services, wheel("a", "3.0"), source=sdist("a", "3.0"))
     builder.configure(private={"names": ["ours"]})
     url = start(builder)
     assert promised(url, "a") == ["1.0", "4.0"]
@@ -92,6 +92,45 @@ def test_what_is_promised_and_to_whom(services, builder, index):
     assert httpx.head(address(url, "a")).status_code == 200
     assert ask(url, "a", headers={"Sec-Fetch-Site": "cross-site"}) == 403
     assert not services.store.queue.everything() and "/simple/ours/" not in index.paths()
+
+
+def test_a_stranger_learns_nothing_of_what_is_private(services, builder, index):
+    index.add(sdist("tuned"))
+    publish(services, "sensor", source=sdist("sensor"), private=True)
+    builder.set_recipe("tuned", private=True)
+    builder.configure(serve={"login": "pi:x"})
+    url = start(builder)
+    for method in ("GET", "POST"):
+        replies = (httpx.request(method, address(url, n)) for n in ("sensor", "tuned", "unknown"))
+        assert len({(one.status_code, one.text) for one in replies}) == 1
+    assert (promised(url, "tuned"), promised(f"{url}private/", "tuned", auth=("pi", "x"))) == (
+        [],
+        ["1.0"],
+    )
+
+
+def test_waiting_clients_are_told_to_come_back_when_the_daemon_stops(services, builder, index):
+    index.add(sdist("a"))
+    url = start(builder)
+
+    def stop():
+        eventually(services.store.queue.everything)
+        builder.processes[0].terminate()
+
+    (reply,) = asyncio.run(fetch_all([address(url, "a")], stop))
+    assert (reply.status_code, builder.processes[0].wait(60)) == (503, 0)
+    assert "Retry-After" in reply.headers and "Traceback" not in builder.output
+
+
+def test_an_error_of_ours_is_tried_again_for_a_later_request(services, builder, index):
+    index.add(sdist("a"))
+    url, db = start(builder), services.store.db
+    fail(services, "a", "upstream", "error")
+    db.run("UPDATE queue SET not_before = not_before + 3600")
+    assert httpx.get(address(url, "a"), follow_redirects=True).status_code == 424
+    db.run("UPDATE builds SET finished = finished - 61")
+    ask(url, "a")
+    assert services.store.queue.claim("test", ["trixie"]).job.name == "a"
 
 
 def test_nothing_is_promised_unless_that_is_asked_for(builder, index):
@@ -182,7 +221,9 @@ def test_what_was_asked_for_goes_first_and_stays_current_for_a_while(services, b
 
 def test_a_wheel_that_needs_libraries_is_bundled_first_if_it_can_be(services, builder, index):
     index.add(sdist("a"))
-    publish(services, wheel("a", tag="cp313-cp313-linux_armv7l"), apt=["libffi8"])
+    publish(
+        services, wheel("a", tag="cp313-cp313-linux_armv7l"), apt=["libffi8"], source=sdist("a")
+    )
     url = start(builder)
     assert (promised(url, "a"), ask(url, "a")) == (["1.0"], 303)
     assert services.store.queue.everything()[0].job.is_self_contained
