@@ -80,7 +80,10 @@ def report(wanted, results):
 
 
 def first_attempts(results):
-    """Prints and returns the share built at once, of those with Debian packages and a wheel upstream."""
+    """Prints and returns the share built at once, of those that build with Debian packages.
+
+    Only releases with a wheel upstream count.
+    """
     with (
         tempfile.TemporaryDirectory() as home,
         BuildServices(Builder(Path(home)).settings) as services,
@@ -94,10 +97,17 @@ def first_attempts(results):
                 for file in services.index.project(result["name"]).release(result["version"])
             )
         ]
+    built = [one for one in counted if one["status"] == "built"]
     late = [one for one in counted if b"builder: attempt 2" in Path(one["log"]).read_bytes()]
-    names = ", ".join(f"{one['name']} ({one['target']})" for one in late) or "none"
-    print(f"{len(counted) - len(late)} of {len(counted)} at the first attempt; later: {names}\n")
-    return 1 - len(late) / max(len(counted), 1)
+    late_built = [one for one in late if one in built]
+    names = ", ".join(f"{one['name']} ({one['target']})" for one in late_built) or "none"
+    print(
+        f"{len(counted) - len(late)} of {len(counted)} end at the first attempt, failures included"
+    )
+    print(
+        f"{len(built) - len(late_built)} of {len(built)} that build do so at once; later: {names}\n"
+    )
+    return 1 - len(late_built) / max(len(built), 1)
 
 
 def main():
