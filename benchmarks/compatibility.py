@@ -57,6 +57,7 @@ def check_data(python, scratch, sample):
 
         today = Builder(scratch / "home", index, targets=[released.TARGET])
         released.assert_honoured(today, promised)
+        released.assert_wheelhouse_is_taken_over(today)
         print(f"  opened, checked, served and reused; {len(promised)} flags, keys and routes hold")
         for command, shape in shapes.items():
             assert shape <= released.shape(today.json(*command.split()), command), command

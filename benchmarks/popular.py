@@ -20,7 +20,7 @@ from builder.pipeline.plan.recipes import SHIPPED
 from tests.support.running import CACHE, PROJECT
 
 PAGE = PROJECT / "docs" / "packages.md"
-HEAD = "| Release | Result | `tested` | Minutes | Recipe |\n| --- | --- | --- | --- | --- |\n"
+HEAD = "| Release | `tested` | Minutes | Recipe |\n| --- | --- | --- | --- |\n"
 # Each is run on the wheel of the project that it is named for, as its test command.
 CHECKS = Path(__file__).with_name("popular_checks")
 NOT_RUN = "not run yet"
@@ -39,7 +39,7 @@ def read_table():
 
 
 def write_table(table):
-    rows = ([release, *table.get(release, [NOT_RUN, "", "", ""])] for release in releases())
+    rows = ([release, *table.get(release, [NOT_RUN, "", ""])] for release in releases())
     text = "".join(f"| {' | '.join(row)} |\n" for row in sorted(rows))
     files.write(PAGE, PAGE.read_text().partition(HEAD)[0] + HEAD + text)
 
@@ -51,7 +51,7 @@ def describe(result):
         compiled = any(name.endswith(".so") for name in wheel.namelist())
     if not compiled or any("extension was left out" in text for text in result["warnings"]):
         return "built, but lacks an extension"
-    return "built"
+    return result["tested"]
 
 
 def run_builder(release, data, *flags):
@@ -88,7 +88,7 @@ def build(release, data):
     if result["status"] == "built" and check.exists():
         result = run_builder(release, data, "--with-deps", *check_flags(check.read_text()))
     recipe = "yes" if (SHIPPED / f"{name}.toml").exists() else "no"
-    return [describe(result), result["tested"] or "", f"{minutes:.1f}", recipe]
+    return [describe(result), f"{minutes:.1f}", recipe]
 
 
 def main():
@@ -105,7 +105,7 @@ def main():
         table[release] = build(release, arguments.data.resolve())
         write_table(table)
         print(release, *table[release], sep="  ", flush=True)
-    built = sum(cells[0] == "built" for cells in table.values())
+    built = sum(cells[0] in ("tests", "import", "partial") for cells in table.values())
     print(f"{built} of {len(by_name)} are built, and {len(table)} have been run")
     return built < len(table)
 

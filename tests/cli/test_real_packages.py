@@ -55,6 +55,7 @@ def test_requires_python(real):
     assert (refused["status"], refused["cause"]) == ("unsupported", "requires-python")
 
 
+@pytest.mark.extended
 def test_torch_can_never_be_had_so_nothing_else_is_built(real):
     results = real.build("flashinfer-python==0.4.0rc1", "vllm-ascend==0.7.1rc1", status=1)
     assert list(results) == ["flashinfer-python", "vllm-ascend"]

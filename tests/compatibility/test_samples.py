@@ -39,6 +39,12 @@ def test_it_opens_whole_and_its_interface_holds(old):
 
 
 @pytest.mark.slow
+@pytest.mark.extended  # it needs bookworm's image
+def test_its_wheelhouse_is_filled_again(old):
+    released.assert_wheelhouse_is_taken_over(old)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("number", PROCEDURES)
 def test_a_procedure_still_gives_its_bytes(builder, index, number):
     """With today's .debs, since the mirror drops old ones and this wheel is the same with any."""

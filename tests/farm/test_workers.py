@@ -101,7 +101,8 @@ def test_a_job_that_keeps_killing_workers_is_set_aside(services, client):
 
 @pytest.mark.slow
 @pytest.mark.long
-def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, tmp_path):
+@pytest.mark.parametrize("dying", ["worker", pytest.param("all", marks=pytest.mark.extended)])
+def test_a_farm_survives_its_parts_dying(builder, make_builder, index, tmp_path, dying):
     index.add(sdist("base"))
     index.add(sdist("app", code="import base", build=["base"]))
     alone = make_builder("alone", index).build("app")
@@ -141,6 +142,8 @@ def test_a_farm_survives_each_of_its_parts_dying(builder, make_builder, index, t
         workers[victim].processes.pop().kill()
         workers[victim].start("worker", "--coordinator", url, "--name", victim)
         finished(1)
+        if dying == "worker":
+            return
 
         building("2")
         rabbit.restart()

@@ -164,6 +164,7 @@ def test_submodules_are_followed_only_where_the_user_allows(builder, server, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_folder_and_its_address_give_the_same_wheel(make_builder, server):
     contents = {"pyproject.toml": FROM_GIT, "app.py": "import lib", ".gitignore": ".env"}
     address, commit = server.commit(

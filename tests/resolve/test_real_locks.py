@@ -202,6 +202,7 @@ def test_a_poetry_lock_is_stale_once_a_requirement_changes(builder, lock):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_what_a_lock_excludes_or_overrides_is_never_built_or_shipped(builder, index):
     blinka = sdist("blinka", requires=["rpi-gpio", "strict<2"])
     for package in (blinka, sdist("rpi-gpio"), sdist("strict"), wheel("strict", "2.0")):

@@ -300,6 +300,7 @@ def write_folder(folder, package, more=""):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_folders_sources_serve_its_build_and_its_requirements(builder, index):
     for name in ("lib", "ours", "tool"):
         index.add(wheel(name, "9.0"))

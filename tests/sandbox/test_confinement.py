@@ -88,6 +88,7 @@ def test_ctrl_c_leaves_no_container_and_no_job(builder):
     assert "Traceback" not in builder.output
 
 
+@pytest.mark.extended
 def test_two_commands_make_an_image_once(make_builder, index):
     pair = [make_builder(name, index, recipes=["a.toml"]) for name in ("one", "two")]
     for builder in pair:

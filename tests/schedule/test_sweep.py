@@ -51,6 +51,7 @@ def test_sweeps(builder, index):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_private_sdist_is_a_build_requirement_too(builder, index):
     index.add(wheel("secret", "9.0"))
     (builder.home / "sdists").mkdir()

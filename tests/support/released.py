@@ -134,7 +134,7 @@ def assert_nothing_private_is_offered(builder):
 
 def assert_honoured(builder, promised):
     """Today's builder opens, checks, serves and reuses what `populate` left, with no Docker."""
-    before, house = stored_wheels(builder), set((builder.home / "house").iterdir())
+    before = stored_wheels(builder)
     builder.env |= no_docker()
     assert_nothing_private_is_offered(builder)
     assert builder.json("check") == []
@@ -152,6 +152,10 @@ def assert_honoured(builder, promised):
     assert builder.json("check") == []
     assert stored_wheels(builder) == before
     del builder.env["DOCKER_HOST"]
+
+
+def assert_wheelhouse_is_taken_over(builder):
+    before, house = stored_wheels(builder), set((builder.home / "house").iterdir())
     builder.build(*WHEELHOUSE)  # its downloaded wheels have yet to be imported
     assert set((builder.home / "house").iterdir()) > house
     assert stored_wheels(builder) == before

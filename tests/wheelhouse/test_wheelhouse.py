@@ -181,6 +181,7 @@ def test_a_wheel_stands_for_one_sdist_and_is_checked_before_it_is_shipped(builde
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_test_command_runs_once_with_the_whole_wheelhouse(builder, index):
     script = {
         "app.py": "import lib\ndef main(): print('started', lib.VERSION)",
@@ -206,6 +207,7 @@ def test_a_test_command_runs_once_with_the_whole_wheelhouse(builder, index):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_wheelhouse_installs_where_the_kernel_says_aarch64(builder, index):
     index.add(wheel("orm", requires=["threads; platform_machine == 'aarch64'"]))
     index.add(wheel("threads"))
@@ -229,6 +231,7 @@ def test_a_wheelhouse_installs_where_the_kernel_says_aarch64(builder, index):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_requirement_by_address_is_met_only_by_what_the_user_supplies(builder, index):
     app = builder.save(sdist("app", requires=["lib @ file:///nowhere/lib"]))
     index.add(wheel("lib"))

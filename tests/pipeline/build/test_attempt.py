@@ -105,6 +105,7 @@ def test_debians_lists_are_fetched_again_when_its_files_are_gone(builder, index,
     assert refreshed[-1] == "armhf"
 
 
+@pytest.mark.extended
 def test_a_project_may_have_a_module_named_like_the_sandboxs_scripts(builder):
     code = "import images; files = {'images.py': images.TEXT}"
     package = sdist("a", code=code, files={"images.py": "TEXT = 'OWN = 1'"})

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 TWO_FILES = cython_sdist("cy", "def f(): return 1", "def g(): return [n for n in 'abc']")
 
 
+@pytest.mark.extended
 def test_cython_translates_several_files(real):
     imports = record_of(real.build(TWO_FILES)["cy"]).imports
     assert [(one.module, one.result) for one in imports] == [("cy0", "ok"), ("cy1", "ok")]
@@ -29,6 +30,7 @@ def test_an_error_of_cythons_is_reported_with_or_without_native_tools(real):
     assert "CompileError: bad1.pyx" in real("logs", "bad").stdout
 
 
+@pytest.mark.extended
 def test_an_extension_that_needs_another_is_still_built_after_it(builder):
     """Linking a writes the file that b includes."""
     sources = {

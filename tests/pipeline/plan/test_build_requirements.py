@@ -42,6 +42,7 @@ def test_requirements_are_built_first_and_verify_rebuilds_them(
     )
 
 
+@pytest.mark.extended
 def test_a_build_has_the_libraries_that_its_requirements_link(builder, index):
     (builder.home / "linked.toml").write_text('apt = ["libyaml-dev"]')
     builder.configure(recipes=["linked.toml"])
@@ -69,6 +70,7 @@ def test_cycles_and_hopeless_requirements_build_nothing(builder, index):
     assert "nowhere" in results["top"]["detail"]
 
 
+@pytest.mark.extended
 def test_a_job_that_waited_goes_on_from_its_last_attempt(builder, index):
     index.add(sdist("helper"))
     index.add(sdist("forgetful", code="import helper", asks=["asked"]))

@@ -34,6 +34,7 @@ def read(result, name):
 
 
 @pytest.mark.long
+@pytest.mark.extended
 def test_what_cmake_fetches_comes_from_a_recipe_and_verifies_without_its_servers(
     builder, tmp_path, certificate
 ):
@@ -84,17 +85,20 @@ def test_what_cmake_fetches_comes_from_a_recipe_and_verifies_without_its_servers
 def test_a_download_that_the_log_does_not_name_is_found_out(builder, index):
     url = "https://downloads.example.org/data%20file.bin?version=1"
     code = f"import urllib.request; files['data'] = urllib.request.urlopen({url!r}).read()"
-    set_recipe(builder)
+    set_recipe(builder, apt=[])
     failure = builder.build(sdist("a", code=code), status=1)["a"]
     assert url in failure["detail"]
 
     source = offer(index, "data", {})
     code = code.replace(url, source["url"]) + "; assert files['data'] == open('b/c', 'rb').read()"
-    set_recipe(builder, sources=[source | {"sha256": "0" * 64}])
+    set_recipe(builder, apt=[], sources=[source | {"sha256": "0" * 64}])
     wrong = builder.build(sdist("a", code=code), status=1)["a"]
     assert wrong["cause"] == "bad-recipe" and source["sha256"] in wrong["detail"]
     set_recipe(
-        builder, sources=[source, source | {"file": "a"}], before_build=["mkdir b; mv a b/c"]
+        builder,
+        apt=[],
+        sources=[source, source | {"file": "a"}],
+        before_build=["mkdir b; mv a b/c"],
     )
     assert builder.build(sdist("a", code=code))["a"]["status"] == "built"
 
@@ -124,6 +128,7 @@ source_hash = {source["sha256"]}"""
     assert read(builder.build(package)["a"], "seen") == "wrapped"
 
 
+@pytest.mark.extended
 def test_rust_with_no_cargo_lock_and_with_a_git_crate(builder, index, tmp_path):
     manifest = '[package]\nname = "{}"\nversion{}\n[dependencies]\n'
     code = "files['seen'] = subprocess.check_output(['cargo', 'run'])"

@@ -53,6 +53,7 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
     assert builder.json("check") == []
 
 
+@pytest.mark.extended
 def test_a_runtime_cycle_is_tested_whole_with_the_pinned_versions(builder, index):
     index.add(module("hen", "import egg", requires=["egg"]))
     index.add(module("egg", "import hen", requires=["hen"]))
@@ -96,6 +97,7 @@ def test_a_test_command_decides_what_is_published(builder, index):
     assert (again["tested"], again["warnings"]) == ("tests", [])
 
 
+@pytest.mark.extended
 def test_a_library_that_is_opened_by_name_is_listed(builder, index):
     index.add(sdist("heavy"))
     text = """import ctypes.util, heavy

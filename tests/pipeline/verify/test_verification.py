@@ -17,6 +17,7 @@ from tests.support.upstream import Server
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_verify_names_the_files_and_sections_that_differ(builder):
     code = "files['noise.bin'] = os.urandom(8)"
     source = extension("dice", "return PyUnicode_FromString(ROLL);", '#include "roll.h"')
@@ -118,6 +119,7 @@ def test_a_tampered_wheel_is_not_verified_however_it_is_named(services, builder,
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_record_cannot_vouch_for_a_tampered_wheel_and_a_time_out_is_no_difference(
     builder, index, tmp_path
 ):

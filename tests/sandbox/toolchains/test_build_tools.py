@@ -32,6 +32,7 @@ def build(builder, programs, asks="", **options):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_programs_of_wheels_run_natively_and_report_arm(real):
     programs = "/env/bin/ninja /env/lib/*/site-packages/cmake/data/bin/cmake"
     seen, log = build(real, programs, build=["cmake==4.4.4", "ninja==1.13.2"])
@@ -40,6 +41,7 @@ def test_the_programs_of_wheels_run_natively_and_report_arm(real):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_cmake_that_is_asked_about_the_processor_is_emulated_alone(builder):
     builder.set_recipe("a", apt=TOOLS)
     asks = "set(what OS_PLATFORM)\ncmake_host_system_information(RESULT more QUERY ${what})"

@@ -12,6 +12,7 @@ def build(builder, *flags):
     return builder.build(fortran_sdist("f"), *flags)["f"]
 
 
+@pytest.mark.extended
 def test_the_native_fortran_passes_its_probe_and_builds(builder):
     assert "native compilers, driver, Fortran, linker" in Path(build(builder)["log"]).read_text()
 

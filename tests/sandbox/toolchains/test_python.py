@@ -71,6 +71,7 @@ def test_the_known_tools_are_native_and_take_the_projects_settings_but_not_its_c
     }
 
 
+@pytest.mark.extended
 def test_a_failure_is_tried_again_emulated_and_that_wheel_verifies(builder):
     result = builder.build(sdist("a", code="assert not os.path.exists('/.native/python')"))["a"]
     assert "attempt 2: emulate all but" in Path(result["log"]).read_text()
