@@ -12,7 +12,7 @@ from builder.config import Settings
 from builder.errors import UsageError
 from builder.index.html_pages import ON_DEMAND
 from builder.index.on_demand import OnDemand
-from builder.index.usage_counter import UsageCounter
+from builder.index.serving.usage_counter import UsageCounter
 from builder.jobs.executor import Executor
 from builder.jobs.moved_images import check_images
 from builder.jobs.services import Services
@@ -66,7 +66,7 @@ def serving(
     show_usage: Callable[[], bool] = lambda: True,
 ) -> Iterator[None]:
     """Serve the index, and say at which addresses."""
-    from builder.index import listener, server
+    from builder.index.serving import listener, server
 
     wanted, usage = settings.serve, UsageCounter(store)
     app = server.application(settings, store, index, routes, usage, demand)

@@ -8,14 +8,29 @@ from packaging.version import Version
 
 from builder.index import simple
 from builder.index.on_demand import Gaps
-from builder.index.promises import failure_path, promise_path, promised_name
 from builder.model import Target
 from builder.resolve import releases
-from builder.store import Wheel
+from builder.store import Build, Wheel
 from builder.store.wheels import listed
 from builder.upstream import File
 
 _INHERITED = {"requires-python", "upload-time", "yanked"}  # by a promise, from its sdist
+
+
+def promised_name(sdist: File, target: Target) -> str:
+    """Name a promise with the target's best tag. The wheel that keeps it may have any other."""
+    platform = f"manylinux_{target.glibc.replace('.', '_')}_{target.architecture.machine}"
+    release = f"{sdist.name.replace('-', '_')}-{sdist.version}"
+    return f"{release}-cp{target.python_digits}-{target.abi}-{platform}.whl"
+
+
+def promise_path(sdist: File, target: Target) -> str:
+    return f"{target.name}/on-demand/{sdist.name}/{quote(promised_name(sdist, target))}"
+
+
+def failure_path(build: Build) -> str:
+    """Installers show only the address that failed, so this one has the cause."""
+    return f"builds/{build.id}/{build.cause}"
 
 
 class Listing:

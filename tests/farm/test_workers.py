@@ -8,7 +8,7 @@ from builder import __version__
 from builder.farm import protocol
 from builder.farm.remote_executor import RemoteExecutor
 from builder.farm.routes import WorkerRoutes
-from builder.index import listener, server
+from builder.index.serving import listener, server
 from builder.jobs.services import open_services
 from builder.model.base import Release
 from builder.model.job import Job

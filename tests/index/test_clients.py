@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from builder.index.clients import client_of
-from builder.index.responses import JSON
+from builder.index.serving.clients import client_of
+from builder.index.serving.responses import JSON
 from builder.model import shipped_targets
 from tests.support.agents import agent
 from tests.support.packages import sdist, wheel

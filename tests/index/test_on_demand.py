@@ -5,8 +5,8 @@ import asyncio
 import httpx
 import pytest
 
-from builder.index.clients import client_of
-from builder.index.responses import JSON
+from builder.index.serving.clients import client_of
+from builder.index.serving.responses import JSON
 from builder.model import Outcome, Release, Verdict
 from builder.store.queue import NOTICED, REQUESTED
 from tests.support import tools

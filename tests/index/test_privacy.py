@@ -16,7 +16,7 @@ import pytest
 import tomli_w
 
 from builder import cli, files
-from builder.index import listener, server
+from builder.index.serving import listener, server
 from builder.jobs.services import open_services
 from builder.model.download import Download
 from tests.support import tools

@@ -17,7 +17,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from builder import files
-from builder.index.responses import HTML, JSON, negotiate
+from builder.index.serving.responses import HTML, JSON, negotiate
 from tests.support import tools
 from tests.support.packages import sdist, wheel
 from tests.support.published import damage, publish
@@ -225,7 +225,7 @@ def test_the_addresses_that_are_shown_have_wheels(services, builder):
 @pytest.mark.long
 def test_half_sent_requests_are_timed_out_and_the_server_keeps_answering(builder):
     limited = (
-        "import resource, sys, builder.cli, builder.index.listener as listener;"
+        "import resource, sys, builder.cli, builder.index.serving.listener as listener;"
         "resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024));"
         "listener.REQUEST_SECONDS = 2; sys.exit(builder.cli.main())"
     )

@@ -10,36 +10,20 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from builder.index.clients import client_of
+from builder.index.listing import failure_path
 from builder.index.on_demand import NotOffered, OnDemand, OverLimit
-from builder.index.usage_counter import UsageCounter
-from builder.index.waits import Answer, Stopping, Waits
-from builder.model import Release, Target
+from builder.index.serving.clients import client_of
+from builder.index.serving.usage_counter import UsageCounter
+from builder.index.serving.waits import Answer, Stopping, Waits
+from builder.model import Release
 from builder.store import Build
 from builder.store.usage import Event, Use
-from builder.upstream import File
 
 MAX_WAITING = 1000
 # pip gives up after 15 s of silence, so a redirect starts its clock again. That works only as often
 # as a client follows redirects; after that, its own time-out decides.
 HOLD_SECONDS, REDIRECTS, PIPS_REDIRECTS = 12, 7, 25
 _UNCACHED = {"Cache-Control": "no-store"}
-
-
-def promised_name(sdist: File, target: Target) -> str:
-    """Name a promise with the target's best tag. The wheel that keeps it may have any other."""
-    platform = f"manylinux_{target.glibc.replace('.', '_')}_{target.architecture.machine}"
-    release = f"{sdist.name.replace('-', '_')}-{sdist.version}"
-    return f"{release}-cp{target.python_digits}-{target.abi}-{platform}.whl"
-
-
-def promise_path(sdist: File, target: Target) -> str:
-    return f"{target.name}/on-demand/{sdist.name}/{quote(promised_name(sdist, target))}"
-
-
-def failure_path(build: Build) -> str:
-    """Installers show only the address that failed, so this one has the cause."""
-    return f"builds/{build.id}/{build.cause}"
 
 
 class Promises:

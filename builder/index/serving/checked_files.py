@@ -12,8 +12,8 @@ from starlette.types import Scope
 
 from builder import files
 from builder.errors import DamagedData
+from builder.index.serving.usage_counter import UsageCounter
 from builder.index.tree import Tree
-from builder.index.usage_counter import UsageCounter
 from builder.store import Store
 from builder.store.usage import Event, Use
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from starlette.exceptions import HTTPException
 
 from builder.config import Settings
-from builder.index.clients import Client
 from builder.index.on_demand import OnDemand
-from builder.index.promises import Promises
+from builder.index.serving.clients import Client
+from builder.index.serving.promises import Promises
+from builder.index.serving.usage_counter import UsageCounter
 from builder.index.tree import Tree
-from builder.index.usage_counter import UsageCounter
 from builder.model import Target, shipped_targets
 from builder.store import Store
 from builder.upstream import PackageIndex

@@ -12,11 +12,11 @@ from starlette.routing import BaseRoute, Route
 
 from builder.errors import BuilderError
 from builder.index import simple
-from builder.index.clients import Client, client_of
 from builder.index.listing import Listing, latest_lacks_wheel
 from builder.index.on_demand import public_files
-from builder.index.responses import JSON, negotiate, page, reading_upstream
-from builder.index.served import Served
+from builder.index.serving.clients import Client, client_of
+from builder.index.serving.responses import JSON, negotiate, page, reading_upstream
+from builder.index.serving.served import Served
 from builder.model import Target
 from builder.store.usage import Event, Use
 from builder.upstream import File

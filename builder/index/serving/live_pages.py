@@ -9,11 +9,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import BaseRoute, Route
 
 from builder.index.html_pages import LOG_SHOWN, Offer
+from builder.index.listing import promise_path
 from builder.index.on_demand import sdists_without_wheels
-from builder.index.promises import promise_path
-from builder.index.responses import page, reading_upstream
-from builder.index.served import Served
-from builder.index.simple_api import project_name, upstreams_files
+from builder.index.serving.responses import page, reading_upstream
+from builder.index.serving.served import Served
+from builder.index.serving.simple_api import project_name, upstreams_files
 from builder.model import Release, shipped_targets
 from builder.resolve import releases
 from builder.store import Build, QueuedJob

@@ -11,17 +11,17 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 
 from builder.config import Settings
 from builder.errors import BuilderError
-from builder.index import metrics
-from builder.index.checked_files import Downloads
-from builder.index.live_pages import LivePages
-from builder.index.login import RequireLogin
 from builder.index.on_demand import OnDemand
-from builder.index.promises import Promises
-from builder.index.served import Served
-from builder.index.simple_api import SimpleApi
+from builder.index.serving import metrics
+from builder.index.serving.checked_files import Downloads
+from builder.index.serving.live_pages import LivePages
+from builder.index.serving.login import RequireLogin
+from builder.index.serving.promises import Promises
+from builder.index.serving.served import Served
+from builder.index.serving.simple_api import SimpleApi
+from builder.index.serving.usage_counter import UsageCounter
+from builder.index.serving.waits import Waits
 from builder.index.tree import Tree
-from builder.index.usage_counter import UsageCounter
-from builder.index.waits import Waits
 from builder.store import Store
 from builder.upstream import PackageIndex
 

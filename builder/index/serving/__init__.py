@@ -1,0 +1,1 @@
+"""The HTTP server: the routes of both trees, for installers and for people."""
