@@ -21,13 +21,13 @@ BUILDER = (sys.executable, "-m", "builder")
 
 
 def rows(targets=None):
-    """One for each release and target."""
+    """One for each release and target. A 64-bit target has the rows of its Debian release."""
     lines = Path(__file__).with_name("corpus.tsv").read_text().splitlines()
     return [
         row | {"target": target}
         for row in csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t")
-        for target in row["targets"].split()
-        if not targets or target in targets
+        for target in targets or row["targets"].split()
+        if target.removesuffix("-arm64") in row["targets"].split()
     ]
 
 

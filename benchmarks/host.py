@@ -120,11 +120,13 @@ def builder_seconds(builder, spec, *flags):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("specs", nargs="*", default=SPECS)
+    parser.add_argument("--target", default=TARGET, choices=(TARGET, f"{TARGET}-arm64"))
+    arguments = parser.parse_args()
     print(f"{'seconds':20}{'builder':>9}{'host':>8}{'ratio':>7}")
-    builder = Builder(KEPT, targets=[TARGET])
+    builder = Builder(KEPT, targets=[arguments.target])
     for name, apt in APT.items():
         builder.set_recipe(name, apt=apt)
-    for spec in parser.parse_args().specs:
+    for spec in arguments.specs:
         result, ours, profile = builder_seconds(builder, spec)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder).chmod(0o755)
