@@ -5,8 +5,9 @@ services:
       context: .
       args:
         BASE: ${BUILDER_BASE:-debian:trixie-slim}
-    # To register QEMU. With the engine's socket, it has the power of root on the host anyway.
-    privileged: true
+    # To mount the kernel's table of emulators. The engine's socket gives it more than this anyway.
+    cap_add: [SYS_ADMIN]
+    security_opt: ["apparmor=unconfined"]
     init: true
     restart: unless-stopped
     stop_grace_period: 1m
