@@ -135,8 +135,8 @@ class Pages:
         names = self._store.builds.project_names(public=self._public)
         return self._render("projects.html", "../", names=names)
 
-    def no_project(self, name: str) -> str:
-        return self._render("no_project.html", "../../", name=name)
+    def no_project(self) -> str:
+        return self._render("no_project.html", "../../")
 
     def feed(self) -> str:
         builds = self._store.builds.for_feed(FEED_LENGTH, public=self._public)

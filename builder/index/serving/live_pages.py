@@ -58,7 +58,7 @@ class LivePages:
         wheels = self._store.wheels.of_project(name, public=self._public)
         builds = self._store.builds.latest_of_project(name, public=self._public)
         if not (files or builds):
-            return HTMLResponse(self._pages.no_project(name), 404)
+            return HTMLResponse(self._pages.no_project(), 404)
         text = self._pages.project(name, wheels, builds, self._offers(request, name, files))
         return page(request, text.encode(), "text/html")
 
