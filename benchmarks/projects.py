@@ -16,6 +16,9 @@ from tests.support.running import Builder
 
 WITH_CIBUILDWHEEL = ("lru-dict==1.4.1", "kiwisolver==1.5.1", "cramjam==2.15.1")
 EDITED, EDITED_FILE = "sentencepiece==0.2.1", "sentencepiece/src/util.cc"
+# Its own tests train models, which takes over a minute emulated, however little was compiled.
+SHORT_TEST = """python -c 'import sentencepiece as s
+assert s.SentencePieceProcessor("{source}/test/test_model.model").encode("a test")'"""
 
 
 def unpacked(builder, spec):
@@ -46,13 +49,13 @@ def publish(builder, spec):
 def edit(home):
     """Time a clean build, and one after a change to one line."""
     builder, seconds = Builder(home, targets=[SUITE]), []
-    builder.build(EDITED)  # so that neither time has downloads or images in it
     folder = unpacked(builder, EDITED)
-    for line in ("", "int sentencepiece_edited = 1;\n"):
+    builder("shell", folder, "--command", "true")  # so that neither time has downloads or images
+    for line in ("\n", "int sentencepiece_edited = 1;\n"):
         with (folder / EDITED_FILE).open("a") as file:
             file.write(line)
         started = time.perf_counter()
-        result = builder.json("build", folder)[0]
+        result = builder.json("build", folder, "--test-command", SHORT_TEST)[0]
         seconds.append(time.perf_counter() - started)
     print(f"{EDITED}: {seconds[0]:.0f} s, and {seconds[1]:.0f} s after an edit", flush=True)
     print(builder.json("verify", Path(result["wheel"]).name)[0]["detail"])

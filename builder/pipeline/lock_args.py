@@ -1,13 +1,16 @@
 """Turns a lock into the arguments of the scripts that follow it."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
+from builder.keys import key_of
 from builder.model import Lock
 from builder.pipeline.build.native_tools import NativeTools
 from builder.pipeline.inputs import Inputs
 from builder.resolve.sdist import Sdist
 from builder.resolve.sdist_downloads import git_crates
+from builder.resolve.sdist_text import C_SOURCES
 from builder.sandbox.script_args import BuildArgs, CacheUse, GitCratesItem, Product, TreeArgs
 from builder.sandbox.toolchains.gcc import shim_settings
 
@@ -45,6 +48,15 @@ def _git_crates(lock: Lock, contents: Sdist) -> list[GitCratesItem]:
     ]
 
 
+def _surroundings(lock: Lock, contents: Sdist) -> str:
+    """Make a key of all that a build has, but for its date and the text of its C and C++ files."""
+    inputs = lock.model_dump(mode="json", exclude={"sdist", "epoch", "as_of"})
+    inputs["environment"].pop("SOURCE_DATE_EPOCH", None)
+    others = contents.read(lambda path: not path.endswith(C_SOURCES))
+    digests = [(path, hashlib.sha256(data).hexdigest()) for path, data in others]
+    return key_of(inputs, sorted(contents.paths), digests)
+
+
 def build_args(
     lock: Lock, contents: Sdist, tools: NativeTools, *, product: Product, compile_cache: CacheUse
 ) -> BuildArgs:
@@ -69,4 +81,5 @@ def build_args(
         processor_queries=tools.processor_queries,
         product=product,
         compile_cache=compile_cache,
+        surroundings=_surroundings(lock, contents) if compile_cache == "project" else "none",
     )

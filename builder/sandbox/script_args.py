@@ -67,6 +67,7 @@ class BuildArgs(ShimArgs, TreeArgs):
     processor_queries: Mapping[str, str]  # by native tool
     product: Product
     compile_cache: CacheUse
+    surroundings: str  # under which that may go by the files alone
 
 
 class NormaliseArgs(TypedDict):

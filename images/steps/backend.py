@@ -78,11 +78,24 @@ def ask_metadata(args: wire.BuildArgs) -> None:
         hook(f"{ROOT}/out", args["config_settings"] or None)
 
 
+def leave_uncompressed(folder: str) -> None:
+    """Have tarfile skip gzip in a folder. That is slow emulated, and the sdist is packed anew."""
+    tarfile: Any = importlib.import_module("tarfile")
+    usual = tarfile.open
+
+    def open_tar(name: Any = None, mode: str = "r", *more: Any, **options: Any) -> Any:
+        is_the_sdist = mode == "w|gz" and str(name).startswith(folder) and not options
+        return usual(name, "w|" if is_the_sdist else mode, *more, **options)
+
+    tarfile.open = open_tar
+
+
 def ask_sdist(args: wire.BuildArgs) -> None:
     # An unpacked sdist has this file. Other backends may read the version there; maturin would
     # pack it, and then refuse to add its own.
     if args["backend"] == "maturin" and os.path.isfile("PKG-INFO"):
         os.unlink("PKG-INFO")
+    leave_uncompressed(f"{ROOT}/out/")
     name = load_backend(args).build_sdist(f"{ROOT}/out", args["config_settings"] or None)
     os.rename(f"{ROOT}/out/{name}", f"{ROOT}/made.tar.gz")
 

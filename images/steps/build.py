@@ -134,7 +134,8 @@ def main(args: wire.BuildArgs) -> None:
         source_tree.make_tree(args)
         look_for_processor_queries(args)
         shims.install(args)
-        compile_cache = CompileCache(use) if (use := args["compile_cache"]) != "none" else None
+        if args["compile_cache"] != "none":
+            compile_cache = CompileCache(args["compile_cache"], args["surroundings"])
         prepare(args)
         build(args, backend)
         has_built = True

@@ -18,26 +18,30 @@ from images.wire import ROOT
 
 FOLDER, CONFIG = "/tmp/compile-cache", f"{ROOT}/ccache.conf"
 EVERY_FILE = f"{ROOT}/cache-every-file"  # without this, driver.sh caches only slow compiles
-# Only the preprocessor notices a header that a repair has added, so the direct mode is off.
+# The direct mode skips the preprocessor, and so would miss a header that has newly appeared. It
+# serves only a project of which nothing but the text of its C and C++ files has changed.
 # gcc.sh adds the flags in its settings, where ccache would not see them.
 _SETTINGS = """
 cache_dir = {folder}
-direct_mode = false
+direct_mode = {is_direct}
 compiler_check = none
 extra_files_to_hash = {shim_settings}
 """
 
 
 def _entries() -> set[str]:
-    return set(glob.glob(f"{FOLDER}/?/?/*R"))
+    return set(glob.glob(f"{FOLDER}/?/?/*[MR]"))
 
 
 class CompileCache:
-    def __init__(self, use: wire.CacheUse) -> None:
+    def __init__(self, use: wire.CacheUse, surroundings: str) -> None:
         """Unpack what the earlier builds sent. Call this once the shims are installed."""
         os.mkdir(FOLDER)
         for archive in filter(os.path.getsize, glob.glob("/in/compile-cache/*")):
-            subprocess.run(["tar", "-xf", archive, "-C", FOLDER], capture_output=True)
+            # The direct mode's manifests are packed in a folder that names their surroundings.
+            command = ["tar", "-xf", archive, "-C", FOLDER, f"--transform=s,^{surroundings}/,,"]
+            subprocess.run(command, capture_output=True)
+        self.surroundings = surroundings
         self.earlier, self.is_kept = _entries(), use == "project"
         for path in self.earlier:
             os.utime(path, (0, 0))  # ccache dates each entry that it uses
@@ -45,7 +49,10 @@ class CompileCache:
             open(EVERY_FILE, "x").close()
         (shim_settings,) = glob.glob(f"{ROOT}/cc/*/*/settings")
         with open(CONFIG, "w") as file:
-            file.write(_SETTINGS.format(folder=FOLDER, shim_settings=shim_settings))
+            is_direct = str(self.is_kept).lower()
+            file.write(
+                _SETTINGS.format(folder=FOLDER, is_direct=is_direct, shim_settings=shim_settings)
+            )
 
     def send(self, *, has_built: bool) -> None:
         """Send the new entries, if the disk has room to pack them.
@@ -55,8 +62,8 @@ class CompileCache:
         if self.earlier:
             command = ["/.native/gcc/bin/ccache", "--print-stats"]
             stats = subprocess.run(command, env={"CCACHE_DIR": FOLDER}, capture_output=True).stdout
-            if hits := re.search(rb"(?:preprocessed_cache_hit|hit_preprocessed)\t(\d+)", stats):
-                wire.say(f"Compiles reused from an earlier build: {int(hits[1])}")
+            hits = re.findall(rb"^(?:direct|preprocessed)_cache_hit\t(\d+)", stats, re.M)
+            wire.say(f"Compiles reused from an earlier build: {sum(map(int, hits))}")
         used = set(filter(os.path.getmtime, _entries()))
         if new := used if has_built and self.is_kept else used - self.earlier:
             import tarfile
@@ -64,5 +71,6 @@ class CompileCache:
             with contextlib.suppress(OSError):
                 with tarfile.open(f"{FOLDER}.tar", "w") as archive:
                     for path in new:
-                        archive.add(path, os.path.relpath(path, FOLDER))
+                        inside = self.surroundings if path.endswith("M") else ""
+                        archive.add(path, os.path.join(inside, os.path.relpath(path, FOLDER)))
                 wire.send_file(f"{FOLDER}.tar", is_compile_cache=True)
