@@ -120,7 +120,7 @@ def test_a_real_failure_gets_its_repair(decide, release, cause, repair):
         ("picamera-1.13", "needs-hardware", "insists on running on a Raspberry Pi"),
         ("python-uinput-1.0.1", "compile-error", "64-bit time"),
         ("smsmobileapi-1.0.8", "bad-sdist", "not in UTF-8"),
-        ("curl-cffi-0.6.3", "unsupported-platform", "refuses 32-bit ARM"),
+        ("curl-cffi-0.6.3", "unsupported-platform", "refuses this platform"),
         ("pyjoulescope-driver-1.3.16", "unsupported-platform", "needs __int128"),
         ("pendulum-3.0.0", "compile-error", "at src/helpers.rs:59"),
         ("idasen-controller-1.0.2", "missing-source-file", "reads requirements.txt"),
