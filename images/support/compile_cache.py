@@ -20,13 +20,14 @@ FOLDER, CONFIG = "/tmp/compile-cache", f"{ROOT}/ccache.conf"
 EVERY_FILE = f"{ROOT}/cache-every-file"  # without this, driver.sh caches only slow compiles
 # The direct mode skips the preprocessor, and so would miss a header that has newly appeared. It
 # serves only a project of which nothing but the text of its C and C++ files has changed.
-# gcc.sh adds the flags in its settings, where ccache would not see them.
 _SETTINGS = """
 cache_dir = {folder}
 direct_mode = {is_direct}
 compiler_check = none
-extra_files_to_hash = {shim_settings}
+extra_files_to_hash = {shim_flags}
 """
+SHIM_FLAGS = f"{ROOT}/shim-flags"  # gcc.sh adds these, where ccache would not see them
+_ONLY_FOR_LINKS = ("LD_FLAGS", "NATIVE_LD", "STATIC_CXX")
 
 
 def _entries() -> set[str]:
@@ -34,25 +35,27 @@ def _entries() -> set[str]:
 
 
 class CompileCache:
-    def __init__(self, use: wire.CacheUse, surroundings: str) -> None:
-        """Unpack what the earlier builds sent. Call this once the shims are installed."""
+    def __init__(self, args: wire.BuildArgs) -> None:
+        """Unpack what the earlier builds sent."""
+        self.surroundings = surroundings = args["surroundings"]
         os.mkdir(FOLDER)
         for archive in filter(os.path.getsize, glob.glob("/in/compile-cache/*")):
             # The direct mode's manifests are packed in a folder that names their surroundings.
             command = ["tar", "-xf", archive, "-C", FOLDER, f"--transform=s,^{surroundings}/,,"]
             subprocess.run(command, capture_output=True)
-        self.surroundings = surroundings
-        self.earlier, self.is_kept = _entries(), use == "project"
+        self.earlier, self.is_kept = _entries(), args["compile_cache"] == "project"
         for path in self.earlier:
             os.utime(path, (0, 0))  # ccache dates each entry that it uses
         if self.is_kept:
             open(EVERY_FILE, "x").close()
-        (shim_settings,) = glob.glob(f"{ROOT}/cc/*/*/settings")
+        with open(SHIM_FLAGS, "w") as file:
+            print(
+                sorted(one for one in args["shim"].items() if one[0] not in _ONLY_FOR_LINKS),
+                file=file,
+            )
         with open(CONFIG, "w") as file:
             is_direct = str(self.is_kept).lower()
-            file.write(
-                _SETTINGS.format(folder=FOLDER, is_direct=is_direct, shim_settings=shim_settings)
-            )
+            file.write(_SETTINGS.format(folder=FOLDER, is_direct=is_direct, shim_flags=SHIM_FLAGS))
 
     def send(self, *, has_built: bool) -> None:
         """Send the new entries, if the disk has room to pack them.

@@ -58,10 +58,17 @@ def test_what_a_symbol_tells(symbol, name, is_shared):
 @pytest.mark.slow
 def test_code_that_shares_pointers_with_libstdcxx_gets_its_own_copy(builder):
     body = 'long n = 0; for (auto &_ : std::filesystem::directory_iterator("/")) n++; return PyLong_FromLong(n);'
-    package = c_sdist("lister", extension("lister", body, "#include <filesystem>"), compiler="g++")
+    package = c_sdist(
+        "lister",
+        extension("lister", body, "#include <filesystem>"),
+        code='subprocess.run(["g++", "-c", "part.cc"], check=True)',
+        files={"part.cc": "int part;"},
+        compiler="g++",
+    )
     record = record_of(builder.build(package)["lister"])
     assert record.repairs == ("link libstdc++ statically, for Raspberry Pi OS",)
     assert (record.tested, record.apt_runtime) == ("import", ())
+    assert "Compiles reused from an earlier build: 1" in builder("logs", "lister").stdout
 
 
 @pytest.mark.slow
