@@ -131,9 +131,15 @@ def link(source: Path, destination: Path) -> None:
 
 def link_tree(tree: Path, root: Path) -> None:
     """Put each file of a tree at the same place below `root` too."""
-    for path in tree.rglob("*"):
-        if path.is_file():
-            link(path, root / path.relative_to(tree))
+    for folder, _, names in os.walk(tree):
+        destination = root / os.path.relpath(folder, tree)
+        if names:
+            make_dirs(destination)
+        for name in names:
+            try:
+                os.link(f"{folder}/{name}", f"{destination}/{name}")
+            except OSError:  # an earlier tree has it too, or this is another file system
+                link(Path(folder, name), destination / name)
 
 
 def remove(path: Path) -> None:

@@ -3,4 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh --tests
+unset PYTHONDONTWRITEBYTECODE # or each process would compile everything anew
 exec scripts/with-docker.sh .venv/bin/python -m pytest "$@"
