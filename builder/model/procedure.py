@@ -20,6 +20,8 @@ class Procedure:
     cython_apart: bool = False
     # A wheel that holds machine code is tagged for the platform, whatever its backend says.
     tags_machine_code: bool = False
+    # The backend is not asked for the wheel's metadata ahead of the wheel.
+    skips_metadata_hook: bool = False
 
 
 _FIRST = Procedure(
@@ -29,5 +31,6 @@ _FIRST = Procedure(
     stripped_linker_flags=("--build-id=none",),
 )
 _SECOND = replace(_FIRST, shims_fortran=True, cython_apart=True)
-PROCEDURES = {1: _FIRST, 2: _SECOND, 3: replace(_SECOND, tags_machine_code=True)}
+_THIRD = replace(_SECOND, tags_machine_code=True, skips_metadata_hook=True)
+PROCEDURES = {1: _FIRST, 2: _SECOND, 3: _THIRD}
 CURRENT_PROCEDURE = max(PROCEDURES)

@@ -6,6 +6,7 @@ from typing import Any
 
 from builder.keys import key_of
 from builder.model import Lock
+from builder.model.procedure import PROCEDURES
 from builder.pipeline.build.native_tools import NativeTools
 from builder.pipeline.inputs import Inputs
 from builder.resolve.sdist import Sdist
@@ -64,9 +65,10 @@ def build_args(
     return BuildArgs(
         **tree_args(lock, contents),
         name=lock.sdist.name,
-        python_version=lock.target.python_version,
+        version=lock.sdist.version,
         backend=backend,
         backend_path=backend_path,
+        skip_metadata_hook=PROCEDURES[lock.procedure].skips_metadata_hook,
         config_settings=lock.recipe.config_settings,
         proxy=lock.recipe.has_proxy,
         before_build=lock.recipe.before_build,

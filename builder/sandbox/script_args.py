@@ -53,9 +53,10 @@ class BuildArgs(ShimArgs, TreeArgs):
     """For build.py and backend.py."""
 
     name: str
-    python_version: str
+    version: str
     backend: str
     backend_path: list[str]
+    skip_metadata_hook: bool
     config_settings: Mapping[str, str | Sequence[str]]
     proxy: bool
     before_build: Sequence[str]

@@ -15,6 +15,7 @@ from typing import BinaryIO, cast
 
 from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 from packaging.metadata import parse_email
+from packaging.requirements import Requirement
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
@@ -198,6 +199,11 @@ def _check_dist_info(
     claimed = metadata.get("name"), metadata.get("version")
     if not _same_release(claimed, name, version):
         problems.append(f"its metadata is for {claimed[0]} {claimed[1]}, not {name} {version}")
+    for line in metadata.get("requires_dist", []):
+        try:
+            Requirement(line.strip())
+        except (ValueError, RecursionError):
+            problems.append(f"pip would not accept its requirement {line[:200]!r}")
     if canonicalize_name(info.removesuffix(".dist-info").rpartition("-")[0]) != name:
         problems.append(f"its {info} is another project's")
     headers = email.parser.BytesHeaderParser().parsebytes(texts["WHEEL"])

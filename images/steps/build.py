@@ -65,6 +65,7 @@ def look_for_processor_queries(args: wire.BuildArgs) -> None:
 def pip_arguments(args: wire.BuildArgs) -> Any:
     arguments = ["wheel", "--verbose", "--no-binary", args["name"], "--no-deps"]
     arguments += ["--no-build-isolation", "--no-index", "--no-cache-dir"]
+    arguments += ["--ignore-requires-python", "--no-verify"]  # the host checks both, for the target
     for key, values in args["config_settings"].items():
         for value in [values] if isinstance(values, str) else values:
             arguments.append(f"--config-settings={key}={value}")
@@ -103,7 +104,9 @@ def tell_requirements() -> None:
 def build(args: wire.BuildArgs, backend: Backend) -> None:
     wire.say("Getting requirements to build wheel")
     backend.start(["requirements"])
-    pip = Pip(backend, args["python_version"])  # it is imported meanwhile
+    pip = Pip(backend)  # it is imported meanwhile
+    if args["skip_metadata_hook"]:
+        pip.skip_metadata_hook(args["name"], args["version"])
     check(backend.wait())
     tell_requirements()
     if args["product"] == "sdist":
@@ -135,7 +138,7 @@ def main(args: wire.BuildArgs) -> None:
         look_for_processor_queries(args)
         shims.install(args)
         if args["compile_cache"] != "none":
-            compile_cache = CompileCache(args["compile_cache"], args["surroundings"])
+            compile_cache = CompileCache(args)
         prepare(args)
         build(args, backend)
         has_built = True

@@ -60,7 +60,7 @@ class Hook:
 class Pip:
     """The lock pins this pip by hash, so its insides are known."""
 
-    def __init__(self, backend: Backend, python_version: str) -> None:
+    def __init__(self, backend: Backend) -> None:
         sys.path.insert(0, "/pip")
         # Before Python 3.10 it would import distutils, which the native one lacks.
         vars(sysconfig)["_PIP_USE_SYSCONFIG"] = True
@@ -72,18 +72,31 @@ class Pip:
                 return Hook(backend, command, options["cwd"], options["env"])
             return subprocess.Popen(command, **options)
 
-        _override("utils.subprocess", subprocess, Popen=popen)
-        # For Requires-Python. `pip wheel` has no --python-version.
-        version = tuple(map(int, python_version.split(".")))
-        _override("resolution.resolvelib.candidates", sys, version_info=version)
+        changed = types.SimpleNamespace(**{**vars(subprocess), "Popen": popen})
+        vars(sys.modules["pip._internal.utils.subprocess"])["subprocess"] = changed
+
+    def skip_metadata_hook(self, name: str, version: str) -> None:
+        """Spare the build a run of its setup.py, as `python -m build` does.
+
+        pip wants only a name and a version from that hook. The host checks the wheel's metadata.
+        """
+        hooks = sys.modules["pip._internal.utils.misc"].ConfiguredBuildBackendHookCaller
+        build_wheel = hooks.build_wheel
+
+        def write_metadata(_: object, folder: str) -> str:
+            dist_info = f"{name.replace('-', '_')}-{version}.dist-info"
+            os.mkdir(f"{folder}/{dist_info}")
+            with open(f"{folder}/{dist_info}/METADATA", "w") as file:
+                file.write(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            return dist_info
+
+        def build_without_it(caller: object, wheel_directory: str, **_: object) -> Any:
+            return build_wheel(caller, wheel_directory)
+
+        hooks.prepare_metadata_for_build_wheel = write_metadata
+        hooks.build_wheel = build_without_it
 
     def run(self, arguments: list[str]) -> int:
         restart_temporary_names()
         sys.argv[:] = ["pip", *arguments]
         return int(sys.modules["pip._internal.cli.main"].main(arguments))
-
-
-def _override(user: str, module: types.ModuleType, **values: object) -> None:
-    """Change some values of a module, as one of pip's modules sees it."""
-    changed = types.SimpleNamespace(**{**vars(module), **values})
-    setattr(sys.modules[f"pip._internal.{user}"], module.__name__, changed)

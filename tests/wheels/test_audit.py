@@ -31,6 +31,7 @@ def check(tmp_path, package, may_be_empty=False, target="bookworm"):
         (wheel("a", tag="cp313-cp313-linux_armv7l"), "tags"),
         (wheel("a", tag="py3-none-linux_x86_64"), "tags"),
         (wheel("a", files={}), "empty"),
+        (wheel("a", requires=["pytz (>dev)"]), "pip would not accept its requirement"),
         (wheel("a", files={"../x.py": ""}), "unsafe"),
         (wheel("a", files={"/x.py": ""}), "unsafe"),
         (wheel("a", files={"x": "", "x/y": ""}), "both a file and a folder"),

@@ -13,6 +13,8 @@ from builder.pipeline.build.compile import Compilation
 from builder.pipeline.build.native_tools import NativeTools
 from builder.pipeline.containers import Containers
 from builder.pipeline.log import BuildLog
+from builder.pipeline.plan.source import check_python
+from builder.resolve import metadata
 from builder.resolve.sdist import Sdist
 from builder.sandbox import Script, host
 from builder.sandbox.replies import Owners
@@ -58,6 +60,7 @@ class Normaliser:
                 return audit(path, filename, name, version, target, may_be_empty=not has_code)
 
         contents, tag = audited(raw), None
+        check_python(name, version, metadata.parse(contents.metadata).requires_python, target)
         if PROCEDURES[lock.procedure].tags_machine_code and filename.endswith("-any.whl"):
             tag = platform_tag(contents, source.paths, target)
         opened = sorted({name for one in contents.binaries.values() for name in one.opened})

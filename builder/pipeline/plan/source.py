@@ -44,16 +44,16 @@ def find_source(job: Job, inputs: Inputs, max_size: int) -> Source:
         source = Source(job.sdist, contents, contents.date)
     else:
         file = _listed_sdist(job, target, index)
-        _check_python(job, file.requires_python, target)
+        check_python(job.name, job.version, file.requires_python, target)
         path = index.download(file)
         contents = sdist.inspect(path, max_size)
         date = file.uploaded if file.url else contents.date
         page = index.following(index.indexes.replace(binary={})).project(job.name)
         source = Source(artifact_of(file, path.name), contents, date, page if file.url else None)
-    _check_python(job, metadata.parse(contents.pkg_info).requires_python, target)
+    check_python(job.name, job.version, metadata.parse(contents.pkg_info).requires_python, target)
     project = contents.tables.get("project")
     if isinstance(project, dict) and isinstance(stated := project.get("requires-python"), str):
-        _check_python(job, stated, target)
+        check_python(job.name, job.version, stated, target)
     return source
 
 
@@ -88,11 +88,12 @@ def _the_sdist(job: Job, project: Project, index: PackageIndex) -> File | None:
     return releases.best_sdist(sdists)
 
 
-def _check_python(job: Job, requires_python: str | None, target: Target) -> None:
+def check_python(name: str, version: str, requires_python: str | None, target: Target) -> None:
+    """Raise Refusal unless the target has a Python that the release accepts."""
     if not target.accepts(requires_python):
         raise Refusal(
             Cause.REQUIRES_PYTHON,
-            f"{job.name} {job.version} requires Python {requires_python}, "
+            f"{name} {version} requires Python {requires_python}, "
             f"and {target.name} has {target.python_version}.",
             "Choose another target or another version.",
             status=Status.UNSUPPORTED,

@@ -1,5 +1,6 @@
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -32,7 +33,11 @@ def test_bad_wheels_are_refused(builder):
             "undefined symbol: nowhere",
         ),
     }
-    results = builder.build(*(case[0] for case in cases.values()), status=1)
+    # Only its wheel says so, and pip is not left to find that out.
+    newer = sdist("newer", metadata="Requires-Python: >=4\n")
+    results = builder.build(newer, *(case[0] for case in cases.values()), status=1)
+    assert results["newer"]["cause"] == "requires-python"
+    assert "Preparing metadata" not in Path(results["newer"]["log"]).read_text()
     for name, (_, cause, said) in cases.items():
         assert (results[name]["status"], results[name]["cause"]) == ("failed", cause), results[name]
         assert said in results[name]["detail"]

@@ -26,11 +26,6 @@ FILES = {
         """,
     "backend.py": """
 import subprocess, questions
-def prepare_metadata_for_build_wheel(directory, settings=None):
-    import os
-    os.mkdir(f"{directory}/asker-1.0.dist-info")
-    os.link("PKG-INFO", f"{directory}/asker-1.0.dist-info/METADATA")
-    return "asker-1.0.dist-info"
 def build_wheel(directory, *_):
     questions.ask("hook")
     subprocess.run(["meson", "setup", "--backend=none", "/tmp/meson"], check=True)
