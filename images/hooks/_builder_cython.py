@@ -7,6 +7,8 @@ changed Cython's code, only its own process can do the work.
 from __future__ import annotations
 
 import contextlib
+import functools
+import gc
 import importlib
 import io
 import marshal
@@ -24,6 +26,8 @@ REQUEST = "--builder-request"
 PORTABLE = ("Cython", "builtins", "collections", "copyreg", "pathlib")
 # Python adds the first two to a class when it needs them, and Cython counts in the last.
 SELF_CHANGING = ("__annotations__", "__slotnames__", "counter")
+# Cython imports these only once it has a file, and that takes longer than most files do.
+IMPORTED_LATE = ("Pipeline", "ParseTreeTransforms", "FlowControl", "Optimize", "TypeInference")
 _as_imported: list[tuple[Any, dict[str, Any]]] = []  # stays empty if no Cython is native
 
 
@@ -75,8 +79,8 @@ class PortablePickler(pickle.Pickler):
         return NotImplemented
 
 
-def native_commands(calls: list[Any]) -> list[list[str]] | None:
-    """Turn calls of `cythonize_one` into commands, unless they must stay in this process."""
+def native_command(calls: list[Any]) -> list[str] | None:
+    """Turn calls of `cythonize_one` into a command, unless they must stay in this process."""
     if not (calls and _as_imported and is_as_imported()):
         return None
     arguments = [(call.args, call.keywords) for call in calls]
@@ -88,8 +92,7 @@ def native_commands(calls: list[Any]) -> list[list[str]] | None:
     # Not a temporary file, which would use up one of the names that wheels may come to hold.
     with open(descriptor := os.memfd_create("request"), "wb", closefd=False) as file:
         file.write(request.getvalue())
-    address = f"/proc/{os.getpid()}/fd/{descriptor}"
-    return [[*COMMAND, REQUEST, address, str(number)] for number in range(len(calls))]
+    return [*COMMAND, REQUEST, f"/proc/{os.getpid()}/fd/{descriptor}"]
 
 
 def adopt(modules: dict[str, dict[str, Any]]) -> None:
@@ -106,7 +109,29 @@ def adopt(modules: dict[str, dict[str, Any]]) -> None:
                 ours[key] = value
 
 
+def translate_in_forks(calls: list[Any]) -> None:
+    """Import Cython once for all files. One that fails gets a command of its own, to say why."""
+    for name in IMPORTED_LATE:
+        importlib.import_module(f"Cython.Compiler.{name}")
+    gc.freeze()
+    parallel = __import__("_builder_parallel")
+
+    def try_natively(call: Any) -> None:
+        if native := sys.modules.get("_builder_native"):
+            vars(native)["give_way"] = lambda: os._exit(1)  # or all the files would start again
+        call()
+
+    works = [functools.partial(try_natively, call) for call in calls]
+    numbers = [works.index(work) for work in parallel.run_in_forks(works)]
+    commands = ([*COMMAND, *sys.argv[1:], str(number)] for number in numbers)
+    try:
+        parallel.run_together([(one, {}) for one in commands], ChildProcessError, say=False)
+    except ChildProcessError:
+        os._exit(1)  # that command has given way already, if it had reason to
+
+
 def translate() -> None:
+    """Act as Cython's command, or translate a request's files, or the one that a number names."""
     if sys.argv[1:2] != [REQUEST]:
         importlib.import_module("Cython.Compiler.Main").main(command_line=1)
         return
@@ -117,23 +142,27 @@ def translate() -> None:
         importlib.import_module("_distutils_hack").add_shim()
     # Cython looks for .pxd files there.
     sys.path[:] = [entry for entry in sys.path if entry.startswith(f"{sys.base_prefix}/lib")] + path
-    args, options = arguments[int(sys.argv[3])]
-    importlib.import_module("Cython.Build.Dependencies").cythonize_one(*args, **options)
+    one = importlib.import_module("Cython.Build.Dependencies").cythonize_one
+    calls = [functools.partial(one, *args, **options) for args, options in arguments]
+    if sys.argv[3:]:
+        calls[int(sys.argv[3])]()
+    else:
+        translate_in_forks(calls)
 
 
-def refuse_pythran(give_way: Any) -> None:
+def refuse_pythran(native: Any) -> None:
     """Leave a file that uses Pythran to the target's Python, since that needs numpy."""
     sys.modules["pythran"] = None  # type: ignore[assignment]
     module: Any = importlib.import_module("Cython.Compiler.Pythran")
     is_wanted = module.has_np_pythran
-    module.has_np_pythran = lambda scope: is_wanted(scope) and give_way()
+    module.has_np_pythran = lambda scope: is_wanted(scope) and native.give_way()
 
 
 def main() -> None:
     native = sys.modules.get("_builder_native")
     try:
         if native:
-            refuse_pythran(native.give_way)
+            refuse_pythran(native)
         translate()
     except BaseException as error:
         # A setup.py may hide a failure, so only one that the target's Python would share may pass.

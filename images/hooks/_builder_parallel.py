@@ -170,11 +170,9 @@ def translate_files(module: Any) -> None:
         finally:
             module.cythonize_one = translate
         works.sort(key=lambda work: -os.path.getsize(work.args[0]))
-        if commands := __import__("_builder_cython").native_commands(works):
+        if command := __import__("_builder_cython").native_command(works):
             failure = sys.modules["Cython.Compiler.Errors"].CompileError
-            run_together(
-                [(one, {}) for one in commands], functools.partial(failure, None), say=False
-            )
+            run_together([(command, {})], functools.partial(failure, None), say=False)
         else:
             for work in run_in_forks(works):
                 work()  # to raise its error here
