@@ -84,6 +84,23 @@ def audit(
     return contents
 
 
+def refuse_bad_metadata(metadata: bytes) -> None:
+    """Raise Refusal for a wheel's METADATA file that pip would not read."""
+    fields, problem = parse_email(metadata)[0], "it is not in UTF-8"
+    try:
+        metadata.decode()
+        problem = "it has no Metadata-Version"
+        Version(fields.get("metadata_version", ""))
+        for line in fields.get("requires_dist", []):
+            problem = f"its requirement {line[:200]!r} is malformed"
+            Requirement(line.strip())
+    except (ValueError, RecursionError):
+        remedy = "Use another release, or mend it with `patches` in a recipe."
+        raise Refusal(
+            Cause.BAD_SDIST, f"pip would refuse its metadata: {problem}.", remedy
+        ) from None
+
+
 def read_members(path: Path, architecture: Architecture) -> WheelContents:
     """Hash a wheel's members without judging it. One that is not safe to read has none."""
     contents = WheelContents()
@@ -199,11 +216,6 @@ def _check_dist_info(
     claimed = metadata.get("name"), metadata.get("version")
     if not _same_release(claimed, name, version):
         problems.append(f"its metadata is for {claimed[0]} {claimed[1]}, not {name} {version}")
-    for line in metadata.get("requires_dist", []):
-        try:
-            Requirement(line.strip())
-        except (ValueError, RecursionError):
-            problems.append(f"pip would not accept its requirement {line[:200]!r}")
     if canonicalize_name(info.removesuffix(".dist-info").rpartition("-")[0]) != name:
         problems.append(f"its {info} is another project's")
     headers = email.parser.BytesHeaderParser().parsebytes(texts["WHEEL"])

@@ -65,7 +65,7 @@ def look_for_processor_queries(args: wire.BuildArgs) -> None:
 def pip_arguments(args: wire.BuildArgs) -> Any:
     arguments = ["wheel", "--verbose", "--no-binary", args["name"], "--no-deps"]
     arguments += ["--no-build-isolation", "--no-index", "--no-cache-dir"]
-    arguments += ["--ignore-requires-python", "--no-verify"]  # the host checks both, for the target
+    arguments += ["--ignore-requires-python", "--no-verify"]  # the host checks the wheel instead
     for key, values in args["config_settings"].items():
         for value in [values] if isinstance(values, str) else values:
             arguments.append(f"--config-settings={key}={value}")
@@ -104,9 +104,7 @@ def tell_requirements() -> None:
 def build(args: wire.BuildArgs, backend: Backend) -> None:
     wire.say("Getting requirements to build wheel")
     backend.start(["requirements"])
-    pip = Pip(backend)  # it is imported meanwhile
-    if args["skip_metadata_hook"]:
-        pip.skip_metadata_hook(args["name"], args["version"])
+    pip = Pip(backend, args)  # it is imported meanwhile
     check(backend.wait())
     tell_requirements()
     if args["product"] == "sdist":

@@ -29,8 +29,8 @@ def main(args: wire.BuildArgs) -> None:
     if os.path.exists("/in/checkout"):
         run("tar", "-xf", "/in/checkout", "-C", "/tmp")
     folder = shlex.quote(os.getcwd())
-    command = shlex.join([PYTHON, "/pip/pip", *build.pip_arguments(args)])
-    shims.script(f"{ROOT}/bin/build-wheel", f'#!/bin/sh\ncd {folder} && exec {command} "$@"\n')
+    command = f'{PYTHON} -B /scripts/images/start.py steps.build_wheel "$@" 2>&1'
+    shims.script(f"{ROOT}/bin/build-wheel", f"#!/bin/sh\ncd {folder} && exec {command}\n")
     wire.send(
         "ShellReady", environment=dict(os.environ), folder=os.getcwd(), is_prepared=is_prepared
     )

@@ -12,6 +12,7 @@ import sysconfig
 import types
 from typing import Any
 
+from images import wire
 from images.steps.backend import restart_temporary_names
 
 PYTHON = "/env/bin/python"
@@ -60,7 +61,7 @@ class Hook:
 class Pip:
     """The lock pins this pip by hash, so its insides are known."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, args: wire.BuildArgs) -> None:
         sys.path.insert(0, "/pip")
         # Before Python 3.10 it would import distutils, which the native one lacks.
         vars(sysconfig)["_PIP_USE_SYSCONFIG"] = True
@@ -74,8 +75,10 @@ class Pip:
 
         changed = types.SimpleNamespace(**{**vars(subprocess), "Popen": popen})
         vars(sys.modules["pip._internal.utils.subprocess"])["subprocess"] = changed
+        if args["skip_metadata_hook"]:
+            self._skip_metadata_hook(args["name"], args["version"])
 
-    def skip_metadata_hook(self, name: str, version: str) -> None:
+    def _skip_metadata_hook(self, name: str, version: str) -> None:
         """Spare the build a run of its setup.py, as `python -m build` does.
 
         pip wants only a name and a version from that hook. The host checks the wheel's metadata.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from builder.errors import Refusal
 from builder.model.target import shipped_targets
 from builder.wheels import tagging
-from builder.wheels.audit import audit
+from builder.wheels.audit import audit, refuse_bad_metadata
 from tests.support.packages import elf_for_arm64, elf_header, wheel
 
 X86 = elf_header(machine=3)
@@ -31,7 +31,6 @@ def check(tmp_path, package, may_be_empty=False, target="bookworm"):
         (wheel("a", tag="cp313-cp313-linux_armv7l"), "tags"),
         (wheel("a", tag="py3-none-linux_x86_64"), "tags"),
         (wheel("a", files={}), "empty"),
-        (wheel("a", requires=["pytz (>dev)"]), "pip would not accept its requirement"),
         (wheel("a", files={"../x.py": ""}), "unsafe"),
         (wheel("a", files={"/x.py": ""}), "unsafe"),
         (wheel("a", files={"x": "", "x/y": ""}), "both a file and a folder"),
@@ -51,6 +50,23 @@ def test_refusals(tmp_path, package, said):
     with pytest.raises(Refusal, match=said) as caught:
         check(tmp_path, package)
     assert caught.value.cause == "wrong-wheel"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            b"Metadata-Version: 2.1\nRequires-Dist: b\nRequires-Dist: pytz (>dev)",
+            "pytz.* malformed",
+        ),
+        (b"Metadata-Version: 2.1\nAuthor: J\xf6rg", "not in UTF-8"),
+        (b"Name: a", "no Metadata-Version"),
+    ],
+)
+def test_metadata_that_pip_would_refuse(text, said):
+    with pytest.raises(Refusal, match=said) as caught:
+        refuse_bad_metadata(text)
+    assert caught.value.cause == "bad-sdist"
 
 
 def test_labelled_foreign_binaries_and_metapackages_pass_with_a_warning(tmp_path):

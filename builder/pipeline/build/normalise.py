@@ -20,7 +20,7 @@ from builder.sandbox import Script, host
 from builder.sandbox.replies import Owners
 from builder.sandbox.script_args import NormaliseArgs
 from builder.sandbox.toolchains.utilities import Utilities
-from builder.wheels.audit import audit
+from builder.wheels.audit import audit, refuse_bad_metadata
 from builder.wheels.contents import WheelContents
 from builder.wheels.elf import MAX_NAMED
 from builder.wheels.tagging import platform_tag
@@ -59,9 +59,11 @@ class Normaliser:
             with self.log.phase("audit"):
                 return audit(path, filename, name, version, target, may_be_empty=not has_code)
 
-        contents, tag = audited(raw), None
-        check_python(name, version, metadata.parse(contents.metadata).requires_python, target)
-        if PROCEDURES[lock.procedure].tags_machine_code and filename.endswith("-any.whl"):
+        contents, tag, procedure = audited(raw), None, PROCEDURES[lock.procedure]
+        if procedure.skips_metadata_hook:  # after which pip would have made these checks
+            refuse_bad_metadata(contents.metadata)
+            check_python(name, version, metadata.parse(contents.metadata).requires_python, target)
+        if procedure.tags_machine_code and filename.endswith("-any.whl"):
             tag = platform_tag(contents, source.paths, target)
         opened = sorted({name for one in contents.binaries.values() for name in one.opened})
         args = NormaliseArgs(
