@@ -34,6 +34,7 @@ class Architecture(Model):
     linker_flags: tuple[str, ...] = ()
     qemu: str
     qemu_cpu: str
+    cpuinfo: str | None = None
     binfmt_magic: str
     elf_machine: str
     elf_class: int

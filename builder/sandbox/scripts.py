@@ -121,6 +121,12 @@ def script_files() -> dict[str, str]:
     return {str(path.relative_to(IMAGES)): path.read_text() for path in paths}
 
 
+def _cpuinfo(name: str) -> str:
+    """Repeat a description of processor 0 for each that this machine has."""
+    _, _, description = script_files()[name].partition("\n")
+    return "".join(f"processor\t: {n}\n{description}\n" for n in range(os.cpu_count() or 1))
+
+
 class Scripts:
     def __init__(self, engine: Engine, cache: Cache, process: ProcessLock) -> None:
         self._engine, self._cache, self._process = engine, cache, process
@@ -150,6 +156,9 @@ class Scripts:
             files.write(args := scratch / "args.json", json.dumps(script.args))
             folder = self._folder()
             mounts = {"/scripts": folder, "/etc/hosts": folder / "hosts", "/in/args.json": args}
+            if cpuinfo := target.architecture.cpuinfo:
+                mounts["/proc/cpuinfo"] = scratch / "cpuinfo"
+                files.write(mounts["/proc/cpuinfo"], _cpuinfo(cpuinfo))
             run = Run(
                 script.image,
                 target.architecture,

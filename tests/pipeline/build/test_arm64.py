@@ -18,7 +18,9 @@ FEATURES = """
 def test_a_wheel_suits_a_pi_3_and_a_pi_5_whatever_its_build_asks_for(builder):
     source = extension("wide", "return PyLong_FromLong(sizeof(long));", FEATURES)
     package = c_sdist("wide", source, ["-mcpu=native", "-Wl,-z,max-page-size=4096"])
-    result = builder.build(package, "--target", "trixie-arm64")["wide"]
+    each_core_is_an_a53 = 'test "$(grep -c "part.*0xd03" /proc/cpuinfo)" -ge "$(nproc)"'
+    flags = ("--target", "trixie-arm64", "--test-command", each_core_is_an_a53)
+    result = builder.build(package, *flags)["wide"]
     assert result["wheel"].endswith("/wide-1.0-py3-none-linux_aarch64.whl")
     assert record_of(result).lock.target.architecture.machine == "aarch64"
     assert "with native compilers, driver, linker, Python, shell" in builder.last_log()

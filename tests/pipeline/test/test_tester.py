@@ -21,6 +21,7 @@ def compilations(builder, name):
 def test_what_does_not_import_is_refused_or_partial(builder, index):
     index.add(wheel("ready"))
     index.add(sdist("heavy"))
+    index.add(wheel("fatal", files={"fatal.py": "import os; os.abort()"}))
     aborting = extension("aborts").replace(
         "return PyModule_Create", "abort(); return PyModule_Create"
     )
@@ -28,18 +29,23 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
         c_sdist("aborts", aborting),
         module("whole", "import ready", requires=["ready", "heavy"]),
         module("part", "import ready, heavy", requires=["ready", "heavy"]),
+        module("victim", "import ready, fatal", requires=["ready", "fatal"]),
+        module("culprit", "import os, ready; os.abort()", requires=["ready"]),
         status=1,
     )
     assert {name: result["cause"] or result["tested"] for name, result in results.items()} == {
         "aborts": "import-error",
         "whole": "import",
         "part": "partial",
+        "victim": "partial",
+        "culprit": "import-error",
     }
+    assert "its requirement fatal kills Python: Aborted" in results["victim"]["warnings"][0]
     assert "Aborted" in results["aborts"]["detail"]
     assert "No module named 'heavy'" in results["part"]["warnings"][0]
     assert record_of(results["part"]).tested == "partial"
     assert "tested: partial" in (builder.data / "private/project/part/index.html").read_text()
-    assert "1 import, 1 partial" in builder("status").stdout
+    assert "1 import, 2 partial" in builder("status").stdout
 
     again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps")
     assert [(again[name]["tested"], again[name]["warnings"]) for name in ("part", "heavy")] == [
