@@ -161,7 +161,10 @@ def _directory(path: Path, settings: Settings) -> str:
 
 
 def _for_each(check: Callable[[Settings, Architecture], str]) -> Callable[[Settings], str]:
-    return lambda settings: "; ".join(check(settings, one) for one in settings.architectures)
+    def check_each(settings: Settings) -> str:
+        return "; ".join(dict.fromkeys(check(settings, one) for one in settings.architectures))
+
+    return check_each
 
 
 # Each says what it found, or raises an error with the remedy.

@@ -109,6 +109,7 @@ class ImportArgs(TypedDict):
 
     site_packages: str
     items: list[ImportItem]
+    own_modules: list[str]  # all that the wheel holds
     incomplete: bool  # some requirement of the wheel is not installed
 
 

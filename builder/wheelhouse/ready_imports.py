@@ -22,7 +22,7 @@ from builder.threads import in_parallel
 from builder.upstream import Cache, ContentsIndex
 from builder.wheelhouse.contents import Contents, HouseWheel, requirements_among
 from builder.wheels.audit import read_members
-from builder.wheels.modules import to_load
+from builder.wheels.modules import all_modules, to_load
 
 Results = dict[str, tuple[ImportResult, ...]]  # by project
 
@@ -129,6 +129,7 @@ class ReadyImports:
             ImportArgs(
                 site_packages=site,
                 items=to_load(inside, target, wheel.name),
+                own_modules=all_modules(inside),
                 incomplete=contents.no_deps,
             )
             for wheel, inside in zip(wheels, members, strict=True)

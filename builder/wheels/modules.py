@@ -50,6 +50,13 @@ def to_load(contents: WheelContents, target: Target, project: str) -> list[Impor
     ]
 
 
+def all_modules(contents: WheelContents) -> list[str]:
+    """Name every module of a wheel, whether or not it is one for users."""
+    paths = filter(None, map(installed_path, contents.files))
+    stems = {path.partition(".")[0] for path in paths if path.endswith((".py", ".pyc", ".so"))}
+    return sorted(stem.removesuffix("/__init__").replace("/", ".") for stem in stems)
+
+
 def is_own(contents: WheelContents, module: str) -> bool:
     """Whether a module would belong in one of the wheel's regular packages."""
     paths = set(map(installed_path, contents.files))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import mmap
 import os
 import re
 import signal
@@ -12,6 +11,7 @@ import sys
 from types import ModuleType
 
 from images import wire
+from images.support import crashes
 
 TYPE_CHECKING = False  # importing typing is slow under QEMU
 if TYPE_CHECKING:
@@ -167,6 +167,7 @@ def check(item: wire.ImportItem, args: wire.ImportArgs) -> Answer:
 
 def check_all(items: list[wire.ImportItem], args: wire.ImportArgs) -> None:
     """Write an answer a line, so that if Python dies only its current module is lost."""
+    crashes.keep_stack()
     wire.hide_scripts()
     sys.argv[:] = [""]
     pointless = False  # once a requirement is seen to be missing, more samples only cost time
@@ -186,74 +187,30 @@ def check_all(items: list[wire.ImportItem], args: wire.ImportArgs) -> None:
             print(json.dumps(answer), file=answers, flush=True)
 
 
-class Requirements:
-    """Tells when a requirement killed Python, as one that is made for a newer processor does."""
-
-    def __init__(self, args: wire.ImportArgs) -> None:
-        names = (item["module"] or item["path"] or "" for item in args["items"])
-        self.own = set(map(top_level, names))
-        self.others = set(map(top_level, os.listdir(args["site_packages"]))) - self.own
-        self.fatal: dict[str, str] = {}  # what each one does
-        self.latest = mmap.mmap(-1, 256)  # shared with forks, so it outlives a crash
-
-    def watch(self, event: str, details: tuple[object, ...]) -> None:
-        """Keep the name of the latest to be imported, and refuse those known to be fatal."""
-        if event == "import" and (name := top_level(str(details[0]))) in self.others:
-            if name in self.fatal:
-                raise ImportError(self.fatal[name])
-            self.latest[:] = os.fsencode(name).ljust(len(self.latest))
-
-    def blame(self) -> str | None:
-        """Say what the latest one does, if it kills Python even without the wheel."""
-        name = os.fsdecode(self.latest[:]).strip("\0 ")
-        if not name or name in self.fatal:
-            return None
-        if not (child := os.fork()):
-            try:
-                wire.hide_scripts()
-                sys.modules.update(dict.fromkeys(self.own, None))  # type: ignore[arg-type]
-                signal.alarm(SECONDS)
-                importlib.import_module(name)
-            finally:
-                os._exit(0)
-        status = wait_for(child)
-        if status < 0 and status != -signal.SIGALRM:
-            self.fatal[name] = f"its requirement {name} kills Python: {signal.strsignal(-status)}"
-        return self.fatal.get(name)
-
-
-def top_level(name: str) -> str:
-    return re.split("[./]", name)[0]
-
-
-def wait_for(child: int) -> int:
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def ending(status: int, requirements: Requirements) -> Answer:
+def ending(status: int, args: wire.ImportArgs) -> Answer:
     """Answer for the module that ended Python."""
     if status == -signal.SIGALRM:
         return {"result": "noted", "detail": f"loading it took more than {SECONDS} s"}
     if status >= 0:
         return {"result": "noted", "detail": f"loading it ended Python with exit status {status}"}
-    if detail := requirements.blame():
-        return {"result": "noted", "detail": detail}
-    return {"result": "broken", "detail": f"it killed Python: {signal.strsignal(-status)}"}
+    how = signal.strsignal(-status)
+    if module := crashes.guilty_requirement(args, SECONDS):
+        return {"result": "noted", "detail": f"{module}, which it requires, kills Python: {how}"}
+    return {"result": "broken", "detail": f"it killed Python: {how}"}
 
 
 def main(args: wire.ImportArgs) -> None:
-    items, requirements = args["items"], Requirements(args)
+    items = args["items"]
     while items:
         child = os.fork()
         if child == 0:
-            sys.addaudithook(requirements.watch)
             check_all(items, args)
             os._exit(0)
-        status = wait_for(child)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         with open("/tmp/answers") as file:
             answers = [json.loads(line) for line in file][: len(items)]
         if len(answers) < len(items):
-            answers.append(ending(status, requirements))
+            answers.append(ending(status, args))
         for answer in answers:
             wire.send("ImportAnswer", **answer)
         items = items[len(answers) :]

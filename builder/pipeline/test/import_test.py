@@ -23,7 +23,7 @@ from builder.text import one_line
 from builder.upstream import Cache, ContentsIndex
 from builder.wheels.audit import read_members
 from builder.wheels.libraries import system_packages
-from builder.wheels.modules import to_load
+from builder.wheels.modules import all_modules, to_load
 
 MAX_OPENED = 4  # a module names only the first library that it misses
 # A later test of the same wheel replaces the warnings that have these words.
@@ -118,8 +118,12 @@ class ImportTest:
         contents = read_members(self.cache.path(record.untagged_sha256), self.target.architecture)
         results: tuple[ImportResult, ...] = ()
         if items := to_load(contents, self.target, record.name):
-            site = f"/env/{site_packages(self.target)}"
-            args = ImportArgs(site_packages=site, items=items, incomplete=bool(beside.missing))
+            args = ImportArgs(
+                site_packages=f"/env/{site_packages(self.target)}",
+                items=items,
+                own_modules=all_modules(contents),
+                incomplete=bool(beside.missing),
+            )
             reply = self.container.run_for(record, beside, "import_test", args)
             results = import_results(args, reply, contents, self.sdist.paths)
         for one in results:

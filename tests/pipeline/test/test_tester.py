@@ -1,5 +1,7 @@
 """The import test and the test command."""
 
+import re
+
 import pytest
 import tomli_w
 
@@ -18,10 +20,36 @@ def compilations(builder, name):
     return sum(log.read_text().count("building in ") for log in logs)
 
 
+def test_a_crash_is_a_requirements_only_if_that_crashes_by_itself(builder, index):
+    abort = "import os; os.abort()"
+    required = {
+        "fatal.py": f"import sound; {abort}",
+        "sound.py": "",
+        "shared/theirs.py": abort,
+        "fussy.py": "import os; 'READY' in os.environ or os.abort()",
+        "plug_in.py": "import scripts",
+    }
+    index.add(wheel("required", files=required))
+    cases = {
+        "plain": ("import fatal", "noted"),
+        "guarded": ("try: import fatal\nexcept ImportError: pass", "noted"),
+        "by_name": ("import importlib; importlib.import_module('fatal')", "noted"),
+        "in_a_namespace": ("import shared.theirs", "noted"),
+        "afterwards": (f"import os; os.environ['READY'] = '1'; import fussy; {abort}", "broken"),
+        "in_its_scripts": ("import scripts", "broken"),
+        "by_way_of_another": ("import plug_in", "broken"),
+    }
+    files = {f"{name}.py": text for name, (text, _) in cases.items()}
+    files |= {"scripts/__init__.py": abort, "shared/_ours.py": ""}
+    builder.build(sdist("crashes", code=f"files = {files!r}", requires=["required"]), status=1)
+    found = dict(re.findall(r"loading (\w+): (\w+)", log := builder.last_log()))
+    assert found == {name: result for name, (_, result) in cases.items()}
+    assert "fatal, which it requires, kills Python: Aborted" in log
+
+
 def test_what_does_not_import_is_refused_or_partial(builder, index):
     index.add(wheel("ready"))
     index.add(sdist("heavy"))
-    index.add(wheel("fatal", files={"fatal.py": "import os; os.abort()"}))
     aborting = extension("aborts").replace(
         "return PyModule_Create", "abort(); return PyModule_Create"
     )
@@ -29,23 +57,18 @@ def test_what_does_not_import_is_refused_or_partial(builder, index):
         c_sdist("aborts", aborting),
         module("whole", "import ready", requires=["ready", "heavy"]),
         module("part", "import ready, heavy", requires=["ready", "heavy"]),
-        module("victim", "import ready, fatal", requires=["ready", "fatal"]),
-        module("culprit", "import os, ready; os.abort()", requires=["ready"]),
         status=1,
     )
     assert {name: result["cause"] or result["tested"] for name, result in results.items()} == {
         "aborts": "import-error",
         "whole": "import",
         "part": "partial",
-        "victim": "partial",
-        "culprit": "import-error",
     }
-    assert "its requirement fatal kills Python: Aborted" in results["victim"]["warnings"][0]
     assert "Aborted" in results["aborts"]["detail"]
     assert "No module named 'heavy'" in results["part"]["warnings"][0]
     assert record_of(results["part"]).tested == "partial"
     assert "tested: partial" in (builder.data / "private/project/part/index.html").read_text()
-    assert "1 import, 2 partial" in builder("status").stdout
+    assert "1 import, 1 partial" in builder("status").stdout
 
     again = builder.build(builder.home / "part-1.0.tar.gz", "--with-deps")
     assert [(again[name]["tested"], again[name]["warnings"]) for name in ("part", "heavy")] == [
