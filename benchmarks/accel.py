@@ -14,7 +14,6 @@ ON_BOOKWORM = (
     "ujson==5.10.0",
     "msgpack==1.1.0",
     "psutil==6.1.1",
-    "frozenlist==1.5.0",  # Cython
     "pylibsrtp==0.10.0",  # cffi
     "pycairo==1.27.0",  # meson
     "mapbox-earcut==1.0.3",  # CMake
@@ -35,6 +34,7 @@ LTO = packages.setuptools_sdist(
 
 ON_EVERY_TARGET = (
     "kiwisolver==1.4.7",
+    "frozenlist==1.5.0",  # Cython, with profiling
     LTO,
     packages.cython_sdist("cy", "def f(): return 1", "def g(): return [n for n in 'abc']"),
     packages.fortran_sdist("fortran"),

@@ -22,6 +22,8 @@ class Procedure:
     tags_machine_code: bool = False
     # The backend is not asked for the wheel's metadata ahead of the wheel.
     skips_metadata_hook: bool = False
+    # The offsets in Cython's code for profiling do not depend on addresses in memory.
+    settles_cython_offsets: bool = False
 
 
 _FIRST = Procedure(
@@ -31,6 +33,8 @@ _FIRST = Procedure(
     stripped_linker_flags=("--build-id=none",),
 )
 _SECOND = replace(_FIRST, shims_fortran=True, cython_apart=True)
-_THIRD = replace(_SECOND, tags_machine_code=True, skips_metadata_hook=True)
+_THIRD = replace(
+    _SECOND, tags_machine_code=True, skips_metadata_hook=True, settles_cython_offsets=True
+)
 PROCEDURES = {1: _FIRST, 2: _SECOND, 3: _THIRD}
 CURRENT_PROCEDURE = max(PROCEDURES)

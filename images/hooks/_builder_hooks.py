@@ -1,6 +1,6 @@
 """Loaded by every Python of a build environment, through a .pth file.
 
-It removes the causes of difference that all backends share, directory order and temporary
+It removes the causes of difference that many builds share, such as directory order and temporary
 names, and passes work on to the other modules here. It imports next to nothing, because
 each emulated start pays for it.
 """
@@ -76,6 +76,25 @@ def fix_temporary_names(tempfile: Any) -> None:
         count_temporary_names(zlib.crc32(file.read()))
 
 
+def settle_trace_offsets(transforms: Any) -> None:
+    """Give one offset to the positions that share a line and a column, in code made for profiling.
+
+    From 3.1 on, Cython numbers those in the order of a set, which follows their addresses.
+    """
+    analysis = transforms.AnalyseExpressionsTransform
+    build = getattr(analysis, "_build_positions", None)
+    if not (build and os.environ.get("_BUILDER_CYTHON_OFFSETS")):
+        return
+
+    def build_and_settle(self: Any, function: Any) -> None:
+        build(self, function)
+        offsets = getattr(function.local_scope, "node_positions_to_offset", {})
+        last = {position[1:]: offset for position, offset in offsets.items()}
+        offsets.update({position: last[position[1:]] for position in offsets})
+
+    analysis._build_positions = build_and_settle
+
+
 def deferred(hooks: str, name: str) -> Any:
     """Name a function of another module, which most processes never need to load."""
     return lambda module: getattr(__import__(hooks), name)(module)
@@ -98,6 +117,7 @@ AFTER_IMPORT = {
     "subprocess": deferred("_builder_clues", "watch_commands"),
     "tempfile": fix_temporary_names,
     "Cython.Build.Dependencies": deferred("_builder_parallel", "translate_files"),
+    "Cython.Compiler.ParseTreeTransforms": settle_trace_offsets,
     "distutils.ccompiler": deferred("_builder_parallel", "compile_files"),
     "setuptools._distutils.ccompiler": deferred("_builder_parallel", "compile_files"),
     "distutils.command.build_ext": deferred("_builder_parallel", "build_extensions"),

@@ -166,6 +166,8 @@ def _environment(lock: Lock, jobs: int) -> dict[str, str]:
         environment["_PYTHON_HOST_PLATFORM"] = f"linux-{architecture.machine}"
     if PROCEDURES[lock.procedure].cython_apart:
         environment["_BUILDER_CYTHON_APART"] = "1"
+    if PROCEDURES[lock.procedure].settles_cython_offsets:
+        environment["_BUILDER_CYTHON_OFFSETS"] = "1"
     return environment
 
 

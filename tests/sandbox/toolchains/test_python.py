@@ -72,6 +72,12 @@ def test_the_known_tools_are_native_and_take_the_projects_settings_but_not_its_c
 
 
 @pytest.mark.extended
+def test_code_for_profiling_is_the_same_from_a_64_bit_cython_and_the_targets(real):
+    real.build("frozenlist==1.5.0", "--target", "trixie")  # Cython 3.1, with `profile`
+    assert real.json("verify", "frozenlist", "--target", "trixie", "--no-accel")[0]["verified"]
+
+
+@pytest.mark.extended
 def test_a_failure_is_tried_again_emulated_and_that_wheel_verifies(builder):
     result = builder.build(sdist("a", code="assert not os.path.exists('/.native/python')"))["a"]
     assert "attempt 2: emulate all but" in Path(result["log"]).read_text()
