@@ -34,7 +34,8 @@ class Architecture(Model):
     linker_flags: tuple[str, ...] = ()
     qemu: str
     qemu_cpu: str
-    cpuinfo: str | None = None
+    cpuinfo: str
+    drops_native_flags: bool = False
     binfmt_magic: str
     elf_machine: str
     elf_class: int

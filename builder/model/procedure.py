@@ -24,6 +24,8 @@ class Procedure:
     skips_metadata_hook: bool = False
     # The offsets in Cython's code for profiling do not depend on addresses in memory.
     settles_cython_offsets: bool = False
+    # Neither /proc/cpuinfo nor -march=native depends on the host's processor, or on its QEMU.
+    hides_host_processor: bool = False
 
 
 _FIRST = Procedure(
@@ -34,7 +36,11 @@ _FIRST = Procedure(
 )
 _SECOND = replace(_FIRST, shims_fortran=True, cython_apart=True)
 _THIRD = replace(
-    _SECOND, tags_machine_code=True, skips_metadata_hook=True, settles_cython_offsets=True
+    _SECOND,
+    tags_machine_code=True,
+    skips_metadata_hook=True,
+    settles_cython_offsets=True,
+    hides_host_processor=True,
 )
 PROCEDURES = {1: _FIRST, 2: _SECOND, 3: _THIRD}
 CURRENT_PROCEDURE = max(PROCEDURES)

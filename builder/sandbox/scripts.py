@@ -42,6 +42,7 @@ class Script:
     on_message: Callable[[Message], None] = lambda message: None
     weight: int = 1
     container: str | None = None  # the name of one that a person is to work in
+    hides_host_processor: bool = True  # /proc/cpuinfo describes a board
 
 
 @dataclass
@@ -156,9 +157,9 @@ class Scripts:
             files.write(args := scratch / "args.json", json.dumps(script.args))
             folder = self._folder()
             mounts = {"/scripts": folder, "/etc/hosts": folder / "hosts", "/in/args.json": args}
-            if cpuinfo := target.architecture.cpuinfo:
+            if script.hides_host_processor:
                 mounts["/proc/cpuinfo"] = scratch / "cpuinfo"
-                files.write(mounts["/proc/cpuinfo"], _cpuinfo(cpuinfo))
+                files.write(mounts["/proc/cpuinfo"], _cpuinfo(target.architecture.cpuinfo))
             run = Run(
                 script.image,
                 target.architecture,

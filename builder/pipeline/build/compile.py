@@ -100,6 +100,7 @@ class Compiler:
             interpreter=tools.interpreter,
             on_message=lambda message: self._learn(message, lock, tools, lessons),
             weight=contents.weight,
+            hides_host_processor=PROCEDURES[lock.procedure].hides_host_processor,
         )
         script = self.adapt(script)
         try:

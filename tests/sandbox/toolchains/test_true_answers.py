@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.packages import setuptools_sdist
+from tests.support.packages import c_sdist, extension, setuptools_sdist
+from tests.support.running import record_of
 from tests.support.targets import EVERY_TARGET
 
 pytestmark = pytest.mark.slow
@@ -65,3 +66,12 @@ def test_every_answer_is_that_of_a_build_with_no_native_tool(make_builder, targe
         "arm-unknown-linux-gnueabihf\n",
         "arm linux-gnueabihf arm-unknown-linux-gnueabihf\n0\n",
     ]
+
+
+def test_a_build_sees_a_pi_2_on_any_host_and_still_compiles_for_every_board(builder):
+    refusal = "#if defined(__ARM_NEON) || defined(__ARM_FEATURE_IDIV)\n#error too new\n#endif\n"
+    source = extension("own", "Py_RETURN_NONE;", refusal)
+    each_core_is_an_a7 = 'test "$(grep -c "part.*0xc07" /proc/cpuinfo)" -ge "$(nproc)"'
+    builder.set_recipe("own", before_build=[each_core_is_an_a7])
+    result = builder.build(c_sdist("own", source, ["-march=native", "-mcpu=native"]))["own"]
+    assert result["tested"] == "import" and not record_of(result).repairs
