@@ -1,6 +1,8 @@
 """What the commands share: settings from flags, printing, and signals."""
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import logging
@@ -23,7 +25,10 @@ class _Formatter(logging.Formatter):
 
 
 def prepare(*, verbose: bool, command: str) -> None:
-    """Set up logging and signals for a command."""
+    """Set up the garbage collector, logging and signals for a command."""
+    # Modules and index pages are many objects and no garbage, so searching them only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

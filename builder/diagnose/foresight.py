@@ -134,10 +134,8 @@ class Foresight:
         for program, ending in _PROGRAMS.items() if backend.startswith("setuptools") else ():
             has_file = any(path.endswith(ending) for path in sdist.paths)
             if has_file and not any(program in line.lower() for line in requires):
-                setup = b"".join(data for _, data in sdist.read(lambda path: path == "setup.py"))
-                if re.search(
-                    rf"""["']({program}|[\w./-]+{re.escape(ending)})["']""".encode(), setup
-                ):
+                quoted = rf"""["']({program}|[\w./-]+{re.escape(ending)})["']"""
+                if re.search(quoted.encode(), self.text.setup_py):
                     yield program
 
 

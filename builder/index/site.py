@@ -91,8 +91,8 @@ class Site:
             if content is None:
                 files.delete_below(path, tree.root)
             elif isinstance(content, StoredFile):
-                linked = path.exists() and content.path.exists() and path.samefile(content.path)
-                if not linked and content.is_sound:  # `builder check` reports one that is not
+                # A file is checked as it enters the first tree. `builder check` reports a bad one.
+                if content.is_at(path) or content.is_at(public) or content.is_sound:
                     files.link(content.path, path)
             elif _holds(path, content):
                 continue

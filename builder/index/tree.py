@@ -26,6 +26,9 @@ class StoredFile:
     path: Path
     sha256: str | None = None
 
+    def is_at(self, other: Path) -> bool:
+        return other.exists() and self.path.exists() and other.samefile(self.path)
+
     @property
     def is_sound(self) -> bool:
         return files.is_intact(self.path, self.sha256) if self.sha256 else self.path.is_file()

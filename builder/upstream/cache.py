@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import secrets
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -208,10 +209,12 @@ def _discard(tree: Path) -> None:
     files.remove(tree)
 
 
-def _open_up(root: Path) -> None:
+def _open_up(root: Path | str) -> None:
     """Make a tree readable by a container's user."""
-    for path in root.rglob("*"):
-        if not path.is_symlink():
-            mode = path.stat().st_mode
-            if mode & 0o777 != 0o444:
-                path.chmod(0o755 if mode & 0o100 else 0o644)
+    for entry in os.scandir(root):
+        if not entry.is_symlink():
+            mode = stat.S_IMODE(entry.stat().st_mode)
+            if mode not in (0o444, wanted := 0o755 if mode & 0o100 else 0o644):
+                os.chmod(entry, wanted)
+            if entry.is_dir():
+                _open_up(entry.path)

@@ -29,7 +29,7 @@ ACCEPT = (
 )
 MAX_PAGE = 64 << 20
 _REMEMBER_SECONDS = 60
-_REMEMBER_FILES = 40_000  # bounds memory, since one page can list thousands
+_REMEMBER_FILES = 20_000  # each takes about 1 kB
 
 
 def local_path(url: str) -> Path | None:

@@ -178,9 +178,11 @@ def _hash_pair(text: str) -> dict[str, str]:
 
 
 def _hashes(value: object) -> dict[str, str]:
-    pairs = value.items() if isinstance(value, dict) else ()
-    hashes = {str(name).lower(): str(digest).lower() for name, digest in pairs}
-    return {name: digest for name, digest in hashes.items() if _HEX.fullmatch(digest)}
+    hashes = {}
+    for name, digest in value.items() if isinstance(value, dict) else ():
+        if _HEX.fullmatch(digest := str(digest).lower()):
+            hashes[sys.intern(str(name).lower())] = digest
+    return hashes
 
 
 def _file(name: str, base: str, private: bool, entry: dict[str, Any]) -> File | None:
