@@ -18,6 +18,10 @@ ld)
         # Hidden, since the process may have the system's copy too.
         set -- "$@" --exclude-libs=libstdc++.a
     fi
+    # A bare -flto compiles the parts of a program one by one. Side by side gives the same bytes.
+    case $COLLECT_GCC_OPTIONS in
+    *"'-flto'"*) COLLECT_GCC_OPTIONS="'-flto=${BUILD_JOBS:-1}' $COLLECT_GCC_OPTIONS" ;;
+    esac
     # GCC names its plug-in first, and the native linker needs a native one.
     if [ -n "$NATIVE_LD" ] && [ "$1" = -plugin ]; then
         shift 2

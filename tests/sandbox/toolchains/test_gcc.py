@@ -44,7 +44,7 @@ def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_build
         ),
         "t.cpp": '#include <vector>\nextern "C" int total() { std::vector<int> v(3, 14); return v.at(1) * v.size(); }',
     }
-    extension = "Extension('mixed', ['m.c', 't.cpp'], extra_compile_args=['-flto'], extra_link_args=['-flto'])"
+    extension = "Extension('mixed', ['m.c', 't.cpp'], extra_compile_args=['-flto'], extra_link_args=['-flto', '-flto-partition=max'])"
     for name in ("one", "two"):
         sources[f"{name}.c"] = packages.extension(name)
         extension += f", Extension('{name}', ['{name}.c'])"
@@ -56,5 +56,7 @@ def test_accelerated_parallel_and_emulated_serial_builds_are_the_same(make_build
     assert fast["sha256"] == emulated["sha256"]
     records = [json.loads(Path(result["record"]).read_text()) for result in (fast, emulated)]
     assert [bool(record["built"]["native_tools"]) for record in records] == [True, False]
-    assert Path(fast["log"]).read_text().count("-c one.c") == 1
+    logs = [Path(result["log"]).read_text() for result in (fast, emulated)]
+    assert logs[0].count("-c one.c") == 1
+    assert ["serial compilation" in log for log in logs] == [records[0]["built"]["jobs"] == 1, True]
     assert fast["apt_runtime"] == ["libstdc++6"]
