@@ -199,18 +199,34 @@ def ending(status: int, args: wire.ImportArgs) -> Answer:
     return {"result": "broken", "detail": f"it killed Python: {how}"}
 
 
+def check_in_fork(items: list[wire.ImportItem], args: wire.ImportArgs) -> tuple[list[Answer], int]:
+    """Return the answers that were given before Python ended, and its exit status."""
+    if not (child := os.fork()):
+        check_all(items, args)
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with open("/tmp/answers") as file:
+        return [json.loads(line) for line in file][: len(items)], status
+
+
+def undefined_symbol(item: wire.ImportItem, args: wire.ImportArgs) -> Answer | None:
+    """Look for one in an extension whose package ends Python before the extension is loaded."""
+    if not (item["module"] and item["path"]):
+        return None
+    answers, _ = check_in_fork([{**item, "module": None}], args)
+    # A missing library proves nothing, since a requirement may have been about to load it.
+    return next((one for one in answers if "undefined symbol" in str(one["detail"])), None)
+
+
 def main(args: wire.ImportArgs) -> None:
     items = args["items"]
     while items:
-        child = os.fork()
-        if child == 0:
-            check_all(items, args)
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        with open("/tmp/answers") as file:
-            answers = [json.loads(line) for line in file][: len(items)]
+        answers, status = check_in_fork(items, args)
         if len(answers) < len(items):
-            answers.append(ending(status, args))
+            last = ending(status, args)
+            if last["result"] == "noted":
+                last = undefined_symbol(items[len(answers)], args) or last
+            answers.append(last)
         for answer in answers:
             wire.send("ImportAnswer", **answer)
         items = items[len(answers) :]

@@ -111,7 +111,17 @@ def extension(name, body="return PyLong_FromLong(42);", head=""):
     """
 
 
-def c_sdist(name, source, flags=(), code="", before="", optional=False, files=None, compiler="gcc"):
+def c_sdist(
+    name,
+    source,
+    flags=(),
+    code="",
+    before="",
+    optional=False,
+    files=None,
+    compiler="gcc",
+    requires=(),
+):
     """Compiles one C file, with no setuptools to wait for."""
     steps = f"""
         import sysconfig
@@ -122,7 +132,7 @@ def c_sdist(name, source, flags=(), code="", before="", optional=False, files=No
             tag = "py3-none-linux_" + os.uname().machine
     """
     code = textwrap.dedent(steps) + textwrap.dedent(code)
-    return sdist(name, code=code, files={"m.c": source, **(files or {})})
+    return sdist(name, code=code, files={"m.c": source, **(files or {})}, requires=requires)
 
 
 def setuptools_sdist(name, arguments, files, preamble=""):

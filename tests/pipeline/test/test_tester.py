@@ -1,6 +1,7 @@
 """The import test and the test command."""
 
 import re
+import zipfile
 
 import pytest
 import tomli_w
@@ -45,6 +46,32 @@ def test_a_crash_is_a_requirements_only_if_that_crashes_by_itself(builder, index
     found = dict(re.findall(r"loading (\w+): (\w+)", log := builder.last_log()))
     assert found == {name: result for name, (_, result) in cases.items()}
     assert "fatal, which it requires, kills Python: Aborted" in log
+
+
+@pytest.mark.extended
+def test_a_requirements_extension_is_blamed_for_its_crash_and_hides_no_fault(builder, index):
+    aborting = extension("fatal").replace("return PyModule", "abort(); return PyModule")
+    as_data = "files = {'maker.py': '', 'fatal.bin': files['maker.so']}"
+    made = builder.build(c_sdist("maker", aborting, code=as_data))["maker"]
+    with zipfile.ZipFile(made["wheel"]) as archive:
+        index.add(wheel("fatal", files={"fatal.so": archive.read("fatal.bin")}))
+
+    def behind_fatal(name, body):
+        code = (
+            f"files = {{'{name}/__init__.py': 'import fatal', '{name}/e.so': files['{name}.so']}}"
+        )
+        source = extension("e", body, "PyObject *nowhere(void);")
+        return c_sdist(name, source, code=code, requires=["fatal"])
+
+    results = builder.build(
+        behind_fatal("sound", "Py_RETURN_NONE;"),
+        behind_fatal("faulty", "return nowhere();"),
+        status=1,
+    )
+    assert results["sound"]["tested"] == "partial"
+    assert "fatal, which it requires, kills Python" in results["sound"]["warnings"][0]
+    assert results["faulty"]["cause"] == "import-error"
+    assert "nowhere" in results["faulty"]["detail"]
 
 
 def test_what_does_not_import_is_refused_or_partial(builder, index):
