@@ -11,8 +11,15 @@ IMAGES = _PACKAGE / "_images" if (_PACKAGE / "_images").is_dir() else _PACKAGE.p
 TARGET_DATA = tomllib.loads((IMAGES / "targets.toml").read_text())
 
 
+class Processor(Model):
+    """The processor that a container finds itself on."""
+
+    qemu_cpu: str
+    cpuinfo: str | None = None  # the file for /proc/cpuinfo, in place of the host's
+
+
 class Architecture(Model):
-    """A processor. images/targets.toml explains each value."""
+    """A family of processors. images/targets.toml explains each value."""
 
     machine: str
     suites: tuple[str, ...]
@@ -33,9 +40,8 @@ class Architecture(Model):
     page_size: int
     linker_flags: tuple[str, ...] = ()
     qemu: str
-    qemu_cpu: str
-    cpuinfo: str
-    drops_native_flags: bool = False
+    board: Processor
+    baseline: Processor
     binfmt_magic: str
     elf_machine: str
     elf_class: int

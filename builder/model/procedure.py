@@ -24,8 +24,8 @@ class Procedure:
     skips_metadata_hook: bool = False
     # The offsets in Cython's code for profiling do not depend on addresses in memory.
     settles_cython_offsets: bool = False
-    # Neither /proc/cpuinfo nor -march=native depends on the host's processor, or on its QEMU.
-    hides_host_processor: bool = False
+    # /proc/cpuinfo and -march=native describe the architecture's baseline, whatever the host is.
+    builds_on_baseline: bool = False
 
 
 _FIRST = Procedure(
@@ -40,7 +40,7 @@ _THIRD = replace(
     tags_machine_code=True,
     skips_metadata_hook=True,
     settles_cython_offsets=True,
-    hides_host_processor=True,
+    builds_on_baseline=True,
 )
 PROCEDURES = {1: _FIRST, 2: _SECOND, 3: _THIRD}
 CURRENT_PROCEDURE = max(PROCEDURES)

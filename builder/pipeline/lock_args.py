@@ -62,24 +62,22 @@ def build_args(
     lock: Lock, contents: Sdist, tools: NativeTools, *, product: Product, compile_cache: CacheUse
 ) -> BuildArgs:
     _, backend, backend_path = contents.build_system()
-    procedure, architecture = PROCEDURES[lock.procedure], lock.target.architecture
     return BuildArgs(
         **tree_args(lock, contents),
         name=lock.sdist.name,
         version=lock.sdist.version,
         backend=backend,
         backend_path=backend_path,
-        skip_metadata_hook=procedure.skips_metadata_hook,
+        skip_metadata_hook=PROCEDURES[lock.procedure].skips_metadata_hook,
         config_settings=lock.recipe.config_settings,
         proxy=lock.recipe.has_proxy,
         before_build=lock.recipe.before_build,
         drop_flags=lock.recipe.drop_flags,
-        drop_native_flags=procedure.hides_host_processor and architecture.drops_native_flags,
         cythonize=lock.recipe.cythonize,
         crates={f"{crate.name}-{crate.version}": crate.sha256 for crate in lock.crates},
         git_crates=_git_crates(lock, contents),
         cargo_locks=lock.cargo_locks,
-        triplet=architecture.triplet,
+        triplet=lock.target.architecture.triplet,
         gcc=lock.target.gcc,
         shim=shim_settings(lock) | tools.shim,
         processor_queries=tools.processor_queries,

@@ -197,7 +197,7 @@ class Engine:
         personality = [run.architecture.personality] if host.runs(run.architecture) else []
         environment = {
             "PATH": "/usr/local/bin:/usr/bin:/bin",
-            "QEMU_CPU": run.architecture.qemu_cpu,
+            "QEMU_CPU": run.architecture.board.qemu_cpu,
             "QEMU_UNAME": run.architecture.kernel,
             # GLib's own allocator can deadlock QEMU when threads fork, as cargo's do (qemu#285).
             "G_SLICE": "always-malloc",

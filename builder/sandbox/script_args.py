@@ -61,7 +61,6 @@ class BuildArgs(ShimArgs, TreeArgs):
     proxy: bool
     before_build: Sequence[str]
     drop_flags: Sequence[str]
-    drop_native_flags: bool
     cythonize: bool
     crates: dict[str, str]  # folder name to hash
     git_crates: list[GitCratesItem]

@@ -12,7 +12,7 @@ from builder import files
 from builder.errors import MachineError
 from builder.keys import key_of
 from builder.model import Cause, Limits, Target
-from builder.model.architecture import IMAGES
+from builder.model.architecture import IMAGES, Processor
 from builder.sandbox.engine import Engine, Exit, LimitReached, Run, Sink
 from builder.sandbox.process_lock import ProcessLock
 from builder.sandbox.replies import Message, SentFile
@@ -42,7 +42,7 @@ class Script:
     on_message: Callable[[Message], None] = lambda message: None
     weight: int = 1
     container: str | None = None  # the name of one that a person is to work in
-    hides_host_processor: bool = True  # /proc/cpuinfo describes a board
+    processor: Processor | None = None  # in place of the architecture's `board`
 
 
 @dataclass
@@ -151,21 +151,23 @@ class Scripts:
     def run(self, script: Script, log: Sink, limits: Limits) -> Reply:
         """Run a script in a new container."""
         target = script.target
+        processor = script.processor or target.architecture.board
         # Only builds and tests run in an environment. Elsewhere, -S keeps .pth files out.
         own = ["/env/bin/python"] if "/env" in script.mounts else [target.python, "-S"]
         with self._process.scratch() as scratch:
             files.write(args := scratch / "args.json", json.dumps(script.args))
             folder = self._folder()
             mounts = {"/scripts": folder, "/etc/hosts": folder / "hosts", "/in/args.json": args}
-            if script.hides_host_processor:
+            if processor.cpuinfo:
                 mounts["/proc/cpuinfo"] = scratch / "cpuinfo"
-                files.write(mounts["/proc/cpuinfo"], _cpuinfo(target.architecture.cpuinfo))
+                files.write(mounts["/proc/cpuinfo"], _cpuinfo(processor.cpuinfo))
+            environment = _ENVIRONMENT | {"QEMU_CPU": processor.qemu_cpu}
             run = Run(
                 script.image,
                 target.architecture,
                 [*(script.interpreter or own), "-B", "/scripts/images/start.py", script.name],
                 {**mounts, **script.mounts},
-                {**_ENVIRONMENT, **(target.image_environment or {}), **script.environment},
+                {**environment, **(target.image_environment or {}), **script.environment},
                 limits,
                 role=script.name.rpartition(".")[2],
                 inherits_environment=bool(target.image) and target.image_environment is None,

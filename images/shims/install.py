@@ -72,12 +72,10 @@ def last_missing_header() -> str | None:
 
 
 def drop_flags(patterns: Sequence[str], triplet: str) -> None:
-    """Keep some flags from GCC's driver, which would act on them before gcc.sh could."""
-    for name in ("cc", "c++", "gcc", "g++", "gfortran"):
-        for program in (name, f"{triplet}-{name}"):
-            if os.path.exists(f"/usr/bin/{program}"):
-                text = _WITHOUT_FLAGS.format(patterns=" | ".join(patterns), name=program)
-                script(f"{ROOT}/bin/{program}", text)
+    """Keep some flags from GCC's driver, which would refuse them before it reached gcc.sh."""
+    for name in ("cc", "c++", "gcc", "g++", f"{triplet}-gcc", f"{triplet}-g++"):
+        text = _WITHOUT_FLAGS.format(patterns=" | ".join(patterns), name=name)
+        script(f"{ROOT}/bin/{name}", text)
 
 
 def install_cross_rust(triple: str) -> None:

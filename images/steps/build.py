@@ -22,10 +22,6 @@ from images.support.compile_cache import CompileCache
 from images.support.frontend import PYTHON, Backend, Pip
 from images.wire import ROOT
 
-NATIVE_FLAGS = ("-march=native", "-mcpu=native", "-mtune=native")
-# One of those, whole or with its value still to be filled in.
-MAY_BE_NATIVE_FLAG = r"""m(arch|cpu|tune)=(native|[$%@{"'])"""
-
 
 def regenerate_cython() -> None:
     """Translate again each .pyx file whose C was shipped in the sdist."""
@@ -56,17 +52,13 @@ def limits_met() -> None:
         wire.send("LimitMet", cause="disk-limit")
 
 
-def files_matching(pattern: str) -> list[bytes]:
-    """Search the source tree, but for config.guess, which asks every question of other systems."""
-    command = ["/bin/grep", "-rlzP", "--exclude=config*.guess", "--", pattern]
-    return subprocess.run(command, env={}, capture_output=True).stdout.splitlines()
-
-
 def look_for_processor_queries(args: wire.BuildArgs) -> None:
     """Have the host start again without any native tool that is asked about the processor."""
     for tool, query in args["processor_queries"].items():
-        if found := files_matching(query):
-            path = os.fsdecode(min(found))
+        # config.guess has such questions only for other systems than Linux on ARM.
+        command = ["/bin/grep", "-rlzP", "--exclude=config*.guess", "--", query]
+        if found := subprocess.run(command, env={}, capture_output=True).stdout:
+            path = os.fsdecode(min(found.splitlines()))
             wire.send("NeedsEmulation", tool=tool, reason=f"{path} asks it about the machine")
 
 
@@ -82,12 +74,8 @@ def pip_arguments(args: wire.BuildArgs) -> Any:
 
 def prepare(args: wire.BuildArgs) -> None:
     """Do all that the lock asks for before the backend runs."""
-    dropped = list(args["drop_flags"])
-    # Not for every build, since some record where their compiler is, and this moves it.
-    if args["drop_native_flags"] and files_matching(MAY_BE_NATIVE_FLAG):
-        dropped += NATIVE_FLAGS
-    if dropped:
-        shims.drop_flags(dropped, args["triplet"])
+    if args["drop_flags"]:
+        shims.drop_flags(args["drop_flags"], args["triplet"])
     if args["cross_rust"]:
         shims.install_cross_rust(args["cross_rust"])
     vendored_crates.vendor(args)

@@ -11,6 +11,7 @@ from builder.diagnose.scan import LogScan, scan_log
 from builder.errors import DockerError
 from builder.keys import key_of
 from builder.model import Cause, Lessons, Lock, Verdict
+from builder.model.architecture import Processor
 from builder.model.procedure import PROCEDURES
 from builder.pipeline.build.native_tools import NativeTools, ToolChooser
 from builder.pipeline.containers import Containers, limit_refusal
@@ -100,7 +101,7 @@ class Compiler:
             interpreter=tools.interpreter,
             on_message=lambda message: self._learn(message, lock, tools, lessons),
             weight=contents.weight,
-            hides_host_processor=PROCEDURES[lock.procedure].hides_host_processor,
+            processor=_processor(lock),
         )
         script = self.adapt(script)
         try:
@@ -158,6 +159,13 @@ class Compiler:
             return None
         key = key_of(lock.sdist.name, lock.target.name, [deb.sha256 for deb in driver.debs])
         return files.make_dirs((self.compiles or self.scratch) / f"compile-cache-{key}")
+
+
+def _processor(lock: Lock) -> Processor:
+    architecture = lock.target.architecture
+    if PROCEDURES[lock.procedure].builds_on_baseline:
+        return architecture.baseline
+    return Processor(qemu_cpu=architecture.board.qemu_cpu)
 
 
 def _environment(lock: Lock, jobs: int) -> dict[str, str]:

@@ -68,10 +68,16 @@ def test_every_answer_is_that_of_a_build_with_no_native_tool(make_builder, targe
     ]
 
 
-def test_a_build_sees_a_pi_2_on_any_host_and_still_compiles_for_every_board(builder):
-    refusal = "#if defined(__ARM_NEON) || defined(__ARM_FEATURE_IDIV)\n#error too new\n#endif\n"
-    source = extension("own", "Py_RETURN_NONE;", refusal)
-    each_core_is_an_a7 = 'test "$(grep -c "part.*0xc07" /proc/cpuinfo)" -ge "$(nproc)"'
-    builder.set_recipe("own", before_build=[each_core_is_an_a7])
-    result = builder.build(c_sdist("own", source, ["-march=native", "-mcpu=native"]))["own"]
-    assert result["tested"] == "import" and not record_of(result).repairs
+def test_a_build_that_suits_itself_to_the_processor_compiles_for_older_boards(builder):
+    too_new = "defined(__ARM_NEON) || defined(__ARM_FEATURE_IDIV) || __ARM_ARCH != 7"
+    source = extension("own", "Py_RETURN_NONE;", f"#if {too_new}\n#error\n#endif\n")
+    questions = [
+        "grep -q vfpv3 /proc/cpuinfo && ! grep -E 'vfpv4|idiv' /proc/cpuinfo",
+        "! /usr/bin/gcc -march=native -dM -E - </dev/null | grep __ARM_NEON",
+        # AT_HWCAP has no VFPv4 or division either.
+        "python -c 'import ctypes; assert not ctypes.CDLL(None).getauxval(16) & 0x70000'",
+    ]
+    builder.set_recipe("own", before_build=questions)
+    result = builder.build(c_sdist("own", source, ["-mcpu=native"]))["own"]
+    assert result["tested"] == "import"
+    assert [text.split()[1] for text in record_of(result).repairs] == ["drop_flags"]
