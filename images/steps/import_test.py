@@ -209,13 +209,14 @@ def check_in_fork(items: list[wire.ImportItem], args: wire.ImportArgs) -> tuple[
         return [json.loads(line) for line in file][: len(items)], status
 
 
-def undefined_symbol(item: wire.ImportItem, args: wire.ImportArgs) -> Answer | None:
+def undefined_symbol(item: wire.ImportItem, args: wire.ImportArgs) -> str | None:
     """Look for one in an extension whose package ends Python before the extension is loaded."""
     if not (item["module"] and item["path"]):
         return None
     answers, _ = check_in_fork([{**item, "module": None}], args)
     # A missing library proves nothing, since a requirement may have been about to load it.
-    return next((one for one in answers if "undefined symbol" in str(one["detail"])), None)
+    details = (str(answer["detail"]) for answer in answers)
+    return next((detail for detail in details if "undefined symbol" in detail), None)
 
 
 def main(args: wire.ImportArgs) -> None:
@@ -224,8 +225,9 @@ def main(args: wire.ImportArgs) -> None:
         answers, status = check_in_fork(items, args)
         if len(answers) < len(items):
             last = ending(status, args)
-            if last["result"] == "noted":
-                last = undefined_symbol(items[len(answers)], args) or last
+            item = items[len(answers)]
+            if last["result"] == "noted" and (problem := undefined_symbol(item, args)):
+                last = {"result": "broken", "detail": f"{problem} (and {last['detail']})"}
             answers.append(last)
         for answer in answers:
             wire.send("ImportAnswer", **answer)

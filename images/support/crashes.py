@@ -9,6 +9,8 @@ import os
 import re
 import signal
 import sys
+from importlib.machinery import ExtensionFileLoader
+from types import FrameType
 
 from images import wire
 
@@ -21,13 +23,25 @@ def keep_stack() -> None:
     stack = os.open(_STACK, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
     faulthandler.enable(stack, all_threads=False)
 
-    def note_extension(event: str, details: tuple[object, ...]) -> None:
-        # An extension leaves no frame on the stack. Only its import event has a file's name.
+    def note_extensions(event: str, details: tuple[object, ...]) -> None:
+        # A dumped stack does not name extensions. Only their import events have a file's name.
         if event == "import" and details[1]:
             with open(_STACK, "a") as file:
-                file.write(f"Extension {details[0]}\n")
+                print("Extensions", *_loading_extensions(), file=file)
 
-    sys.addaudithook(note_extension)
+    sys.addaudithook(note_extensions)
+
+
+def _loading_extensions() -> list[str]:
+    """Name the extensions that are being imported, the outermost first."""
+    names: list[str] = []
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        is_loading = frame.f_code.co_name in ("create_module", "exec_module")
+        if is_loading and isinstance(loader := frame.f_locals.get("self"), ExtensionFileLoader):
+            names.insert(0, loader.name)
+        frame = frame.f_back
+    return names
 
 
 def guilty_requirement(args: wire.ImportArgs, seconds: int) -> str | None:
@@ -37,7 +51,8 @@ def guilty_requirement(args: wire.ImportArgs, seconds: int) -> str | None:
         earlier, _, latest = file.read().rpartition("Fatal Python error")  # forks write there too
     paths = reversed(re.findall(module_frame, latest))  # the outermost first
     modules = [path.removesuffix("/__init__").replace("/", ".") for path in paths]
-    modules += re.findall(r"^Extension (\S+)$", earlier, re.MULTILINE)[-1:]
+    if notes := re.findall(r"^Extensions (.*)", earlier, re.MULTILINE):
+        modules += notes[-1].split()
     own = frozenset(args["own_modules"])
     for module in modules:
         if module not in own:

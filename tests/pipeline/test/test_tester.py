@@ -50,7 +50,8 @@ def test_a_crash_is_a_requirements_only_if_that_crashes_by_itself(builder, index
 
 @pytest.mark.extended
 def test_a_requirements_extension_is_blamed_for_its_crash_and_hides_no_fault(builder, index):
-    aborting = extension("fatal").replace("return PyModule", "abort(); return PyModule")
+    start = 'PyImport_ImportModule("_bz2"); abort(); return PyModule'
+    aborting = extension("fatal").replace("return PyModule", start)
     as_data = "files = {'maker.py': '', 'fatal.bin': files['maker.so']}"
     made = builder.build(c_sdist("maker", aborting, code=as_data))["maker"]
     with zipfile.ZipFile(made["wheel"]) as archive:
@@ -71,7 +72,7 @@ def test_a_requirements_extension_is_blamed_for_its_crash_and_hides_no_fault(bui
     assert results["sound"]["tested"] == "partial"
     assert "fatal, which it requires, kills Python" in results["sound"]["warnings"][0]
     assert results["faulty"]["cause"] == "import-error"
-    assert "nowhere" in results["faulty"]["detail"]
+    assert "nowhere (and fatal, which it requires, kills" in results["faulty"]["detail"]
 
 
 def test_what_does_not_import_is_refused_or_partial(builder, index):
