@@ -7,6 +7,20 @@ set -f
 tool=${0##*/}
 native=$NATIVE
 
+# GCC does not know the baseline processor, so it takes -mcpu=native for its oldest, an ARMv5.
+case $ON_BASELINE:$COLLECT_GCC_OPTIONS in
+1:*"'-mcpu=arm10e'"*)
+    for argument; do
+        shift
+        case $argument in
+        -mcpu=arm10e) ;;
+        -march=armv5te*) set -- "$@" "-march=armv7-a${argument#-march=armv5te}" ;;
+        *) set -- "$@" "$argument" ;;
+        esac
+    done
+    ;;
+esac
+
 case $tool in
 ld)
     if [ -n "$STATIC_CXX" ]; then

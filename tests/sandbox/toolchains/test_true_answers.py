@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.packages import c_sdist, extension, setuptools_sdist
+from tests.support.packages import c_sdist, extension, sdist, setuptools_sdist
 from tests.support.running import record_of
 from tests.support.targets import EVERY_TARGET
 
@@ -78,6 +78,21 @@ def test_a_build_that_suits_itself_to_the_processor_compiles_for_older_boards(bu
         "python -c 'import ctypes; assert not ctypes.CDLL(None).getauxval(16) & 0x70000'",
     ]
     builder.set_recipe("own", before_build=questions)
-    result = builder.build(c_sdist("own", source, ["-mcpu=native"]))["own"]
+    result = builder.build(c_sdist("own", source, ["-mcpu=native", "-Werror", "-flto"]))["own"]
     assert result["tested"] == "import"
-    assert [text.split()[1] for text in record_of(result).repairs] == ["drop_flags"]
+    assert not record_of(result).repairs
+
+
+@pytest.mark.extended
+def test_a_flag_for_another_processor_is_dropped_if_the_build_fails_with_it(builder):
+    generate = """
+        subprocess.run(["gcc", "-mcpu=cortex-a7", "divide.c", "-o", "divide"], check=True)
+        subprocess.run(["./divide"], check=True)
+    """
+    divide = "int main(int count, char **words) { volatile int one = 1; return one / count - 1; }"
+    results = builder.build(
+        c_sdist("older", extension("older"), ["-march=armv6zk", "-mfpu=vfp"]),
+        sdist("newer", code=generate, files={"divide.c": divide}),
+    )
+    for name in ("older", "newer"):
+        assert [text.split()[1] for text in record_of(results[name]).repairs] == ["drop_flags"]
