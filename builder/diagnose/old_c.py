@@ -36,6 +36,10 @@ _ONLY_FOR_C = re.compile(
     "declaration-.*|discarded-qualifiers|implicit-int|in.*-pointer-types|int-conversion"
     "|pointer-sign|return-mismatch|strict-prototypes"
 )
+# GCC's optimiser gives false alarms in C++'s allocator, which handles only whole objects, whatever
+# their size. wrong_code.py refuses the same warnings anywhere else.
+ALLOCATOR = "/new_allocator.h"
+BOUNDS_FLAGS = frozenset({"-Wno-error=array-bounds", "-Wno-error=free-nonheap-object"})
 _PLACE = re.compile(r"(\S+?):\d+:\d+: error: ")
 # The types that mean the same in every file: C's own, and pointers.
 _BUILT_IN = rb"const|static|(?:un)?signed|void|char|short|int|long|float|double|size_t|u?int\d+_t"
@@ -53,6 +57,8 @@ def as_warnings(findings: Sequence[Finding]) -> Iterator[Repair]:
                 for_c.add(f"-Wno-error={warning}")
             if not (path.endswith(".c") or _ONLY_FOR_C.fullmatch(warning)):
                 for_cxx.add(f"-Wno-error={warning}")
+        elif path.endswith(ALLOCATOR) and f"-Wno-error={warning}" in BOUNDS_FLAGS:
+            for_cxx |= BOUNDS_FLAGS
     if for_c or for_cxx:
         recipe = Recipe(cflags=tuple(sorted(for_c)), cxxflags=tuple(sorted(for_cxx)))
         yield Repair(description=f"compile with {' '.join(sorted(for_c | for_cxx))}", recipe=recipe)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from builder.diagnose.headers import Headers
+from builder.diagnose.old_c import ALLOCATOR, BOUNDS_FLAGS
 from builder.diagnose.reference import Library
 from builder.errors import Refusal
 from builder.model import Cause, Lock
@@ -31,6 +32,7 @@ _POINTER_AS_INT = re.compile(
     r"(?:(?:assignment to|initialization of) .(?:unsigned )?int. from|returning) .(?!void \*)"
     r"[^*\n]{1,200}\*.(?: from a function with return type .(?:unsigned )?int.)? makes integer"
 )
+_OUT_OF_BOUNDS = re.compile(r":\d+:\d+: warning: .*\[-W(?:array-bounds|free-nonheap-object)")
 _WIDE = {32: r"\blong long\b|\bdouble\b", 64: r"\blong(?: long)?\b|\bdouble\b"}  # by word size
 
 
@@ -84,6 +86,15 @@ def refuse_mixed_pointers(log: Iterable[str], lock: Lock) -> None:
                 raise _refusal(f"mixes pointers to types of different sizes: {match[0][:300]}")
         if cuts_pointers and (cut := _POINTER_AS_INT.search(block)):
             raise _refusal(f"keeps a pointer in 32 bits: {cut[0][:300]}")
+
+
+def refuse_overruns(log: Iterable[str], lock: Lock) -> None:
+    """Raise Refusal if the repair for the allocator's false alarms has let another through."""
+    for block in log if BOUNDS_FLAGS.issubset(lock.recipe.cxxflags) else ():
+        for match in _OUT_OF_BOUNDS.finditer(block):
+            if not block.endswith(ALLOCATOR, 0, match.start()):
+                path = block[: match.start()].rpartition("\n")[2].strip()
+                raise _refusal(f"may overrun its memory: {(path + match[0])[:300]}")
 
 
 def _refusal(problem: str) -> Refusal:

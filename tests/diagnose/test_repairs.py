@@ -310,6 +310,15 @@ def test_an_error_becomes_a_warning_only_if_the_code_is_right(decide, warning, i
     assert state.changes == [Recipe(cflags=(f"-Wno-error={warning}",))] * is_harmless
 
 
+def test_a_false_alarm_in_the_allocator_becomes_a_warning(decide):
+    state = decide(
+        "/usr/include/c++/14/bits/new_allocator.h:191:11: error: array subscript 0 is outside "
+        "array bounds of '_object* [1]' [-Werror=array-bounds=]"
+    )
+    flags = ("-Wno-error=array-bounds", "-Wno-error=free-nonheap-object")
+    assert state.changes == [Recipe(cxxflags=flags)]
+
+
 def test_an_incomplete_wheel_is_put_down_to_what_python_lacks(repairer_of, lock_with):
     scan, lock = LogScan(), lock_with()
     scan.feed(f"\n{undeclared('_PyList_Extend')}\n")

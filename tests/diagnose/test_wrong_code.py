@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from builder.diagnose.headers import Headers
+from builder.diagnose.old_c import BOUNDS_FLAGS
 from builder.diagnose.reference import Reference
-from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_wrong_code
+from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_overruns, refuse_wrong_code
 from builder.errors import Refusal
 from builder.model import Crate, Recipe
 from tests.support.published import lock_of
@@ -44,6 +45,15 @@ def test_sizes_are_those_of_the_target(line, is_wrong):
     recipe = LAX.recipe.merge(Recipe(cflags=("-Wno-error=int-conversion",)))
     with pytest.raises(Refusal) if is_wrong else contextlib.nullcontext():
         assert not refuse_mixed_pointers([line], LAX.replace(target=TRIXIE_ARM64, recipe=recipe))
+
+
+def test_only_the_allocator_may_seem_to_overrun_its_memory():
+    lock = lock_of("a").replace(recipe=Recipe(cxxflags=tuple(BOUNDS_FLAGS)))
+    warning = ":191:11: warning: array subscript 1 is outside array bounds [-Warray-bounds=]\n"
+    alarm = f"  /usr/include/c++/14/bits/new_allocator.h{warning}"
+    assert refuse_overruns([alarm], lock) is None
+    with pytest.raises(Refusal, match=r"overrun its memory: src/own\.cpp:191"):
+        refuse_overruns([f"{alarm}  src/own.cpp{warning}"], lock)
 
 
 @pytest.mark.slow

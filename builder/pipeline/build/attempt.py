@@ -14,7 +14,7 @@ from builder.diagnose.lock_policy import LINK_RUNTIME, refuse_mixed_policies, sh
 from builder.diagnose.next_attempt import after_attempt
 from builder.diagnose.repairs import Evidence, Repairer
 from builder.diagnose.scan import blocks, scan_log
-from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_wrong_code
+from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_overruns, refuse_wrong_code
 from builder.errors import Refusal
 from builder.keys import key_of
 from builder.model import Acceleration, Cause, Lock, Needs, Recipe, Verdict
@@ -79,6 +79,7 @@ class WheelOutput:
         wheel, scan = self.normaliser.normalise(lock, self.sdist, compilation), compilation.scan
         with self.log.phase("audit"):
             refuse_mixed_pointers(blocks(self.log.path, compilation.log_start), lock)
+            refuse_overruns(blocks(self.log.path, compilation.log_start), lock)
             refuse_wrong_code(wheel.path, lock, self.sdist, self.headers)
             shortfall = self.completeness.check(wheel.path, wheel.record, scan)
         if shortfall.unaccepted:
