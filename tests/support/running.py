@@ -53,7 +53,7 @@ class Builder:
     def __init__(self, home, upstream=None, python=None, **settings):
         """`python` is that of another installation of builder, to run in place of this one."""
         self.home, self.data, self.python = home, home / "data", python or sys.executable
-        home.mkdir(exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
         self.env = {
             key: value for key, value in os.environ.items() if not key.startswith("BUILDER_")
         }
