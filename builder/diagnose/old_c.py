@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from builder.diagnose.headers import Headers
 from builder.diagnose.rules import Finding
 from builder.model import Lock, Recipe, Repair
+from builder.model.recipe import BOUNDS_FLAGS
 from builder.resolve.sdist import Sdist
 
 # What Python 3.13 no longer declares, and what each was another name for.
@@ -36,10 +37,9 @@ _ONLY_FOR_C = re.compile(
     "declaration-.*|discarded-qualifiers|implicit-int|in.*-pointer-types|int-conversion"
     "|pointer-sign|return-mismatch|strict-prototypes"
 )
-# GCC's optimiser gives false alarms in C++'s allocator, which handles only whole objects, whatever
-# their size. wrong_code.py refuses the same warnings anywhere else.
+# GCC's optimiser gives false alarms in C++'s allocator. That handles only whole objects, so a true
+# one there would be true on x86-64 too. wrong_code.py refuses the same warnings anywhere else.
 ALLOCATOR = "/new_allocator.h"
-BOUNDS_FLAGS = frozenset({"-Wno-error=array-bounds", "-Wno-error=free-nonheap-object"})
 _PLACE = re.compile(r"(\S+?):\d+:\d+: error: ")
 # The types that mean the same in every file: C's own, and pointers.
 _BUILT_IN = rb"const|static|(?:un)?signed|void|char|short|int|long|float|double|size_t|u?int\d+_t"

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from builder.diagnose.headers import Headers
-from builder.diagnose.old_c import ALLOCATOR, BOUNDS_FLAGS
+from builder.diagnose.old_c import ALLOCATOR
 from builder.diagnose.reference import Library
 from builder.errors import Refusal
 from builder.model import Cause, Lock
+from builder.model.recipe import BOUNDS_FLAGS, MIXED_POINTERS, POINTERS_AS_INTS
 from builder.resolve.sdist import Sdist
 from builder.sandbox.toolchains.rust import time_variables
 from builder.wheels.symbols import Symbols, binaries_in
@@ -32,7 +33,10 @@ _POINTER_AS_INT = re.compile(
     r"(?:(?:assignment to|initialization of) .(?:unsigned )?int. from|returning) .(?!void \*)"
     r"[^*\n]{1,200}\*.(?: from a function with return type .(?:unsigned )?int.)? makes integer"
 )
-_OUT_OF_BOUNDS = re.compile(r":\d+:\d+: warning: .*\[-W(?:array-bounds|free-nonheap-object)")
+# The optimiser may not know the line, and then gives the compiler's name for the file's.
+_OUT_OF_BOUNDS = re.compile(
+    r"(?m)^([^:\n]+)(?::\d+)*: warning: .*\[-W(?:array-bounds|free-nonheap-object)"
+)
 _WIDE = {32: r"\blong long\b|\bdouble\b", 64: r"\blong(?: long)?\b|\bdouble\b"}  # by word size
 
 
@@ -77,8 +81,8 @@ def _has_old_rust_time(lock: Lock) -> bool:
 def refuse_mixed_pointers(log: Iterable[str], lock: Lock) -> None:
     """Raise Refusal if a repair has let 32 bits pass for 64."""
     flags, bits = lock.recipe.cflags, lock.target.architecture.elf_class
-    mixes_types = "-Wno-error=incompatible-pointer-types" in flags
-    cuts_pointers = "-Wno-error=int-conversion" in flags and bits == 64
+    mixes_types = MIXED_POINTERS in flags
+    cuts_pointers = POINTERS_AS_INTS in flags and bits == 64
     for block in log if mixes_types or cuts_pointers else ():
         for match in _TWO_TYPES.finditer(block) if mixes_types else ():
             wanted, given = (re.findall(_WIDE[bits], one) for one in match.groups() if one)
@@ -92,9 +96,8 @@ def refuse_overruns(log: Iterable[str], lock: Lock) -> None:
     """Raise Refusal if the repair for the allocator's false alarms has let another through."""
     for block in log if BOUNDS_FLAGS.issubset(lock.recipe.cxxflags) else ():
         for match in _OUT_OF_BOUNDS.finditer(block):
-            if not block.endswith(ALLOCATOR, 0, match.start()):
-                path = block[: match.start()].rpartition("\n")[2].strip()
-                raise _refusal(f"may overrun its memory: {(path + match[0])[:300]}")
+            if not match[1].endswith((ALLOCATOR, ".c")):  # the repair leaves C as it was
+                raise _refusal(f"may overrun its memory: {match[0].strip()[:300]}")
 
 
 def _refusal(problem: str) -> Refusal:

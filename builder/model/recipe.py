@@ -15,6 +15,10 @@ FlagPattern = Annotated[str, Field(pattern=r"^-[A-Za-z0-9_=.,+*/-]+$")]
 PROGRAM_PATH = r"^/(opt|usr/local)(/[A-Za-z0-9][A-Za-z0-9_.+-]{0,50}){1,6}$"
 ProgramPath = Annotated[str, Field(pattern=PROGRAM_PATH)]
 STATIC_CXX = "-static-libstdc++"  # in `ldflags`, although it is GCC's flag and not the linker's
+# These turn errors that may mean wrong code into warnings, which are judged after the build.
+MIXED_POINTERS = "-Wno-error=incompatible-pointer-types"
+POINTERS_AS_INTS = "-Wno-error=int-conversion"
+BOUNDS_FLAGS = frozenset({"-Wno-error=array-bounds", "-Wno-error=free-nonheap-object"})
 MAX_SOURCES = 200
 _FLAGS = ("cflags", "cxxflags", "ldflags")
 
@@ -62,6 +66,12 @@ class Recipe(Strict):
     def has_proxy(self) -> bool:
         """Whether the sandbox has a proxy of its own, which answers the build's downloads."""
         return self.proxy or any(source.is_served for source in self.sources)
+
+    @property
+    def waives_errors(self) -> bool:
+        """Whether the compiler's warnings decide if the wheel is right."""
+        in_c = MIXED_POINTERS in self.cflags or POINTERS_AS_INTS in self.cflags
+        return in_c or BOUNDS_FLAGS.issubset(self.cxxflags)
 
     def does_without(self, name: str) -> bool:
         """Whether `without` has a module or a library, in any case and with or without "lib"."""

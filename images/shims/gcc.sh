@@ -78,6 +78,11 @@ status=$?
 [ -z "$messages" ] || printf '%s\n' "$messages" >&2
 # Some builds hide the messages, so build.py gets a copy.
 printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
+# It also gets the warnings by which the wheel is judged. A build system's probes are not in a wheel.
+case $KEEP_WARNINGS:$status:$PWD/$* in
+*conftest.* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*) ;;
+1:0:*) printf '%s\n' "$messages" 2>/dev/null >>/tmp/build/warnings ;;
+esac
 # GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
 [ $status -le 128 ] || kill -$((status - 128)) $$
 exit $status

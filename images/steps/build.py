@@ -121,6 +121,7 @@ def build(args: wire.BuildArgs, backend: Backend) -> None:
 
     wire.say("+ pip " + shlex.join(pip_arguments(args)))
     check(pip.run(pip_arguments(args)))
+    clues.tell_warnings()
     for name in sorted(os.listdir(f"{ROOT}/out")):
         path = f"{ROOT}/out/{name}"
         if os.path.isfile(path) and not os.path.islink(path):

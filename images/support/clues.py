@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -35,6 +36,14 @@ def tell_sought() -> None:
     ]
     for line in reversed(missing[:MOST]):
         wire.say(f"The build looked for the {line[:200]}")
+
+
+def tell_warnings() -> None:
+    """Repeat the warnings that gcc.sh kept. Some builds, such as cargo's, hide them."""
+    with contextlib.suppress(FileNotFoundError), open(f"{ROOT}/warnings", errors="replace") as file:
+        lines = dict.fromkeys(line for line in file if "warning: " in line or "note: " in line)
+        if lines:
+            wire.say(f"The compiler's warnings:\n{''.join(lines)}")
 
 
 def tell_hidden() -> None:

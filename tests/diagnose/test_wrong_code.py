@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from builder.diagnose.headers import Headers
-from builder.diagnose.old_c import BOUNDS_FLAGS
 from builder.diagnose.reference import Reference
 from builder.diagnose.wrong_code import refuse_mixed_pointers, refuse_overruns, refuse_wrong_code
 from builder.errors import Refusal
 from builder.model import Crate, Recipe
+from builder.model.recipe import BOUNDS_FLAGS
 from tests.support.published import lock_of
 from tests.support.targets import TRIXIE, TRIXIE_ARM64
 
@@ -47,13 +47,21 @@ def test_sizes_are_those_of_the_target(line, is_wrong):
         assert not refuse_mixed_pointers([line], LAX.replace(target=TRIXIE_ARM64, recipe=recipe))
 
 
-def test_only_the_allocator_may_seem_to_overrun_its_memory():
+@pytest.mark.parametrize(
+    ("place", "is_refused"),
+    [
+        ("/usr/include/c++/14/bits/new_allocator.h:191:11", False),
+        ("vendored/zip.c:3:1", False),
+        ("src/own.cpp:191:11", True),
+        ("src/own.cpp:191", True),
+        ("cc1plus", True),
+    ],
+)
+def test_only_the_allocator_may_seem_to_overrun_its_memory(place, is_refused):
     lock = lock_of("a").replace(recipe=Recipe(cxxflags=tuple(BOUNDS_FLAGS)))
-    warning = ":191:11: warning: array subscript 1 is outside array bounds [-Warray-bounds=]\n"
-    alarm = f"  /usr/include/c++/14/bits/new_allocator.h{warning}"
-    assert refuse_overruns([alarm], lock) is None
-    with pytest.raises(Refusal, match=r"overrun its memory: src/own\.cpp:191"):
-        refuse_overruns([f"{alarm}  src/own.cpp{warning}"], lock)
+    log = f"\n  {place}: warning: array subscript 1 is outside array bounds [-Warray-bounds=]\n"
+    with pytest.raises(Refusal, match=place) if is_refused else contextlib.nullcontext():
+        assert refuse_overruns([log], lock) is None
 
 
 @pytest.mark.slow

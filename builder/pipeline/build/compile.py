@@ -157,6 +157,8 @@ class Compiler:
         driver = tools.tools.get(Driver.name)
         if driver is None or self.is_rebuild:
             return None
+        if lock.recipe.waives_errors:  # gcc.sh would not see the warnings of a reused compile
+            return None
         key = key_of(lock.sdist.name, lock.target.name, [deb.sha256 for deb in driver.debs])
         return files.make_dirs((self.compiles or self.scratch) / f"compile-cache-{key}")
 

@@ -29,6 +29,7 @@ def shim_settings(lock: Lock) -> dict[str, str]:
         "LTO_FLAGS": " ".join(compiler),
         "LD_FLAGS": " ".join([*linker, *(one for one in recipe.ldflags if one != STATIC_CXX)]),
         "STATIC_CXX": "1" if STATIC_CXX in recipe.ldflags else "",
+        "KEEP_WARNINGS": "1" if recipe.waives_errors else "",
         "ON_BASELINE": "1" if procedure.builds_on_baseline else "",
     }
 

@@ -57,6 +57,20 @@ def test_old_c_is_repaired_into_right_code(builder):
     assert "__gettimeofday64" in symbols.imports and result["tested"] == "import"
 
 
+def test_a_repair_is_judged_by_warnings_that_the_build_hides_but_not_by_a_probes(builder):
+    quietly = 'subprocess.run(["gcc", "-c", "{}"], capture_output=True, check=True)'
+    mixed = "void fill(long long *); void get(long *now) { fill(now); }"
+    for name in ("hiding", "probing"):
+        builder.set_recipe(name, cflags=["-Wno-error=incompatible-pointer-types"])
+    results = builder.build(
+        sdist("hiding", code=quietly.format("clock.c"), files={"clock.c": mixed}),
+        sdist("probing", code=quietly.format("conftest.c"), files={"conftest.c": mixed}),
+        status=1,
+    )
+    assert "types of different sizes" in results["hiding"]["detail"]
+    assert results["probing"]["status"] == "built"
+
+
 def test_a_wheel_that_lost_its_extension_is_published_only_if_a_recipe_accepts_that(builder, index):
     index.add(c_sdist("lame", extension("lame", head='#include "gone.h"'), optional=True))
     index.add(wheel("lame", files={"lame.abi3.so": ""}, tag="cp39-abi3-manylinux_2_17_aarch64"))
