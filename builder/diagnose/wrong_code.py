@@ -33,9 +33,9 @@ _POINTER_AS_INT = re.compile(
     r"(?:(?:assignment to|initialization of) .(?:unsigned )?int. from|returning) .(?!void \*)"
     r"[^*\n]{1,200}\*.(?: from a function with return type .(?:unsigned )?int.)? makes integer"
 )
-# The optimiser may not know the line, and then gives the compiler's name for the file's.
+# As clues.py repeats it, for C++ alone. The optimiser may know neither the line nor the file.
 _OUT_OF_BOUNDS = re.compile(
-    r"(?m)^([^:\n]+)(?::\d+)*: warning: .*\[-W(?:array-bounds|free-nonheap-object)"
+    r"cc1plus said: (([^:\n]+)(?::\d+)*: warning: .*\[-W(?:array-bounds|free-nonheap-object))"
 )
 _WIDE = {32: r"\blong long\b|\bdouble\b", 64: r"\blong(?: long)?\b|\bdouble\b"}  # by word size
 
@@ -87,17 +87,23 @@ def refuse_mixed_pointers(log: Iterable[str], lock: Lock) -> None:
         for match in _TWO_TYPES.finditer(block) if mixes_types else ():
             wanted, given = (re.findall(_WIDE[bits], one) for one in match.groups() if one)
             if len(wanted) != len(given):
-                raise _refusal(f"mixes pointers to types of different sizes: {match[0][:300]}")
+                raise _refusal(f"mixes pointers to types of different sizes: {_quote(match)}")
         if cuts_pointers and (cut := _POINTER_AS_INT.search(block)):
-            raise _refusal(f"keeps a pointer in 32 bits: {cut[0][:300]}")
+            raise _refusal(f"keeps a pointer in 32 bits: {_quote(cut)}")
 
 
 def refuse_overruns(log: Iterable[str], lock: Lock) -> None:
     """Raise Refusal if the repair for the allocator's false alarms has let another through."""
     for block in log if BOUNDS_FLAGS.issubset(lock.recipe.cxxflags) else ():
         for match in _OUT_OF_BOUNDS.finditer(block):
-            if not match[1].endswith((ALLOCATOR, ".c")):  # the repair leaves C as it was
-                raise _refusal(f"may overrun its memory: {match[0].strip()[:300]}")
+            if not match[2].endswith(ALLOCATOR):
+                raise _refusal(f"may overrun its memory: {match[1][:300]}")
+
+
+def _quote(match: re.Match[str]) -> str:
+    """Quote part of a warning, or of its note, after the file and line that it is about."""
+    before = match.string[: match.end()].rpartition(": warning: ")[0]
+    return " ".join([*before[-200:].split()[-1:], match[0][:300]])
 
 
 def _refusal(problem: str) -> Refusal:

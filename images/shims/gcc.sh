@@ -64,6 +64,23 @@ for argument; do
     esac
 done
 
+# After some repairs the wheel is judged by the warnings. A build system's probes are not in it.
+case $PWD/$* in
+*conftest.* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*) KEEP_WARNINGS= ;;
+esac
+# -w would silence those warnings. Without it, the flags that it overrode must go too.
+case "$KEEP_WARNINGS: $* " in
+1:*" -w "*)
+    for argument; do
+        shift
+        case $argument in
+        -w | -Werror* | -pedantic-errors) ;;
+        *) set -- "$@" "$argument" ;;
+        esac
+    done
+    ;;
+esac
+
 if [ -z "$native" ]; then
     set -- "$GCC_DIR/$tool" "$@"
 else
@@ -78,11 +95,9 @@ status=$?
 [ -z "$messages" ] || printf '%s\n' "$messages" >&2
 # Some builds hide the messages, so build.py gets a copy.
 printf '%s' "$messages" 2>/dev/null >"${0%/*}/last-messages"
-# It also gets the warnings by which the wheel is judged. A build system's probes are not in a wheel.
-case $KEEP_WARNINGS:$status:$PWD/$* in
-*conftest.* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*) ;;
-1:0:*) printf '%s\n' "$messages" 2>/dev/null >>/tmp/build/warnings ;;
-esac
+if [ -n "$KEEP_WARNINGS" ] && [ $status = 0 ]; then
+    printf '%s\n' "$messages" 2>/dev/null >>"/tmp/build/warnings-$tool"
+fi
 # GCC's driver must see a signal as a signal, to report a crash or a lack of memory.
 [ $status -le 128 ] || kill -$((status - 128)) $$
 exit $status

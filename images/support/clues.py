@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import glob
 import os
 import re
 import shutil
@@ -40,10 +40,12 @@ def tell_sought() -> None:
 
 def tell_warnings() -> None:
     """Repeat the warnings that gcc.sh kept. Some builds, such as cargo's, hide them."""
-    with contextlib.suppress(FileNotFoundError), open(f"{ROOT}/warnings", errors="replace") as file:
-        lines = dict.fromkeys(line for line in file if "warning: " in line or "note: " in line)
-        if lines:
-            wire.say(f"The compiler's warnings:\n{''.join(lines)}")
+    for path in sorted(glob.glob(f"{ROOT}/warnings-*")):
+        compiler = path.rpartition("-")[2]
+        with open(path, errors="replace") as file:
+            for line in dict.fromkeys(file):
+                if "warning: " in line or "note: " in line:
+                    wire.say(f"{compiler} said: {line.strip()}")
 
 
 def tell_hidden() -> None:

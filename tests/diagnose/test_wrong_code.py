@@ -51,7 +51,7 @@ def test_sizes_are_those_of_the_target(line, is_wrong):
     ("place", "is_refused"),
     [
         ("/usr/include/c++/14/bits/new_allocator.h:191:11", False),
-        ("vendored/zip.c:3:1", False),
+        ("compiled/as/cxx.c:3:1", True),
         ("src/own.cpp:191:11", True),
         ("src/own.cpp:191", True),
         ("cc1plus", True),
@@ -59,9 +59,10 @@ def test_sizes_are_those_of_the_target(line, is_wrong):
 )
 def test_only_the_allocator_may_seem_to_overrun_its_memory(place, is_refused):
     lock = lock_of("a").replace(recipe=Recipe(cxxflags=tuple(BOUNDS_FLAGS)))
-    log = f"\n  {place}: warning: array subscript 1 is outside array bounds [-Warray-bounds=]\n"
+    warning = f"{place}: warning: array subscript 1 is outside array bounds [-Warray-bounds=]"
+    assert refuse_overruns([f"cc1 said: {warning}"], lock) is None
     with pytest.raises(Refusal, match=place) if is_refused else contextlib.nullcontext():
-        assert refuse_overruns([log], lock) is None
+        assert refuse_overruns([f"cc1plus said: {warning}"], lock) is None
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_old_c_is_repaired_into_right_code(builder):
 
 
 def test_a_repair_is_judged_by_warnings_that_the_build_hides_but_not_by_a_probes(builder):
-    quietly = 'subprocess.run(["gcc", "-c", "{}"], capture_output=True, check=True)'
+    quietly = 'subprocess.run(["gcc", "-w", "-Werror", "-c", "{}"], capture_output=True)'
     mixed = "void fill(long long *); void get(long *now) { fill(now); }"
     for name in ("hiding", "probing"):
         builder.set_recipe(name, cflags=["-Wno-error=incompatible-pointer-types"])
@@ -67,7 +67,7 @@ def test_a_repair_is_judged_by_warnings_that_the_build_hides_but_not_by_a_probes
         sdist("probing", code=quietly.format("conftest.c"), files={"conftest.c": mixed}),
         status=1,
     )
-    assert "types of different sizes" in results["hiding"]["detail"]
+    assert "types of different sizes: clock.c:1:" in results["hiding"]["detail"]
     assert results["probing"]["status"] == "built"
 
 
