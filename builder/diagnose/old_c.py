@@ -117,7 +117,8 @@ class Declarer:
 
 def _file_of(finding: Finding) -> str:
     """Name the file that a compiler's error is in."""
-    lines = (line for line in finding.evidence if (finding.subject or "") in line)
+    subject = finding.subject or ""  # which a long line has lost, with its end
+    lines = (line for line in finding.evidence if subject in line or line.endswith("..."))
     return next((match[1] for line in lines if (match := _PLACE.search(line))), "")
 
 

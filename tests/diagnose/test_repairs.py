@@ -310,6 +310,17 @@ def test_an_error_becomes_a_warning_only_if_the_code_is_right(decide, warning, i
     assert state.changes == [Recipe(cflags=(f"-Wno-error={warning}",))] * is_harmless
 
 
+@pytest.mark.parametrize("count", [1, 3, 8])
+def test_an_error_is_repaired_however_long_its_types_are(decide, count):
+    short, full = (", ".join([one] * count) for one in ("PyObject *", "struct _object *"))
+    pointer = f"'PyObject * (*)({short})' {{aka 'struct _object * (*)({full})'}}"
+    state = decide(
+        f"lru.c:629:17: error: initialization of {pointer} from incompatible pointer type "
+        f"{pointer} [-Wincompatible-pointer-types]"
+    )
+    assert state.changes == [Recipe(cflags=("-Wno-error=incompatible-pointer-types",))]
+
+
 def test_a_false_alarm_in_the_allocator_becomes_a_warning(decide):
     state = decide(
         "/usr/include/c++/14/bits/new_allocator.h:191:11: error: array subscript 0 is outside "
